@@ -1,0 +1,1 @@
+"""hebbkit beside its peers, in one run. See docs/performance.md."""

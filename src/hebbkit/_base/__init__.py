@@ -1,0 +1,1 @@
+"""What every model shares: the training skeleton, checks of input, and the state schema."""

@@ -1,0 +1,92 @@
+"""Translates between the caller's two symbols and the -1/+1 spins that binary models work in.
+
+An alphabet is "bipolar" (-1 and 1), "binary" (0 and 1, or False and True), "ones" while only 1 has
+been seen and either may follow, or "real" for patterns that are not two-valued.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hebbkit._base.inputs import as_floats, first_place
+from hebbkit._base.params import one_of
+from hebbkit._engine.arrays import Array
+
+TWO_VALUED = one_of("bipolar", "binary", "ones")
+ANY_ALPHABET = TWO_VALUED | one_of("real")
+
+_WORDS = {"bipolar": "-1 and 1", "binary": "0 and 1", "ones": "-1 and 1, or 0 and 1"}
+
+
+def binarise(X: Array, threshold: float | None) -> Array:
+    """Return ``X > threshold``, with NaN kept. Booleans, and all else without one, pass through."""
+    if threshold is None or X.dtype == bool:
+        return X
+    is_on = np.greater(as_floats(X, allow_nan=True) if X.dtype.kind == "f" else X, threshold)
+    if X.dtype.kind == "f" and (is_nan := np.isnan(X)).any():
+        return np.where(is_nan, np.float32(np.nan), is_on)
+    return is_on
+
+
+def detect(X: Array, known: str = "ones") -> str:
+    """Return the alphabet that covers X and the ``known`` one. NaN is in every alphabet."""
+    if known == "real" or X.dtype == bool:
+        return "binary" if known == "ones" else known
+    n_others = X.size - np.count_nonzero(X == 1)
+    if n_others and X.dtype.kind == "f":
+        n_others -= np.count_nonzero(np.isnan(X))
+    if not n_others:
+        return known
+    for alphabet, off in (("binary", 0), ("bipolar", -1)):
+        if known in (alphabet, "ones") and np.count_nonzero(off == X) == n_others:
+            return alphabet
+    return "real"
+
+
+def require_two_valued(X: Array, known: str = "ones", name: str = "X") -> str:
+    """Return the alphabet of X, or raise a ValueError that points at the first stray value."""
+    alphabet = detect(X, known)
+    if alphabet == "real":
+        guess = known if known != "ones" else "bipolar" if (X == -1).any() else "binary"
+        off = -1 if guess == "bipolar" else 0
+        raise _stray_value(X, (X != 1) & (off != X) & (X == X), guess, name)
+    return alphabet
+
+
+def _stray_value(
+    X: Array, is_stray: Array, alphabet: str, name: str, first_row: int = 0
+) -> ValueError:
+    index, place = first_place(is_stray, first_row)
+    return ValueError(
+        f"{name} contains {X[index]:g} at {place}, but the patterns' alphabet is "
+        f"{_WORDS[alphabet]}. Use those values, or set threshold= to turn numbers into bits, or "
+        "alphabet='real' in a model that has it."
+    )
+
+
+def for_cues(alphabet: str, cues: Array) -> str:
+    """Let the cues settle an alphabet that the stored patterns left open."""
+    if alphabet != "ones":
+        return alphabet
+    return "bipolar" if (cues == -1).any() else "binary"
+
+
+def to_spins(X: Array, alphabet: str, name: str = "X", first_row: int = 0) -> Array:
+    """Return X as int8 spins, with 0 for unknown: NaN, and also 0 among bipolar values."""
+    is_on = X == 1
+    is_off = ~X if X.dtype == bool else np.equal(X, -1 if alphabet == "bipolar" else 0)
+    spins: Array = is_on.view(np.int8) - is_off.view(np.int8)
+    if np.count_nonzero(spins) < spins.size:
+        is_stray = (spins == 0) & (X != 0) & (X == X)
+        if is_stray.any():
+            raise _stray_value(X, is_stray, alphabet, name, first_row)
+    return spins
+
+
+def from_spins(spins: Array, alphabet: str, dtype: Any = np.int8) -> Array:
+    """Return spins in ``alphabet``. A unit that is still unknown counts as off."""
+    is_on = spins > 0
+    if alphabet != "bipolar" or np.dtype(dtype).kind == "b":
+        return is_on.astype(dtype, copy=False)
+    bipolar = is_on.view(np.int8) * np.int8(2) - np.int8(1)
+    return bipolar.astype(np.int8 if np.dtype(dtype).kind == "u" else dtype, copy=False)

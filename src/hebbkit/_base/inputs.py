@@ -1,0 +1,103 @@
+"""The boundary at which users' data becomes checked, C-ordered, read-only arrays."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+from hebbkit._engine.arrays import Array, read_only
+
+_FLOATS = (np.float32, np.float64)
+
+
+def _is_plain(X: Any) -> bool:
+    """Say whether X needs none of scikit-learn's conversions, which cost more than a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _unmasked(X: Any) -> Any:
+    # Converting a masked array would expose the values under its mask.
+    return np.ma.filled(X.astype(np.float64), np.nan) if isinstance(X, np.ma.MaskedArray) else X
+
+
+def _numeric(X: Array, name: str) -> Array:
+    if X.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
+    is_native = X.dtype.isnative and (X.dtype.kind in "biu" or X.dtype in _FLOATS)
+    return X if is_native else X.astype(np.float32 if X.dtype.char in "ef" else np.float64)
+
+
+def check_rows(model: Any, X: Any, *, reset: bool = False) -> Array:
+    """Return X as a matrix of its own numeric dtype. Record or check its width and column names."""
+    if _is_plain(X) and "feature_names_in_" not in vars(model):
+        if reset:
+            model.n_features_in_ = X.shape[1]
+        if X.shape[1] == model.n_features_in_:
+            return read_only(_numeric(X, "X"))
+    X = validate_data(model, _unmasked(X), reset=reset, dtype="numeric", ensure_all_finite=False)
+    return read_only(_numeric(X, "X"))
+
+
+def check_matrix(values: Any, name: str, width: int | None = None) -> Array:
+    """Like `check_rows`, for a matrix that is not the model's X."""
+    if not _is_plain(values):
+        values = check_array(_unmasked(values), ensure_all_finite=False, input_name=name)
+    if width is not None and values.shape[1] != width:
+        raise ValueError(f"{name} has {values.shape[1]} columns, but {width} are expected.")
+    return read_only(_numeric(values, name))
+
+
+def check_same_length(X: Array, other: Array, name: str) -> None:
+    """Require one entry of ``other`` for each row of X."""
+    if len(X) != len(other):
+        raise ValueError(
+            f"X has {len(X)} rows but {name} has {len(other)}: inconsistent numbers of samples."
+        )
+
+
+def first_place(is_bad: Array, first_row: int = 0) -> tuple[tuple[int, ...], str]:
+    """Return the index of the first True in a matrix, and the words for it."""
+    row, column = map(int, np.unravel_index(is_bad.argmax(), is_bad.shape))
+    return (row, column), f"row {first_row + row}, column {column}"
+
+
+def as_floats(
+    X: Array, name: str = "X", *, dtype: Any = None, allow_nan: bool = False, first_row: int = 0
+) -> Array:
+    """Return a finite matrix of ``dtype``: by default float32 for float32, and else float64."""
+    dtype = dtype or (np.float32 if X.dtype == np.float32 else np.float64)
+    if X.dtype.kind != "f":
+        return read_only(X, dtype)
+    if X.dtype.itemsize > np.dtype(dtype).itemsize:
+        with np.errstate(over="ignore"):
+            X = X.astype(dtype)
+    flat = X.reshape(-1)
+    # One BLAS pass without a temporary clears nearly every input.
+    if not np.vdot(flat, flat) < np.inf:
+        _explain_extremes(X, name, allow_nan, first_row, np.dtype(dtype))
+    return read_only(X, dtype)
+
+
+def _explain_extremes(
+    X: Array, name: str, allow_nan: bool, first_row: int, dtype: np.dtype[Any]
+) -> None:
+    if not allow_nan and (is_nan := np.isnan(X)).any():
+        raise ValueError(
+            f"{name} contains NaN at {first_place(is_nan, first_row)[1]}, and missing values "
+            "cannot be used here. Drop or impute them first."
+        )
+    limit = min(float(np.sqrt(np.finfo(dtype).max)), float(np.finfo(X.dtype).max))
+    if (is_huge := (limit < X) | (-limit > X)).any():
+        index, place = first_place(is_huge, first_row)
+        found = "infinity" if np.isinf(X[index]) else f"{X[index]:g}"
+        raise ValueError(
+            f"{name} contains {found} at {place}, which is too large to compute with in {dtype}. "
+            "Remove it or rescale the data."
+        )
+
+
+def common_dtype(first: Array, second: Array) -> np.dtype[Any]:
+    """Return a dtype for the values of both, in which numbers do not turn into text."""
+    kinds = {first.dtype.kind, second.dtype.kind}
+    is_alike = len(kinds) == 1 or kinds <= {"i", "u", "f"}
+    return np.result_type(first, second) if is_alike else np.dtype(object)

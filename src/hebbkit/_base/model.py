@@ -1,0 +1,224 @@
+"""The skeleton that every model trains on."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from hebbkit._base import params
+from hebbkit._base.state import Field, Tensor, check_state
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.driver import slices
+from hebbkit._engine.random import draw_seed
+from hebbkit._engine.threads import serial_blas
+
+
+class Batch(NamedTuple):
+    """Checked training data, in the form that the model's kernel takes."""
+
+    X: Array
+    y: Any = None
+    sample_weight: Any = None
+
+
+class Watcher(Protocol):
+    """Looks on while a model trains. Set one with `watching`."""
+
+    def longest_slice(self, model: "Model") -> int:
+        """Return how many steps may pass before the next call of `after_slice`."""
+
+    def after_slice(self, model: "Model", batch: Batch, stop: int) -> None:
+        """Look at the model, which has taken the steps of this pass up to ``stop``."""
+
+
+_watcher: ContextVar[tuple["Model", Watcher] | None] = ContextVar("watcher", default=None)
+
+
+@contextlib.contextmanager
+def watching(model: "Model", watcher: Watcher) -> Iterator[None]:
+    """Have ``watcher`` look on whenever ``model`` trains inside this block."""
+    token = _watcher.set((model, watcher))
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+class Model(BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn estimator with declared parameters and state.
+
+    ``fit`` is reset, initialise, advance, and ``partial_fit`` is the last two; both are `_learn`.
+    A subclass declares ``_params`` and ``_state``, which add to those of its parents, and fills in
+    `_check_batch`, `_initialise` and `_advance`.
+    """
+
+    _params: ClassVar[Any] = params.COMMON
+    _state: ClassVar[Any] = {
+        "n_features_in_": params.integer(1),
+        "n_steps_": params.integer(0),
+        "seed_": params.integer(0),
+    }
+
+    n_jobs: int | None = None
+    n_features_in_: int
+    n_steps_: int
+    seed_: int
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        """Validate training data. With ``reset``, record what later data must agree with."""
+        raise NotImplementedError
+
+    def _initialise(self, batch: Batch) -> None:
+        """Give every field of the state its starting value."""
+        raise NotImplementedError
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        """Take steps ``start`` to ``stop`` of this pass. ``n_steps_`` counts those before."""
+        raise NotImplementedError
+
+    def _count_steps(self, batch: Batch) -> int:
+        """Return the number of steps in one pass over the batch."""
+        return len(batch.X)
+
+    def _step_work(self, batch: Batch) -> float:
+        """Return roughly how many multiply-adds a step takes."""
+        return 0.0
+
+    def _finish(self, batch: Batch) -> None:
+        """Bring up to date the state that steps do not. It must not change what later steps do."""
+
+    def _prepare(self) -> None:
+        """Build what inference needs from the state, in attributes that start with ``_ready``."""
+
+    def _check_consistency(self) -> None:
+        """Raise a ValueError if loaded state breaks a relation that the schema cannot express."""
+
+    def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
+        self._check_params()
+        is_fresh = not (partial and self.__sklearn_is_fitted__())
+        with self._all_or_nothing(), serial_blas:
+            if is_fresh:
+                self._reset()
+                self.seed_ = draw_seed(getattr(self, "random_state", 0))
+                self.n_steps_ = 0
+            else:
+                for name in self._fields_changed_in_place():
+                    if (array := getattr(self, name)) is not None:
+                        setattr(self, name, array.copy())
+            batch = self._check_batch(X, y, reset=is_fresh, **options)
+            self._train(batch, is_fresh=is_fresh, partial=partial)
+            self._prepare()
+        return self
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        if is_fresh:
+            self._initialise(batch)
+        self._run_pass(batch)
+        self._finish(batch)
+
+    def _run_pass(self, batch: Batch) -> None:
+        watched = _watcher.get()
+        watcher = watched[1] if watched and watched[0] is self else None
+        for start, end in slices(self._count_steps(batch), self._step_work(batch)):
+            while start < end:
+                stop = min(end, start + watcher.longest_slice(self)) if watcher else end
+                self._advance(batch, start, stop)
+                self.n_steps_ += stop - start
+                if watcher:
+                    watcher.after_slice(self, batch, stop)
+                start = stop
+
+    def _reset(self) -> None:
+        for name in list(vars(self)):
+            if name.endswith("_") or name.startswith("_ready"):
+                delattr(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_steps_" in vars(self)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _check_params(self) -> None:
+        for name, allowed in self._allowed_params():
+            allowed.check(name, getattr(self, name))
+
+    def _require_unchanged(self, *names: str) -> None:
+        """Refuse to go on if a parameter differs from the fitted copy, ``name_``."""
+        for name in names:
+            if (now := getattr(self, name)) != (then := getattr(self, name + "_")):
+                raise ValueError(f"{name} changed from {then!r} to {now!r}. Call fit again.")
+
+    @classmethod
+    def _inherited(cls, table: str) -> dict[str, Any]:
+        tables = (vars(parent).get(table, {}) for parent in reversed(cls.__mro__))
+        return {name: entry for entries in tables for name, entry in entries.items()}
+
+    @classmethod
+    @functools.cache
+    def _allowed_params(cls) -> list[tuple[str, params.Allowed]]:
+        allowed = cls._inherited("_params")
+        return [(name, allowed[name]) for name in inspect.signature(cls).parameters]
+
+    @classmethod
+    @functools.cache
+    def _schema(cls) -> dict[str, Field]:
+        return cls._inherited("_state")
+
+    @classmethod
+    @functools.cache
+    def _fields_changed_in_place(cls) -> list[str]:
+        fields = cls._schema().items()
+        return [name for name, field in fields if isinstance(field, Tensor) and field.in_place]
+
+    def _export_state(self) -> dict[str, Any]:
+        self._require_fitted()
+        names = [*self._schema(), *({"feature_names_in_"} & vars(self).keys())]
+        return {name: getattr(self, name) for name in names}
+
+    def _import_state(self, state: Mapping[str, Any]) -> None:
+        """Adopt state from outside, trusting none of it."""
+        self._check_params()
+        schema = dict(self._schema())
+        if "feature_names_in_" in state:
+            schema["feature_names_in_"] = Tensor("object", "features")
+        check_state(schema, state, {"features": state.get("n_features_in_", 0)})
+        self.__dict__.update(state)
+        self._check_consistency()
+        with serial_blas:
+            self._prepare()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What inference needs is laid out for this processor, so each process builds its own.
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if not name.startswith("_ready")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            with serial_blas:
+                self._prepare()
+
+    def _all_or_nothing(self) -> "_Rollback":
+        """Guard a change of state, so that a failure or Ctrl-C leaves the model as it was."""
+        return _Rollback(self)
+
+
+class _Rollback:
+    def __init__(self, model: Model) -> None:
+        self._attributes = model.__dict__
+        self._before = self._attributes.copy()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self._attributes.clear()
+            self._attributes.update(self._before)

@@ -1,0 +1,28 @@
+"""The one table of models. It serves the loader, the command line and the tests."""
+
+import importlib
+from typing import Any, NamedTuple
+
+
+class Entry(NamedTuple):
+    """A model's short name, and the subpackage that exports its class."""
+
+    short_name: str
+    family: str
+
+
+# Model files name their class by these keys, so a key never changes.
+MODELS = {
+    "AutoAssociator": Entry("auto-associator", "memory"),
+    "HeteroAssociator": Entry("hetero-associator", "memory"),
+    "Hopfield": Entry("hopfield", "memory"),
+    "ContinuousHopfield": Entry("continuous-hopfield", "memory"),
+    "ModernHopfield": Entry("modern-hopfield", "memory"),
+    "BAM": Entry("bam", "memory"),
+    "CAM": Entry("cam", "memory"),
+}
+
+
+def model_class(name: str) -> Any:
+    """Import and return the class that the table lists as ``name``."""
+    return getattr(importlib.import_module(f"hebbkit.{MODELS[name].family}"), name)

@@ -1,0 +1,1 @@
+"""Compiled kernels and what runs them. Nothing here knows about estimators."""

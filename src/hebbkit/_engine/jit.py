@@ -1,0 +1,47 @@
+"""How kernels are compiled and cached. Compile flags are set in this file only."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordering sums is what lets loops vectorise. Full fastmath would also delete NaN checks.
+_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def _hash_engine_sources() -> str:
+    digest = hashlib.blake2s(digest_size=5)
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+_ENGINE_HASH = _hash_engine_sources()
+
+
+def kernel(function: Function, variant: str = "", *, cache: bool = True) -> Function:
+    """Compile ``function`` on its first call, without the GIL, and keep the result on disk.
+
+    Numba's cache watches only the kernel's own file and is indexed by its name, so the name gets
+    a hash of the engine. A kernel may therefore call helpers from its own file and from the engine
+    only. A factory that makes several kernels from one closure names each with ``variant``.
+    """
+    function.__qualname__ = f"{function.__name__}_{variant}_{_ENGINE_HASH}"
+    dispatcher = numba.njit(**_FLAGS, no_cfunc_wrapper=True)(function)
+    if cache:
+        # With no writable folder Numba refuses to cache, and each process compiles for itself.
+        with contextlib.suppress(RuntimeError):
+            dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Mark a helper that is compiled into the kernels that call it. Python cannot call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    numba.extending.register_jitable(**_FLAGS, **options)(function)
+    return function

@@ -1,0 +1,132 @@
+"""The dynamics of -1/+1 units. A state of 0 is a unit whose value is not known yet."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hebbkit._engine import random, simd
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.couplings import Couplings
+from hebbkit._engine.jit import inline, kernel
+
+
+class Acceptance(NamedTuple):
+    """How a unit answers its field during one step.
+
+    At ``temperature`` T it turns on with probability ``1 / (1 + exp(-2 field / T))``. At zero it
+    takes the field's sign, and keeps its state if the field is within ``dead_zone`` of zero.
+    Row r of a block draws from the stream ``first_stream + r`` of ``seed``.
+    """
+
+    step: int
+    dead_zone: float
+    temperature: float = 0.0
+    seed: int = 0
+    first_stream: int = 0
+
+
+@inline
+def _noise_key(rule: Acceptance, row: int) -> int:
+    return random.draw(random.draw(rule.seed, rule.first_stream + row), rule.step)
+
+
+@inline
+def _noise(rule: Acceptance, key: int, unit: int) -> float:
+    chance = random.uniform(key, unit)
+    return float(0.5 * rule.temperature * np.log(chance / (1.0 - chance)))
+
+
+@inline
+def _accept(rule: Acceptance, field: float, state: int) -> int:
+    # An unknown unit waits one step for its neighbours to decide it, and then falls to off.
+    kept = -1 if state == 0 and rule.step > 0 else state
+    return 1 if field > rule.dead_zone else -1 if field < -rule.dead_zone else kept
+
+
+@kernel
+def _update_in_turn(
+    rows: Array,
+    diagonal: Array,
+    bias: Array,
+    walks_factor: bool,
+    states: Array,
+    summaries: Array,
+    clamped: Array,
+    active: Array,
+    order: Array,
+    rule: Acceptance,
+    moved: Array,
+) -> None:
+    width = simd.lanes(rows, 1)
+    for position in range(active.size):
+        row = active[position]
+        key = _noise_key(rule, row)
+        for visit in range(order.size):
+            unit = np.uint64(order[visit])
+            if clamped.size and clamped[row, unit]:
+                continue
+            state = states[row, unit]
+            if walks_factor:
+                sums = simd.zeros(rows, width)
+                for j in range(0, rows.shape[1], width):
+                    weights = simd.load(rows, (unit, j), width)
+                    sums = simd.fma(weights, simd.load(summaries, (row, j), width), sums)
+                field = simd.total(sums) - diagonal[unit] * state + bias[unit]
+            else:
+                field = summaries[row, unit] + bias[unit]
+            if rule.temperature > 0:
+                field += _noise(rule, key, unit)  # type: ignore[arg-type]
+            elif field * state > 0:
+                continue
+            new_state = _accept(rule, field, state)
+            if new_state != state:
+                states[row, unit] = new_state
+                for j in range(0, rows.shape[1], width):
+                    weights = simd.load(rows, (unit, j), width)
+                    summary = simd.load(summaries, (row, j), width)
+                    simd.store(summaries, (row, j), simd.fma(new_state - state, weights, summary))
+            if new_state != state or new_state == 0:
+                moved[position] = True
+
+
+def update_in_turn(
+    couplings: Couplings,
+    states: Array,
+    summaries: Array,
+    clamped: Array,
+    active: Array,
+    order: Array,
+    rule: Acceptance,
+) -> Array:
+    """Update the units in ``order`` one by one, in the ``active`` rows. Say which rows moved.
+
+    ``clamped`` marks the units that are held; an empty array holds none.
+    """
+    moved = np.zeros(len(active), bool)
+    network = couplings.rows, couplings.diagonal, couplings.bias, couplings.walks_factor
+    _update_in_turn(*network, states, summaries, clamped, active, order, rule, moved)
+    return moved
+
+
+@kernel
+def _update_together(
+    fields: Array, states: Array, active: Array, rule: Acceptance, new_states: Array
+) -> None:
+    for position in range(active.size):
+        if rule.temperature > 0:
+            key = _noise_key(rule, active[position])
+            for unit in range(fields.shape[1]):
+                fields[position, unit] += _noise(rule, key, unit)
+        for unit in range(fields.shape[1]):
+            field, state = fields[position, unit], states[position, unit]
+            new_states[position, unit] = _accept(rule, field, state)
+
+
+def update_together(fields: Array, states: Array, active: Array, rule: Acceptance) -> Array:
+    """Return the states after a whole layer answers its ``fields``, which are used up.
+
+    ``fields`` and ``states`` hold the ``active`` rows only.
+    """
+    new_states = np.empty(states.shape, np.int8)
+    _update_together(fields, np.ascontiguousarray(states), active, rule, new_states)
+    return new_states

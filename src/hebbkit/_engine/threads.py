@@ -1,0 +1,166 @@
+"""Runs fixed blocks of work on a pool of threads.
+
+Blocks are cut by the size of the work and never by the number of threads, and BLAS is held to one
+thread meanwhile, so results have the same bits for any ``n_jobs``. Numba's own ``parallel=True``
+is avoided: it does not survive ``fork``, nor calls from two threads.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from hebbkit._engine.arrays import Array, round_up
+
+Result = TypeVar("Result")
+
+# Multiply-adds in a block: enough to dwarf the cost of handing it to a thread.
+_BLOCK_WORK = 1 << 23
+
+_count_cores = functools.cache(joblib.cpu_count)
+_worker = threading.local()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_count_cores(), 4), thread_name_prefix="hebbkit")
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread until the last thread that entered has left."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._before: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self._before = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
+                for blas, _ in self._before:
+                    blas.set_num_threads(1)
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                for blas, n_threads in self._before:
+                    blas.set_num_threads(n_threads)
+
+    def renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+
+serial_blas = _SerialBlas()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has the pool and the lock, but none of the threads behind them.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.renew_lock)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs``. None is every core that joblib and ``OMP_NUM_THREADS`` leave us."""
+    cores: int = _count_cores()
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        if limit.isdecimal() and int(limit) > 0:
+            cores = min(cores, int(limit))
+        return min(cores, count_threads(joblib.parallel.get_active_backend()[1] or -1))
+    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def block_rows(row_work: float, *, least: int = 1, most: int = 1 << 16) -> int:
+    """Return how many rows make a block, a multiple of ``least``, given a row's multiply-adds."""
+    return round_up(max(1, min(most, int(_BLOCK_WORK / max(row_work, 1)))), least)
+
+
+def stop_if_cancelled() -> None:
+    """Let a long block end early, once another block has failed or the user pressed Ctrl-C."""
+    if getattr(_worker, "failures", None):
+        raise CancelledError
+
+
+def map_blocks(
+    function: Callable[[slice], Result], n_rows: int, block: int, n_jobs: int | None
+) -> list[Result]:
+    """Call ``function`` on each run of ``block`` rows, and return the results in order."""
+    blocks = [slice(start, min(start + block, n_rows)) for start in range(0, n_rows, block)]
+    is_nested = getattr(_worker, "failures", None) is not None
+    n_threads = 1 if len(blocks) < 2 or is_nested else min(count_threads(n_jobs), len(blocks))
+    with serial_blas:
+        if n_threads == 1:
+            return [function(rows) for rows in blocks]
+        return _map_on_threads(function, blocks, n_threads)
+
+
+def _map_on_threads(
+    function: Callable[[slice], Result], blocks: list[slice], n_threads: int
+) -> list[Result]:
+    waiting, taking = iter(range(len(blocks))), threading.Lock()
+    results: dict[int, Result] = {}
+    failures: dict[int, BaseException] = {}
+    # Only a failure that is not about one block's rows cuts other blocks short: the error that a
+    # user sees then names the first bad row, whichever thread met one first.
+    interruptions: list[BaseException] = []
+
+    def work() -> None:
+        _worker.failures, position = interruptions, -1
+        try:
+            while not failures:
+                with taking:
+                    position = next(waiting, -1)
+                if position < 0:
+                    return
+                results[position] = function(blocks[position])
+        except BaseException as failure:
+            failures[position] = failure
+            if not isinstance(failure, Exception):
+                interruptions.append(failure)
+        finally:
+            _worker.failures = None
+
+    helpers = [_pool().submit(work) for _ in range(n_threads - 1)]
+    try:
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except KeyboardInterrupt as interruption:
+        interruptions.append(interruption)
+    if interruptions or failures:
+        raise interruptions[0] if interruptions else failures[min(failures)]
+    return [results[position] for position in range(len(blocks))]
+
+
+def map_rows(
+    function: Callable[[Array], Array], rows: Array, block: int, n_jobs: int | None
+) -> Array:
+    """Apply ``function`` to blocks of ``rows`` and stack what it returns."""
+    parts = map_blocks(lambda part: function(rows[part]), len(rows), block, n_jobs)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def product(left: Array, right: Array, n_jobs: int | None) -> Array:
+    """Return ``left @ right``, computed on our threads so that its bits do not depend on them."""
+    result = np.empty((len(left), right.shape[1]), np.result_type(left, right))
+    map_blocks(
+        lambda rows: np.matmul(left[rows], right, out=result[rows]),
+        len(left),
+        block_rows(right.size, least=192),
+        n_jobs,
+    )
+    return result

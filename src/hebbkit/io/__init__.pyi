@@ -1,0 +1,3 @@
+from .model_file import ModelFileError as ModelFileError
+from .model_file import load as load
+from .model_file import save as save

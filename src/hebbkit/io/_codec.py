@@ -1,0 +1,135 @@
+"""Turns a model into JSON and a set of tensors, and back. Nothing in either is ever executed.
+
+Plain JSON values stand for themselves. Every other value is an object with a ``kind``.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hebbkit._base.model import Model
+from hebbkit._catalog import MODELS, model_class
+from hebbkit._engine.arrays import Array, require_memory
+
+
+class Encoder:
+    """Describes values, and collects their numeric arrays in ``tensors``."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Array] = {}
+
+    def encode(self, value: Any, name: str) -> Any:
+        """Return the JSON for ``value``. ``name`` labels its tensors and any error."""
+        if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"kind": "float", "text": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, bytes):
+            return {"kind": "bytes", "hex": value.hex()}
+        if isinstance(value, list):
+            return self._each(value, name)
+        if isinstance(value, tuple):
+            return {"kind": "tuple", "items": self._each(value, name)}
+        if isinstance(value, dict):
+            return {"kind": "dict", "items": self._each(map(list, value.items()), name)}
+        if isinstance(value, Model):
+            return self._model(value, name)
+        if hasattr(value, "__array__"):
+            return self._array(np.asarray(value), name)
+        raise ValueError(
+            f"{name} holds a {type(value).__name__}, which a model file cannot carry. It takes "
+            "numbers, text, bytes, and arrays, lists and dicts of them."
+        )
+
+    def _each(self, values: Any, name: str) -> list[Any]:
+        return [self.encode(value, f"{name}[{place}]") for place, value in enumerate(values)]
+
+    def _array(self, array: Array, name: str) -> Any:
+        kind = array.dtype.kind
+        if kind in "mM":
+            ticks = self._array(array.astype(np.int64), name)
+            return {"kind": "times", "dtype": array.dtype.name, "ticks": ticks}
+        if kind in "biuf" and array.itemsize <= 8:
+            # safetensors writes the wrong values, without an error, for any other layout.
+            self.tensors[name] = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+            return {"kind": "tensor", "name": name}
+        if kind not in "OUST":
+            raise ValueError(f"{name} has dtype {array.dtype}, which a model file cannot carry.")
+        items = self._each(array.ravel().tolist(), name)
+        dtype = {"U": "str", "S": "bytes"}.get(kind, "object")
+        return {"kind": "array", "dtype": dtype, "shape": list(array.shape), "items": items}
+
+    def _model(self, model: Model, name: str) -> Any:
+        class_name = type(model).__name__
+        if class_name not in MODELS or type(model) is not model_class(class_name):
+            raise ValueError(
+                f"{class_name} is not one of hebbkit's models, so it could not be loaded."
+            )
+        state, params = model._export_state(), model.get_params(deep=False)
+        model._check_params()
+        if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
+            # The seed that was drawn from it gives the same fit again.
+            params["random_state"] = model.seed_
+        prefix = f"{name}." if name else ""
+        return {
+            "kind": "model",
+            "class": class_name,
+            "params": {key: self.encode(value, prefix + key) for key, value in params.items()},
+            "state": {key: self.encode(value, prefix + key) for key, value in state.items()},
+        }
+
+
+class Decoder:
+    """Rebuilds what `Encoder` described. Each tensor is handed out once."""
+
+    def __init__(self, tensors: dict[str, Array]) -> None:
+        self.unused = dict(tensors)
+
+    def decode(self, node: Any) -> Any:
+        """Return the value that ``node`` describes, or raise a ValueError."""
+        match node:
+            case list():
+                return [self.decode(item) for item in node]
+            case {"kind": "float", "text": str(text)}:
+                return float(text)
+            case {"kind": "bytes", "hex": str(digits)}:
+                return bytes.fromhex(digits)
+            case {"kind": "tuple", "items": list(items)}:
+                return tuple(self.decode(items))
+            case {"kind": "dict", "items": list(items)}:
+                return dict(self.decode(items))
+            case {"kind": "tensor", "name": str(name)}:
+                if name not in self.unused:
+                    raise ValueError(f"The array {name!r} is missing.")
+                return self.unused.pop(name)
+            case {"kind": "times", "dtype": str(dtype), "ticks": ticks} if dtype.startswith(
+                ("datetime64", "timedelta64")
+            ):
+                return np.asarray(self.decode(ticks), np.int64).astype(dtype)
+            case {"kind": "array", "dtype": "str" | "bytes" | "object" as dtype}:
+                return self._array(dtype, node["shape"], self.decode(node["items"]))
+            case {
+                "kind": "model",
+                "class": str(name),
+                "params": dict(params),
+                "state": dict(state),
+            }:
+                return self._model(name, params, state)
+            case dict():
+                raise ValueError(f"It holds a value of unknown kind {node.get('kind')!r}.")
+        return node
+
+    def _array(self, dtype: str, shape: Any, items: list[Any]) -> Array:
+        if dtype != "object":
+            require_memory(4.0 * len(items) * max(map(len, items), default=0), "Its text")
+        return np.fromiter(items, object, len(items)).astype(dtype).reshape(shape)
+
+    def _model(self, name: str, params: dict[str, Any], state: dict[str, Any]) -> Any:
+        if name not in MODELS:
+            raise ValueError(f"It holds a {name!r}, which this version of hebbkit does not have.")
+        model = model_class(name)(**{key: self.decode(node) for key, node in params.items()})
+        model._import_state({key: self.decode(node) for key, node in state.items()})
+        return model

@@ -1,0 +1,106 @@
+"""Model files: safetensors with a versioned JSON description, as in docs/model-files.md."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from hebbkit import __version__
+from hebbkit._base.model import Model
+from hebbkit._engine.arrays import Array
+from hebbkit.io._codec import Decoder, Encoder
+from hebbkit.io.atomic import PathLike, atomic_write
+
+FORMAT_VERSION = 1
+# safetensors will not read a header of over 100 MB, and quoting can double ours.
+_LONGEST_DESCRIPTION = 45_000_000
+
+
+class ModelFileError(ValueError):
+    """The file is not a whole, consistent model file that this version can read."""
+
+
+def _checksum(model: Any, tensors: dict[str, Array]) -> int:
+    checksum = zlib.crc32(json.dumps(model, sort_keys=True).encode())
+    for name in sorted(tensors):
+        tensor = tensors[name]
+        checksum = zlib.crc32(f"{tensor.dtype.name}{list(tensor.shape)}".encode(), checksum)
+        checksum = zlib.crc32(tensor.reshape(-1).view("u1").data, checksum)
+    return checksum
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to ``path``. If that fails, a file that was there stays whole.
+
+    The file holds the parameters and all fitted state, so that training can resume exactly. It
+    holds no code and no pickle.
+    """
+    if not isinstance(model, Model):
+        raise ValueError(f"save(model, path) takes a hebbkit model, not a {type(model).__name__}.")
+    encoder = Encoder()
+    encoded = encoder.encode(model, "")
+    description = json.dumps(
+        {
+            "format_version": FORMAT_VERSION,
+            "hebbkit_version": __version__,
+            "checksum": _checksum(encoded, encoder.tensors),
+            "model": encoded,
+        },
+        allow_nan=False,
+    )
+    if len(description) > _LONGEST_DESCRIPTION:
+        raise ValueError(
+            f"The model's text takes {len(description) / 1e6:.0f} MB, and a model file holds at "
+            f"most {_LONGEST_DESCRIPTION / 1e6:.0f} MB. Use numbers in place of long labels."
+        )
+    content = safetensors.numpy.save(encoder.tensors, metadata={"hebbkit": description})
+    with atomic_write(path) as stream:
+        stream.write(content)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated, damaged, inconsistent, or from a later format.
+    """
+    # Opening it first gives the usual errors for a missing file or a folder.
+    Path(path).open("rb").close()
+    try:
+        return _read(path)
+    except SafetensorError as error:
+        raise ModelFileError(
+            f"Cannot load {path}: it is truncated, or is not a hebbkit model file ({error})."
+        ) from error
+    except ValueError as error:
+        raise ModelFileError(f"Cannot load {path}: {error}") from error
+    except (TypeError, LookupError, RecursionError, OverflowError) as error:
+        raise ModelFileError(
+            f"Cannot load {path}: its description is malformed ({error!r})."
+        ) from error
+
+
+def _read(path: PathLike) -> Model:
+    with safe_open(path, "numpy") as file:
+        if "hebbkit" not in (metadata := file.metadata() or {}):
+            raise ValueError("It is a safetensors file, but not a hebbkit model.")
+        description = json.loads(metadata["hebbkit"])
+        if (version := description["format_version"]) != FORMAT_VERSION:
+            raise ValueError(
+                f"Its format version is {version!r}, and hebbkit {__version__} reads up to "
+                f"{FORMAT_VERSION}. Upgrade hebbkit."
+            )
+        names = file.keys()
+        tensors = {name: file.get_tensor(name) for name in names}
+    if description["checksum"] != _checksum(description["model"], tensors):
+        raise ValueError("It is damaged or inconsistent: its content does not match its checksum.")
+    decoder = Decoder(tensors)
+    model = decoder.decode(description["model"])
+    if not isinstance(model, Model) or decoder.unused:
+        raise ValueError("It holds something other than one model.")
+    return model

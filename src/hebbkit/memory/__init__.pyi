@@ -1,0 +1,12 @@
+from ._recall import RecallInfo as RecallInfo
+from .associators import AutoAssociator as AutoAssociator
+from .associators import HeteroAssociator as HeteroAssociator
+from .bam import BAM as BAM
+from .cam import CAM as CAM
+from .capacity import CapacityCurve as CapacityCurve
+from .capacity import capacity_curve as capacity_curve
+from .continuous import ContinuousHopfield as ContinuousHopfield
+from .diagnosis import Diagnosis as Diagnosis
+from .diagnosis import flip_bits as flip_bits
+from .hopfield import Hopfield as Hopfield
+from .modern import ModernHopfield as ModernHopfield

@@ -1,0 +1,277 @@
+"""What all memories share: keeping the patterns, reading cues, and recalling them in blocks."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hebbkit._base import alphabet as alphabets
+from hebbkit._base import params
+from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
+from hebbkit._base.model import Batch, Model
+from hebbkit._base.state import Tensor
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.threads import map_blocks
+from hebbkit.memory._recall import Cues, Recall, RecallInfo
+from hebbkit.memory.diagnosis import DEFAULT_NOISE, Diagnosis, Probe, diagnose
+
+
+class Memory(Model):
+    """A model that answers cues. A subclass supplies `_start`, `_block_size` and `_probe`."""
+
+    _params = {"max_steps": params.integer(1), "alphabet": params.one_of("auto", "real")}
+    _state: ClassVar[Any] = {"alphabet_": alphabets.ANY_ALPHABET}
+
+    threshold: float | None
+    alphabet_: str
+
+    def _start(self, cues: Cues, **options: Any) -> Recall:
+        """Set one block of cues in motion."""
+        raise NotImplementedError
+
+    def _block_size(self) -> int:
+        """Return how many cues to recall at a time."""
+        raise NotImplementedError
+
+    def _probe(self) -> Probe:
+        """Return the stored patterns as cues, with the way to tell whether they are recalled."""
+        raise NotImplementedError
+
+    @overload
+    def recall(self, cues: ArrayLike, *, return_info: Literal[False] = False) -> Array: ...
+    @overload
+    def recall(
+        self, cues: ArrayLike, *, return_info: Literal[True]
+    ) -> tuple[Array, RecallInfo]: ...
+    def recall(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
+        """Return what the memory associates with each cue.
+
+        Parameters
+        ----------
+        cues : array of shape (cues, features), or one cue of shape (features,)
+            NaN marks an unknown element, and so does 0 if the stored patterns are bipolar.
+        return_info : bool
+            Also return a `RecallInfo` with each cue's steps, final energy and outcome.
+        """
+        return self._recall(cues, return_info)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """`recall` for pipelines and searches: X is a matrix with no missing values."""
+        cues = self._check_cues(X)
+        if cues.values.dtype.kind == "f" and not self.__sklearn_tags__().input_tags.allow_nan:
+            as_floats(cues.values)
+        return self._settle(cues)[0]
+
+    def diagnose(
+        self, noise: ArrayLike = DEFAULT_NOISE, *, n_cues: int = 500, random_state: Any = 0
+    ) -> Diagnosis:
+        """Find which stored patterns are stable, and how recall falls with noise.
+
+        Parameters
+        ----------
+        noise : sequence of floats
+            The shares of bits to flip. For real patterns, the deviations of Gaussian noise as
+            shares of the patterns' own.
+        n_cues : int
+            Damaged cues at each level, spread evenly over the stored patterns.
+        """
+        self._require_fitted()
+        self._check_params()
+        return diagnose(self._probe(), noise, n_cues, random_state)
+
+    def _check_cues(self, cues: Any) -> Cues:
+        self._require_fitted()
+        self._check_params()
+        return self._as_cues(check_rows(self, cues), self.alphabet_, self.threshold)
+
+    def _as_cues(self, values: Array, alphabet: str, threshold: float | None = None) -> Cues:
+        # A thresholded model answers in booleans, which it can be given back unchanged.
+        dtype = values.dtype if threshold is None else np.dtype(bool)
+        values = alphabets.binarise(values, threshold)
+        return Cues(values, alphabets.for_cues(alphabet, values), dtype)
+
+    def _recall(self, cues: Any, return_info: bool, **options: Any) -> Any:
+        cues, is_single = as_matrix(cues)
+        answer = self._settle(self._check_cues(cues), return_info, **options)
+        return shape_answer(*answer, is_single)
+
+    def _energies(
+        self, X: Any, check: Callable[[Any], Cues], energy: Callable[[Cues], Array]
+    ) -> Any:
+        X, is_single = as_matrix(X)
+        cues = check(X)
+        parts = map_blocks(
+            lambda rows: energy(cues.take(rows)), len(cues.values), self._block_size(), self.n_jobs
+        )
+        return parts[0][0] if is_single else np.concatenate(parts)
+
+    def _settle(
+        self, cues: Cues, with_info: bool = False, **options: Any
+    ) -> tuple[Array, RecallInfo | None]:
+        def settle(rows: slice) -> tuple[Array, Any]:
+            run = self._start(cues.take(rows), **options)
+            run.advance(0, run.max_steps)
+            return run.output(), run.info() if with_info else None
+
+        parts = map_blocks(settle, len(cues.values), self._block_size(), self.n_jobs)
+        if len(parts) == 1:
+            return parts[0]
+        outputs, infos = zip(*parts, strict=True)
+        info = RecallInfo(*map(np.concatenate, zip(*infos, strict=True))) if with_info else None
+        return np.concatenate(outputs), info
+
+
+def as_matrix(rows: Any) -> tuple[Any, bool]:
+    """Let one pattern stand for a batch of one, and say whether it did."""
+    is_single = np.ndim(rows[:1] if isinstance(rows, list | tuple) else rows) == 1
+    return (np.asanyarray(rows)[None] if is_single else rows), is_single
+
+
+def shape_answer(output: Array, info: RecallInfo | None, is_single: bool) -> Any:
+    """Return what `recall` returns: without the batch axis for a single cue."""
+    if info is None:
+        return output[0] if is_single else output
+    if is_single:
+        return output[0], RecallInfo(*(column[0] for column in info))
+    return output, info
+
+
+class PatternMemory(Memory):
+    """A memory that keeps its patterns, and for pairs their targets, as they were given.
+
+    Weights are a function of them, so storing in any number of calls gives the same memory.
+    """
+
+    _state: ClassVar[Any] = {
+        "patterns_": Tensor("bool int8 float", "patterns features"),
+        "targets_": Tensor("bool int8 float", "patterns ...", optional=True),
+        "target_alphabet_": alphabets.ANY_ALPHABET,
+    }
+    _takes_targets: ClassVar[Literal["never", "optional", "always"]] = "never"
+    _takes_reals: ClassVar[bool] = False
+
+    patterns_: Array
+    targets_: Array | None
+    target_alphabet_: str
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Forget everything and store the rows of X. Memories of pairs tie them to those of y."""
+        return self._learn(X, y, partial=False)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Store more patterns. The memory is the same as if all had been stored at once."""
+        return self._learn(X, y, partial=True)
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        if reset:
+            is_real = getattr(self, "alphabet", "auto") == "real"
+            self.alphabet_ = self.target_alphabet_ = "real" if is_real else "ones"
+        X = alphabets.binarise(check_rows(self, X, reset=reset), self.threshold)
+        X, self.alphabet_ = self._admit(X, self.alphabet_, "X")
+        if self._takes_targets == "never":
+            return Batch(X)
+        needs_y = self._takes_targets == "always" or (not reset and self.targets_ is not None)
+        if y is None and needs_y:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if y is None:
+            return Batch(X)
+        if not (reset or needs_y):
+            raise ValueError("The patterns stored so far have no y, so these cannot have one.")
+        return Batch(X, self._check_targets(X, y, reset=reset))
+
+    def _check_targets(self, X: Array, y: Any, *, reset: bool) -> Array:
+        is_vector = np.asarray(y).ndim == 1
+        width = None if reset else self._target_rows().shape[1]
+        Y = check_matrix(np.asanyarray(y)[:, None] if is_vector else y, "y", width)
+        check_same_length(X, Y, "y")
+        Y = alphabets.binarise(Y, self._target_threshold(Y))
+        Y, self.target_alphabet_ = self._admit(Y, self.target_alphabet_, "y")
+        if not reset and self.targets_ is not None:
+            is_vector = self.targets_.ndim == 1
+        return Y[:, 0] if is_vector else Y
+
+    def _target_threshold(self, Y: Array) -> float | None:
+        is_needed = not self._takes_reals and alphabets.detect(Y) == "real"
+        return self.threshold if is_needed else None
+
+    def _admit(self, rows: Array, known: str, name: str) -> tuple[Array, str]:
+        """Return new patterns as they are to be kept, and the alphabet of old and new together."""
+        if rows.dtype.kind == "f":
+            as_floats(rows, name)
+        if self._takes_reals:
+            alphabet = alphabets.detect(rows, known)
+        else:
+            alphabet = alphabets.require_two_valued(rows, known, name)
+        if alphabet == "real":
+            return as_floats(rows, name), alphabet
+        if rows.dtype != bool:
+            return rows.astype(np.int8), alphabet
+        return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
+
+    def _initialise(self, batch: Batch) -> None:
+        self.patterns_ = batch.X[:0]
+        self.targets_ = None if batch.y is None else batch.y[:0]
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        self.patterns_ = np.concatenate([self.patterns_, batch.X[start:stop]])
+        if self.targets_ is not None:
+            self.targets_ = np.concatenate([self.targets_, batch.y[start:stop]])
+
+    def _target_rows(self) -> Array:
+        """Return what cues are answered with, as a matrix: the targets, or else the patterns."""
+        targets = self.patterns_ if self.targets_ is None else self.targets_
+        return targets[:, None] if targets.ndim == 1 else targets
+
+    @property
+    def _answer_alphabet(self) -> str:
+        return self.alphabet_ if self.targets_ is None else self.target_alphabet_
+
+    def _answer(self, cues: Cues, outputs: Array) -> Array:
+        """Return spins or real outputs in the form in which the answers were stored."""
+        if self._answer_alphabet == "real":
+            outputs = outputs.astype(cues.float_dtype)
+        elif self.targets_ is None:
+            outputs = cues.answer(outputs)
+        else:
+            outputs = cues.answer_like(outputs, self.targets_, self.target_alphabet_)
+        return outputs[:, 0] if self.targets_ is not None and self.targets_.ndim == 1 else outputs
+
+    def _probe(self, **options: Any) -> Probe:
+        def answer(values: Array) -> tuple[Array, Array]:
+            alphabet = "real" if self.alphabet_ == "real" else "binary"
+            output, info = self._settle(self._as_cues(values, alphabet), True, **options)
+            assert info is not None
+            output = output.reshape(len(values), -1)
+            return (output if self._answer_alphabet == "real" else output > 0.5), info.cycled
+
+        def comparable(rows: Array, alphabet: str) -> Array:
+            return rows if alphabet == "real" else rows > 0
+
+        expected = comparable(self._target_rows(), self._answer_alphabet)
+        return Probe(comparable(self.patterns_, self.alphabet_), expected, answer)
+
+    def _check_consistency(self) -> None:
+        has_targets = self.targets_ is not None
+        if self._takes_targets == ("never" if has_targets else "always"):
+            raise ValueError(f"targets_ is {'not part of this model' * has_targets or 'missing'}.")
+        answers = self._target_rows()
+        if answers.ndim != 2 or not answers.shape[1]:
+            raise ValueError(f"targets_ has shape {answers.shape}.")
+        for rows, alphabet in ((self.patterns_, self.alphabet_), (answers, self._answer_alphabet)):
+            is_allowed = alphabet != "real" or self._takes_reals
+            if not is_allowed or alphabets.detect(rows, alphabet) != alphabet:
+                raise ValueError(f"The stored patterns do not fit the alphabet {alphabet!r}.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._takes_targets == "always"
+        tags.target_tags.multi_output = self._takes_targets != "never"
+        return tags
+
+
+def spins_of(patterns: Array) -> Array:
+    """Return stored two-valued patterns as int8 spins."""
+    return alphabets.from_spins(patterns, "bipolar")

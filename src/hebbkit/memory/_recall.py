@@ -1,0 +1,112 @@
+"""A block of cues on its way to stored patterns: the loop that every memory's recall runs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hebbkit._base import alphabet as alphabets
+from hebbkit._base.inputs import as_floats
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.threads import stop_if_cancelled
+
+MOVING, CONVERGED, CYCLED = 0, 1, 2
+
+
+class RecallInfo(NamedTuple):
+    """What happened to each cue. One that neither converged nor cycled ran out of steps."""
+
+    #: Steps taken, the one that found nothing to change included.
+    steps: Array
+    #: The energy of the final state.
+    energy: Array
+    #: Whether the state stopped changing.
+    converged: Array
+    #: Whether the state came to alternate between two patterns.
+    cycled: Array
+
+
+class Cues(NamedTuple):
+    """Checked cues, which know how to become spins and how to answer in the caller's symbols."""
+
+    values: Array
+    alphabet: str
+    dtype: Any
+    first_row: int = 0
+
+    def take(self, rows: slice) -> "Cues":
+        """Select a block."""
+        return self._replace(values=self.values[rows], first_row=self.first_row + rows.start)
+
+    def spins(self) -> Array:
+        """Return int8 spins, 0 where unknown."""
+        return alphabets.to_spins(self.values, self.alphabet, "The cue", self.first_row)
+
+    def floats(self) -> Array:
+        """Return float64 values, NaN where unknown."""
+        return as_floats(
+            self.values, "The cue", dtype=np.float64, allow_nan=True, first_row=self.first_row
+        )
+
+    def answer(self, spins: Array) -> Array:
+        """Return spins in the cues' own alphabet and dtype."""
+        return alphabets.from_spins(spins, self.alphabet, self.dtype)
+
+    def answer_like(self, spins: Array, stored: Array, alphabet: str) -> Array:
+        """Return spins in the alphabet of the other side of a pair."""
+        # Not the stored int8: products of int8 arrays overflow without a word.
+        dtype = bool if stored.dtype == bool else np.int64 if self.dtype.kind == "b" else self.dtype
+        return alphabets.from_spins(spins, alphabet, dtype)
+
+    @property
+    def float_dtype(self) -> Any:
+        """The dtype of real-valued answers."""
+        return np.float32 if self.dtype == np.float32 else np.float64
+
+
+class Recall:
+    """The state of one block of cues. A memory supplies `step`, `output` and `energy`."""
+
+    def __init__(self, cues: Cues, max_steps: int) -> None:
+        self.cues, self.max_steps = cues, max_steps
+        self.steps = np.zeros(len(cues.values), np.int64)
+        self.outcomes = np.full(len(cues.values), MOVING, np.int8)
+
+    def step(self, active: Array, step: int) -> Array:
+        """Take step number ``step`` in the ``active`` rows, and return their outcomes."""
+        raise NotImplementedError
+
+    def output(self) -> Array:
+        """Return the present answer for each cue."""
+        raise NotImplementedError
+
+    def energy(self) -> Array:
+        """Return the present energy for each cue."""
+        raise NotImplementedError
+
+    def advance(self, start: int, stop: int) -> None:
+        """Take steps ``start`` to ``stop``, leaving each cue alone once it has come to rest."""
+        for step in range(start, stop):
+            active = (self.outcomes == MOVING).nonzero()[0]
+            if not active.size:
+                return
+            stop_if_cancelled()
+            self.outcomes[active] = self.step(active, step)
+            self.steps[active] = step + 1
+
+    def info(self) -> RecallInfo:
+        """Report on each cue."""
+        outcomes = self.outcomes
+        return RecallInfo(self.steps, self.energy(), outcomes == CONVERGED, outcomes == CYCLED)
+
+
+def converged_where(is_at_rest: Array) -> Array:
+    """Return the outcomes of a step that cannot cycle."""
+    return np.where(is_at_rest, CONVERGED, MOVING)
+
+
+def step_outcomes(new: Array, old: Array, earlier: Array) -> Array:
+    """Return the outcomes of a step of spins, from the states after it and the two before."""
+    is_known = new.all(axis=1)
+    outcomes = np.where(is_known & (new == earlier).all(axis=1), CYCLED, MOVING)
+    outcomes[is_known & (new == old).all(axis=1)] = CONVERGED
+    return outcomes

@@ -1,0 +1,206 @@
+"""The bidirectional associative memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hebbkit._base import params
+from hebbkit._base.inputs import check_matrix, check_same_length
+from hebbkit._base.model import Batch
+from hebbkit._base.state import Tensor
+from hebbkit._engine import spins
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.couplings import field_precision
+from hebbkit._engine.threads import block_rows, product
+from hebbkit.memory import _storage
+from hebbkit.memory._base import PatternMemory, as_matrix, shape_answer, spins_of
+from hebbkit.memory._recall import Cues, Recall, step_outcomes
+
+
+class BAM(PatternMemory):
+    r"""Two layers that recall each other's patterns, taking turns until neither changes.
+
+    .. math:: y \leftarrow \operatorname{sign}(W^T x), \quad x \leftarrow \operatorname{sign}(V y),
+              \qquad E = -\tfrac12 x^T (W + V) y
+
+    Parameters
+    ----------
+    rule : {"pseudoinverse", "hebb"}
+        The default fits each direction by least squares. It holds correlated pairs, up to about as
+        many as the smaller layer has units. "hebb" is Kosko's (1988) sum of bipolar outer products:
+        there V is W, so the energy never rises and recall cannot cycle.
+    ridge : "auto" or float
+        Added to the pseudo-inverse's Gram matrices to widen the basins. "auto" is 0.02 a pair, or
+        less if that keeps more pairs stable.
+    max_steps : int
+        The most round trips for a cue.
+    threshold : float, optional
+        Reads any numbers in X as bits, on where they exceed it; and those in y, unless y is
+        two-valued already.
+    n_jobs : int, optional
+        Threads. By default, all cores.
+
+    Attributes
+    ----------
+    weights_, reverse_weights_ : arrays of shape (X units, y units)
+        W and V.
+    patterns_, targets_ : the stored pairs
+
+    Examples
+    --------
+    >>> X, Y = [[1, 0, 1, 0, 1, 0], [1, 1, 1, 0, 0, 0]], [[1, 1, 0, 0], [1, 0, 1, 0]]
+    >>> memory = BAM().fit(X, Y)
+    >>> memory.recall([0, 1, 1, 0, 0, 0])
+    array([1, 0, 1, 0])
+    >>> memory.recall_reverse([1, 1, 0, 0])
+    array([1, 0, 1, 0, 1, 0])
+    """
+
+    _params = {
+        "rule": params.one_of("pseudoinverse", "hebb"),
+        "ridge": params.AUTO | params.number(0),
+    }
+    _state = dict.fromkeys(("weights_", "reverse_weights_"), Tensor("float64", "features outputs"))
+    _takes_targets = "always"
+
+    def __init__(
+        self,
+        rule: str = "pseudoinverse",
+        *,
+        ridge: float | str = "auto",
+        max_steps: int = 100,
+        threshold: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rule = rule
+        self.ridge = ridge
+        self.max_steps = max_steps
+        self.threshold = threshold
+        self.n_jobs = n_jobs
+
+    def recall_reverse(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
+        """Like `recall`, from cues for y to the patterns of X."""
+        checked, is_single = self._check_target_cues(cues)
+        return shape_answer(*self._settle(checked, return_info, reverse=True), is_single)
+
+    def energy(self, X: ArrayLike, y: ArrayLike) -> Any:
+        """Return the energy of each pair of rows. Unknown elements add nothing to it."""
+        X, is_single = as_matrix(X)
+        x_spins, y_spins = self._check_cues(X).spins(), self._check_target_cues(y)[0].spins()
+        check_same_length(x_spins, y_spins, "y")
+        energy = self._energy(x_spins, y_spins)
+        return energy[0] if is_single else energy
+
+    def _check_target_cues(self, cues: Any) -> tuple[Cues, bool]:
+        self._require_fitted()
+        self._check_params()
+        if self.targets_ is not None and self.targets_.ndim == 1:
+            cues, is_single = np.reshape(cues, (-1, 1)), np.ndim(cues) == 0
+        else:
+            cues, is_single = as_matrix(cues)
+        values = check_matrix(cues, "The cue for y", self.weights_.shape[1])
+        was_thresholded = self._target_rows().dtype == bool
+        threshold = self._target_threshold(values) if was_thresholded else None
+        return self._as_cues(values, self.target_alphabet_, threshold), is_single
+
+    def _finish(self, batch: Batch) -> None:
+        X, Y = spins_of(self.patterns_), spins_of(self._target_rows())
+        if self.rule == "hebb":
+            self.weights_ = self.reverse_weights_ = _storage.outer_product_sum(X, Y, self.n_jobs)
+        else:
+            forward, backward = self._fit_direction(X, Y), self._fit_direction(Y, X)
+            self.weights_ = self._hold_echoes(forward, X, Y, backward)
+            self.reverse_weights_ = self._hold_echoes(backward, Y, X, forward).T.copy()
+
+    def _hold_echoes(self, weights: Array, sources: Array, targets: Array, back: Array) -> Array:
+        """Keep a faulty way back from spoiling a sound way out.
+
+        A label that several patterns share echoes back as their blend, which must lead to it too.
+        """
+        rows = np.arange(len(sources))
+        outward = _Direction.of(weights).answer(sources, np.zeros_like(targets), rows, 0)
+        echoes = _Direction.of(back).answer(targets, sources, rows, 0)
+        is_new = (echoes != sources).any(axis=1) & (outward == targets).all(axis=1)
+        if not is_new.any():
+            return weights
+        return self._fit_direction(
+            np.concatenate([sources, echoes[is_new]]), np.concatenate([targets, targets[is_new]])
+        )
+
+    def _fit_direction(self, sources: Array, targets: Array) -> Array:
+        scores, sizes, axes = _storage.singular_axes(sources)
+        readout = product(scores.T, targets.astype(np.float64), self.n_jobs)
+
+        def count_errors(ridge: float) -> int:
+            fitted = product(scores * (sizes**2 / (sizes**2 + ridge)), readout, self.n_jobs)
+            return int(np.count_nonzero((fitted * targets <= 0).any(axis=1)))
+
+        ridge = _storage.resolve_ridge(self.ridge, len(sources))
+        if self.ridge == "auto":
+            ridge = min((ridge, ridge / 10, 0.0), key=count_errors)
+        left = axes * _storage.ridge_gains(ridge)(sizes)[:, None]
+        return _storage.outer_product_sum(left, readout, self.n_jobs)
+
+    def _prepare(self) -> None:
+        self._ready = _Direction.of(self.weights_), _Direction.of(self.reverse_weights_.T)
+
+    def _energy(self, X: Array, Y: Array) -> Array:
+        both = self.weights_ + self.reverse_weights_
+        fields = product(X.astype(np.float64), both, self.n_jobs)
+        return -0.5 * np.einsum("ij,ij->i", fields, Y)
+
+    def _block_size(self) -> int:
+        return block_rows(self.weights_.size + 16 * sum(self.weights_.shape), least=192)
+
+    def _start(self, cues: Cues, **options: Any) -> Recall:
+        return _Resonating(self, cues, **options)
+
+    def _check_consistency(self) -> None:
+        super()._check_consistency()
+        if self.weights_.shape[1] != self._target_rows().shape[1]:
+            raise ValueError("weights_ and targets_ differ in width.")
+
+
+class _Direction(NamedTuple):
+    weights: Array
+    dead_zone: float
+
+    @classmethod
+    def of(cls, weights: Array) -> "_Direction":
+        dtype, dead_zone = field_precision(weights)
+        return cls(np.ascontiguousarray(weights, dtype), dead_zone)
+
+    def answer(self, sources: Array, states: Array, active: Array, step: int) -> Array:
+        fields = sources.astype(self.weights.dtype) @ self.weights
+        return spins.update_together(fields, states, active, spins.Acceptance(step, self.dead_zone))
+
+
+class _Resonating(Recall):
+    def __init__(self, model: BAM, cues: Cues, reverse: bool = False) -> None:
+        super().__init__(cues, model.max_steps)
+        self.model, self.reverse = model, reverse
+        self.outward, self.homeward = model._ready[::-1] if reverse else model._ready
+        self.near = cues.spins()
+        self.far = np.zeros((len(self.near), self.outward.weights.shape[1]), np.int8)
+        self.earlier_far = self.far.copy()
+
+    def step(self, active: Array, step: int) -> Array:
+        old_near, old_far = self.near[active], self.far[active]
+        far = self.outward.answer(old_near, old_far, active, step)
+        # The near layer has already answered a far layer that has not changed.
+        changed = (far != old_far).any(axis=1) | ~old_near.all(axis=1)
+        moving = active[changed]
+        self.near[moving] = self.homeward.answer(far[changed], old_near[changed], moving, step)
+        outcomes = step_outcomes(far, old_far, self.earlier_far[active])
+        self.earlier_far[active], self.far[active] = old_far, far
+        return outcomes
+
+    def output(self) -> Array:
+        if self.reverse:
+            return self.cues.answer_like(self.far, self.model.patterns_, self.model.alphabet_)
+        return self.model._answer(self.cues, self.far)
+
+    def energy(self) -> Array:
+        X, Y = (self.far, self.near) if self.reverse else (self.near, self.far)
+        return self.model._energy(X, Y)

@@ -1,0 +1,121 @@
+"""How recall falls as a memory fills up with random patterns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from hebbkit._base import params
+from hebbkit._engine import random
+from hebbkit._engine.arrays import Array, require_memory
+from hebbkit.memory._base import Memory
+from hebbkit.memory.diagnosis import flip_bits
+
+# Wrong bits that still count as retrieval, as a share of the pattern's rarer kind of bit. For
+# unbiased patterns this is an overlap of 0.9, between the retrieved and the spurious states.
+_SMALL_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class CapacityCurve:
+    """Recall against load, with one entry of each array for each load."""
+
+    #: Patterns stored for each unit.
+    loads: Array
+    n_patterns: Array
+    #: The share of cues that were recalled without any error.
+    exact: Array
+    #: The share recalled with small errors allowed: for unbiased patterns, 5% of the bits.
+    retrieved: Array
+    #: The mean overlap with the right answer, from -1 to 1.
+    overlap: Array
+
+    def capacity(self, level: float = 0.5, *, exact: bool = False) -> float:
+        """Return the load at which recall first falls below ``level``; NaN if out of range."""
+        shares = self.exact if exact else self.retrieved
+        first = int(np.argmax(shares < level))
+        if first == 0:
+            return float("nan")
+        return float(np.interp(level, shares[[first, first - 1]], self.loads[[first, first - 1]]))
+
+    def __str__(self) -> str:
+        columns = self.loads, self.n_patterns, self.exact, self.retrieved, self.overlap
+        layout = "{:6.3f}  {:8d}  {:6.1%}  {:9.1%}  {:7.3f}"
+        rows = (layout.format(*row) for row in zip(*columns, strict=True))
+        return "\n".join(["  load  patterns   exact  retrieved  overlap", *rows])
+
+
+def capacity_curve(
+    model: Memory,
+    n_units: int = 200,
+    loads: ArrayLike = (0.02, 0.05, 0.1, 0.14, 0.18, 0.25, 0.35, 0.5, 0.75, 1.0),
+    *,
+    noise: float = 0.0,
+    activity: float = 0.5,
+    n_outputs: int | None = None,
+    n_trials: int = 3,
+    n_cues: int = 100,
+    random_state: Any = None,
+) -> CapacityCurve:
+    """Fill copies of ``model`` with more and more random patterns, and measure their recall.
+
+    Parameters
+    ----------
+    model : a memory
+        It gives the settings, and is left as it is.
+    n_units : int
+        Bits in a pattern.
+    loads : sequence of floats
+        Numbers of patterns to store, as shares of ``n_units``.
+    noise : float
+        The share of each cue's bits that are flipped.
+    activity : float
+        The share of bits that are on: by chance at 0.5, and otherwise exactly, as sparse codes are.
+    n_outputs : int, optional
+        Bits in a target, for memories of pairs. By default ``n_units``.
+    n_trials, n_cues : int
+        Sets of patterns for each load, and the most patterns cued in each set.
+
+    Examples
+    --------
+    >>> from hebbkit import Hopfield
+    >>> capacity_curve(Hopfield(rule="hebb"), 200, [0.03, 0.5], random_state=0).retrieved
+    array([1., 0.])
+    """
+    params.instance("a hebbkit memory", Memory).check("model", model)
+    n_outputs = n_units if n_outputs is None else n_outputs
+    counts = {"n_units": n_units, "n_outputs": n_outputs, "n_trials": n_trials, "n_cues": n_cues}
+    for name, count in counts.items():
+        params.integer(1).check(name, count)
+    params.number(0, 1).check("noise", noise)
+    params.number(above=0, below=1).check("activity", activity)
+    params.RANDOM_STATE.check("random_state", random_state)
+    for load in (shares := np.array(loads, np.float64, ndmin=1)).tolist():
+        params.number(above=0).check("Each load", load)
+    require_memory(8 * shares.max() * n_units * (n_units + n_outputs), "That many patterns")
+    n_patterns = np.unique(np.maximum(1, np.rint(shares * n_units).astype(np.int64)))
+    rng = random.generator(random.draw_seed(random_state))
+
+    def draw_patterns(count: int, width: int) -> Array:
+        if activity == 0.5:
+            return rng.integers(2, size=(count, width), dtype=bool)
+        return flip_bits(np.zeros((count, width), bool), activity, rng)
+
+    def error_rates(count: int) -> Array:
+        memory = clone(model)
+        if getattr(memory, "random_state", 0) is None:
+            memory.set_params(random_state=rng)
+        has_pairs = memory.__sklearn_tags__().target_tags.required
+        targets = draw_patterns(count, n_outputs) if has_pairs else None
+        probe = memory.fit(draw_patterns(count, n_units), targets)._probe()
+        is_right = probe.elements_right(rng.permutation(count)[:n_cues], noise, rng)
+        return 1 - is_right.mean(axis=1)
+
+    errors = [np.concatenate([error_rates(n) for _ in range(n_trials)]) for n in n_patterns]
+    small = _SMALL_ERROR * min(activity, 1 - activity)
+    rows = [
+        ((rates == 0).mean(), (rates <= small).mean(), 1 - 2 * rates.mean()) for rates in errors
+    ]
+    return CapacityCurve(n_patterns / n_units, n_patterns, *np.transpose(rows))

@@ -1,0 +1,150 @@
+"""The Hopfield network with graded units."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr
+
+from hebbkit._base import alphabet as alphabets
+from hebbkit._base import params
+from hebbkit._base.inputs import check_rows, first_place
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.couplings import Couplings
+from hebbkit.memory._recall import Cues, Recall, converged_where
+from hebbkit.memory._symmetric import SymmetricMemory
+
+# A cue of exactly 0 or 1 would need an infinite potential.
+_MOST_SATURATED_CUE = 1 - 1e-9
+
+
+class ContinuousHopfield(SymmetricMemory):
+    r"""A recurrent memory whose units have graded activities :math:`v` between 0 and 1.
+
+    .. math:: \tau \dot u = -u + W s - \theta, \qquad s = \tanh(g u), \qquad v = (1 + s) / 2
+
+    .. math:: E = -\tfrac12 s^T W s + \theta^T s
+              + \frac1g \sum_i \int_0^{s_i} \operatorname{artanh} x \, dx
+
+    Patterns are two-valued and stored as in `Hopfield`. Cues and answers are activities; a memory
+    of bipolar patterns also reads rows of -1, 0 and 1 as such (Hopfield, 1984).
+
+    Parameters
+    ----------
+    gain : float
+        The slope g. Patterns are held above a gain of about 1, and the more sharply the higher.
+    time_constant, time_step : float
+        :math:`\tau`, and the time that a step covers. A step is shortened where it could
+        otherwise raise the energy, so the energy never rises.
+    tol : float
+        Recall ends when no potential is further than this from its field.
+    max_steps : int
+        The most steps for a cue.
+    rule, thresholds, ridge, margin, n_epochs, threshold, n_jobs
+        As in `Hopfield`.
+
+    Examples
+    --------
+    >>> memory = ContinuousHopfield().fit([[1, 1, 1, 0, 0, 0], [1, 0, 1, 0, 1, 0]])
+    >>> memory.recall([0.9, 0.8, 0.6, 0.2, 0.3, 0.5]).round(2)
+    array([1., 1., 1., 0., 0., 0.])
+    """
+
+    _params = dict.fromkeys(("gain", "time_constant", "time_step", "tol"), params.number(above=0))
+
+    def __init__(
+        self,
+        rule: str = "pseudoinverse",
+        *,
+        gain: float = 20.0,
+        time_constant: float = 1.0,
+        time_step: float = 0.2,
+        tol: float = 1e-4,
+        max_steps: int = 2000,
+        thresholds: ArrayLike | None = None,
+        ridge: float | str = "auto",
+        margin: float = 1.0,
+        n_epochs: int = 500,
+        threshold: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rule = rule
+        self.gain = gain
+        self.time_constant = time_constant
+        self.time_step = time_step
+        self.tol = tol
+        self.max_steps = max_steps
+        self.thresholds = thresholds
+        self.ridge = ridge
+        self.margin = margin
+        self.n_epochs = n_epochs
+        self.threshold = threshold
+        self.n_jobs = n_jobs
+
+    def energy(self, X: ArrayLike) -> Any:
+        """Return the Lyapunov energy of each row of activities, to which no threshold applies."""
+        self._require_fitted()
+        self._check_params()
+        return self._energies(
+            X,
+            lambda rows: self._as_cues(check_rows(self, rows), self.alphabet_),
+            lambda cues: _energy(self._ready, _signed(cues), self.gain),
+        )
+
+    def _as_cues(self, values: Array, alphabet: str, threshold: float | None = None) -> Cues:
+        if threshold is not None or values.dtype == bool:
+            return Cues(alphabets.binarise(values, threshold), "binary", values.dtype)
+        return super()._as_cues(values, alphabet)
+
+    def _start(self, cues: Cues, **options: Any) -> Recall:
+        return _Relaxing(self, cues, **options)
+
+
+def _signed(cues: Cues) -> Array:
+    """Return cues as outputs s between -1 and 1, with 0 where unknown."""
+    values = cues.floats()
+    signed = 2 * values - 1
+    if cues.alphabet == "bipolar":
+        is_bipolar = (np.isin(values, (-1, 0, 1)) | np.isnan(values)).all(axis=1)
+        signed[is_bipolar] = values[is_bipolar]
+    if (is_outside := np.abs(signed) > 1).any():
+        index, place = first_place(is_outside, cues.first_row)
+        raise ValueError(
+            f"The cue contains {values[index]:g} at {place}, but activities lie between 0 and 1. "
+            "Rescale it, or set threshold= to turn numbers into bits."
+        )
+    return np.nan_to_num(signed, copy=False)
+
+
+def _energy(couplings: Couplings, signed: Array, gain: float) -> Array:
+    leak = np.log(2) - entr((1 + signed) / 2) - entr((1 - signed) / 2)
+    return couplings.energy(signed) + leak.sum(axis=1) / gain
+
+
+class _Relaxing(Recall):
+    def __init__(self, model: ContinuousHopfield, cues: Cues) -> None:
+        super().__init__(cues, model.max_steps)
+        self.couplings, self.gain, self.tol = model._ready, float(model.gain), model.tol
+        limit = _MOST_SATURATED_CUE
+        self.potentials = np.arctanh(np.clip(_signed(cues), -limit, limit)) / self.gain
+        # A step is mirror descent on the energy, which cannot overshoot up to this length.
+        safe = 1 / (1 + self.gain * self.couplings.most_negative_curvature)
+        self.share = min(-np.expm1(-model.time_step / model.time_constant), safe)
+
+    def step(self, active: Array, step: int) -> Array:
+        potentials = self.potentials[active]
+        drift = self.couplings.fields(np.tanh(self.gain * potentials))
+        drift -= potentials
+        is_at_rest = np.maximum(drift.max(axis=1), -drift.min(axis=1)) <= self.tol
+        drift *= self.share
+        potentials += drift
+        self.potentials[active] = potentials
+        return converged_where(is_at_rest)
+
+    def output(self) -> Array:
+        activities = ((1 + np.tanh(self.gain * self.potentials)) / 2).astype(self.cues.float_dtype)
+        gap = np.finfo(activities.dtype).epsneg
+        return np.clip(activities, gap, 1 - gap)
+
+    def energy(self) -> Array:
+        return _energy(self.couplings, np.tanh(self.gain * self.potentials), self.gain)

@@ -1,0 +1,248 @@
+"""The discrete Hopfield network."""
+
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hebbkit._base import params
+from hebbkit._engine import random, spins
+from hebbkit._engine.arrays import Array
+from hebbkit.memory._recall import (
+    CONVERGED,
+    MOVING,
+    Cues,
+    Recall,
+    RecallInfo,
+    step_outcomes,
+)
+from hebbkit.memory._symmetric import SymmetricMemory
+from hebbkit.memory.diagnosis import Probe
+
+
+class Hopfield(SymmetricMemory):
+    r"""A recurrent memory of two-valued patterns, which recalls by descending its energy.
+
+    .. math:: s_i \leftarrow \operatorname{sign}\Big(\sum_j w_{ij} s_j - \theta_i\Big), \qquad
+              E = -\tfrac12 \sum_{ij} w_{ij} s_i s_j + \sum_i \theta_i s_i
+
+    A unit whose field is zero keeps its state (Hopfield, 1982).
+
+    Parameters
+    ----------
+    rule : {"pseudoinverse", "hebb", "storkey", "perceptron"}
+        How patterns become weights. The default projects onto their span and holds correlated
+        data. "hebb" is :math:`\frac1N \sum x x^T`, for up to 0.138 N random patterns. These two
+        never form the N x N weights if the patterns are few. "storkey" is local and incremental
+        like Hebb's rule, and holds more. "perceptron" iterates until every unit has a margin.
+    update : {"async", "sync"}
+        One unit at a time, under which the energy never rises, or all at once, which can cycle.
+    thresholds : float or array of shape (features,), optional
+        The units' :math:`\theta`.
+    temperature : float
+        Above zero, a unit turns on with probability :math:`1 / (1 + e^{-2 h / T})` for a field h,
+        and recall takes all ``max_steps`` steps.
+    max_steps : int
+        The most steps for a cue. A step gives every unit one turn.
+    shuffle : bool
+        Whether asynchronous steps visit the units in a random order, or from first to last.
+    ridge : "auto" or float
+        Added to the pseudo-inverse's Gram matrix to widen the basins. "auto" is 0.02 a pattern.
+    margin : float
+        The field that the perceptron rule gives each unit of each pattern.
+    n_epochs : int
+        The most passes of the perceptron rule.
+    threshold : float, optional
+        Reads any numbers as bits, on where they exceed it. Answers are then booleans.
+    random_state : int, Generator or RandomState, optional
+        Fixes the order of updates and the thermal noise.
+    n_jobs : int, optional
+        Threads. By default, all cores.
+
+    Attributes
+    ----------
+    weights_ : array of shape (features, features)
+    bias_ : array of shape (features,)
+        Minus the thresholds.
+    patterns_ : array of shape (patterns, features)
+
+    Examples
+    --------
+    >>> memory = Hopfield().fit([[1, 1, 1, 0, 0, 0, 0, 0], [1, 0, 1, 0, 1, 0, 1, 0]])
+    >>> memory.recall([1, 1, 1, 0, 0, 0, 0, 1])
+    array([1, 1, 1, 0, 0, 0, 0, 0])
+    """
+
+    _params = {"update": params.one_of("async", "sync"), "temperature": params.number(0)}
+
+    def __init__(
+        self,
+        rule: str = "pseudoinverse",
+        *,
+        update: str = "async",
+        thresholds: ArrayLike | None = None,
+        temperature: float = 0.0,
+        max_steps: int = 100,
+        shuffle: bool = True,
+        ridge: float | str = "auto",
+        margin: float = 1.0,
+        n_epochs: int = 500,
+        threshold: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rule = rule
+        self.update = update
+        self.thresholds = thresholds
+        self.temperature = temperature
+        self.max_steps = max_steps
+        self.shuffle = shuffle
+        self.ridge = ridge
+        self.margin = margin
+        self.n_epochs = n_epochs
+        self.threshold = threshold
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @overload
+    def recall(
+        self,
+        cues: ArrayLike,
+        *,
+        clamp: bool = False,
+        temperature: float | None = None,
+        random_state: Any = None,
+        return_info: Literal[False] = False,
+    ) -> Array: ...
+    @overload
+    def recall(
+        self,
+        cues: ArrayLike,
+        *,
+        clamp: bool = False,
+        temperature: float | None = None,
+        random_state: Any = None,
+        return_info: Literal[True],
+    ) -> tuple[Array, RecallInfo]: ...
+    def recall(
+        self,
+        cues: ArrayLike,
+        *,
+        clamp: bool = False,
+        temperature: float | None = None,
+        random_state: Any = None,
+        return_info: bool = False,
+    ) -> Any:
+        """Let the network settle from each cue, and return the final states.
+
+        Parameters
+        ----------
+        cues : array of shape (cues, features), or one cue of shape (features,)
+            NaN marks an unknown element, and so does 0 if the stored patterns are bipolar.
+        clamp : bool
+            Hold the known elements, and fill in only the unknown ones.
+        temperature : float, optional
+            Replaces the model's for this call. Each row has noise of its own.
+        random_state : int, Generator or RandomState, optional
+            Replaces the seed drawn by ``fit``, with which the same call gives the same answer.
+        return_info : bool
+            Also return a `RecallInfo` with each cue's steps, final energy and outcome.
+        """
+        params.RANDOM_STATE.check("random_state", random_state)
+        seed = None if random_state is None else random.draw_seed(random_state)
+        return self._recall(
+            cues, return_info, clamp=clamp, temperature=temperature, random_state=seed
+        )
+
+    def energy(self, X: ArrayLike) -> Any:
+        """Return the energy of each row. Unknown elements add nothing to it."""
+        return self._energies(X, self._check_cues, lambda cues: self._ready.energy(cues.spins()))
+
+    def _start(self, cues: Cues, **options: Any) -> Recall:
+        return (Asynchronous if self.update == "async" else Synchronous)(self, cues, **options)
+
+    def _probe(self, **options: Any) -> Probe:
+        return super()._probe(temperature=0.0)
+
+
+class _Settling(Recall):
+    def __init__(
+        self,
+        model: Hopfield,
+        cues: Cues,
+        clamp: bool = False,
+        temperature: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(cues, model.max_steps)
+        temperature = model.temperature if temperature is None else temperature
+        params.number(0).check("temperature", temperature)
+        params.FLAG.check("clamp", clamp)
+        self.couplings, self.shuffle = model._ready, model.shuffle
+        self.states = cues.spins()
+        self.clamped = self.states != 0 if clamp else np.zeros((0, 0), bool)
+        self.rule = spins.Acceptance(
+            step=0,
+            dead_zone=self.couplings.dead_zone,
+            temperature=float(temperature) / self.couplings.scale,
+            seed=model.seed_ if random_state is None else random.draw_seed(random_state),
+            first_stream=cues.first_row,
+        )
+
+    def output(self) -> Array:
+        return self.cues.answer(self.states)
+
+    def energy(self) -> Array:
+        return self.couplings.energy(self.states)
+
+
+class Asynchronous(_Settling):
+    """Recall in which each unit sees the changes of those before it."""
+
+    def __init__(self, model: Hopfield, cues: Cues, **options: Any) -> None:
+        super().__init__(model, cues, **options)
+        self.summaries = self.couplings.summarise(self.states)
+
+    def order(self, step: int) -> Array:
+        """Return the order in which the units take their turns. All cues share it."""
+        n_units = self.couplings.n_units
+        return (
+            random.permutation(n_units, self.rule.seed, step)
+            if self.shuffle
+            else np.arange(n_units)
+        )
+
+    def visit(self, active: Array, step: int, units: Array) -> Array:
+        """Give these units their turns, and say which rows moved."""
+        rule = self.rule._replace(step=step)
+        return spins.update_in_turn(
+            self.couplings, self.states, self.summaries, self.clamped, active, units, rule
+        )
+
+    def outcome(self, moved: Array) -> Array:
+        """Return the outcomes of a step in which these rows moved."""
+        return np.where(moved | (self.rule.temperature > 0), MOVING, CONVERGED)
+
+    def step(self, active: Array, step: int) -> Array:
+        return self.outcome(self.visit(active, step, self.order(step)))
+
+
+class Synchronous(_Settling):
+    """Recall in which all units answer the same state."""
+
+    def __init__(self, model: Hopfield, cues: Cues, **options: Any) -> None:
+        super().__init__(model, cues, **options)
+        self.earlier = np.zeros_like(self.states)
+
+    def step(self, active: Array, step: int) -> Array:
+        old = self.states[active]
+        fields = self.couplings.inputs(old)
+        fields += self.couplings.bias
+        new = spins.update_together(fields, old, active, self.rule._replace(step=step))
+        if self.clamped.size:
+            np.copyto(new, old, where=self.clamped[active])
+        outcomes = step_outcomes(new, old, self.earlier[active])
+        if self.rule.temperature:
+            outcomes[:] = MOVING
+        self.earlier[active], self.states[active] = old, new
+        return outcomes

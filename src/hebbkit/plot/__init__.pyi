@@ -1,0 +1,1 @@
+from .patterns import pattern_grid as pattern_grid

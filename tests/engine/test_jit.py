@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+import hebbkit
+from hebbkit._engine import spins
+assert hebbkit.Hopfield().fit([[1, 1, -1, -1]]).recall([1, 1, -1, 1]).tolist() == [1, 1, -1, -1]
+print(sum(spins._update_in_turn.stats.cache_misses.values()))
+"""
+
+
+def run(program, **variables):
+    command, environment = [sys.executable, "-c", program], {**os.environ, **variables}
+    return subprocess.check_output(command, env=environment, text=True).strip()
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    assert [run(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["1", "0"]
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    assert (
+        run(PROGRAM, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator", NUMBA_CACHE_DIR="")
+        == "1"
+    )
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'numpy', 'numba', 'sklearn'}"
+    assert run(f"import sys, hebbkit, hebbkit.cli; print(len({heavy} & set(sys.modules)))") == "0"

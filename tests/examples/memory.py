@@ -1,0 +1,42 @@
+import numpy as np
+
+from hebbkit import (
+    BAM,
+    CAM,
+    AutoAssociator,
+    ContinuousHopfield,
+    HeteroAssociator,
+    Hopfield,
+    ModernHopfield,
+)
+from tests.examples import Example
+
+rng = np.random.default_rng(0)
+SPINS = rng.choice([-1, 1], (12, 70))
+BITS = rng.integers(2, size=(12, 19))
+REALS = rng.normal(size=(12, 20))
+TERNARY = np.where(rng.random((12, 19)) < 0.2, np.nan, BITS)
+
+EXAMPLES = [
+    *(
+        Example(Hopfield(rule, random_state=0), SPINS)
+        for rule in ("pseudoinverse", "hebb", "storkey", "perceptron")
+    ),
+    Example(Hopfield(update="sync", thresholds=0.05, temperature=0.3, random_state=0), SPINS),
+    Example(ContinuousHopfield(), SPINS),
+    Example(ModernHopfield(), SPINS),
+    Example(ModernHopfield("polynomial", degree=3), REALS, BITS),
+    Example(BAM(), SPINS, BITS),
+    Example(AutoAssociator(), REALS),
+    Example(HeteroAssociator("delta", n_epochs=50), SPINS, REALS),
+    Example(HeteroAssociator("willshaw"), BITS, BITS[::-1]),
+    Example(CAM(), TERNARY, np.array(list("abcdefghijkl"))),
+    Example(CAM(packed=True), rng.integers(256, size=(12, 9), dtype=np.uint8)),
+]
+
+FOR_SKLEARN = [
+    AutoAssociator(),
+    HeteroAssociator(),
+    ModernHopfield(),
+    *(model(threshold=0.5) for model in (Hopfield, ContinuousHopfield, BAM, CAM)),
+]
