@@ -3,6 +3,9 @@
 import gzip
 
 import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 
 
 class MissingDataError(Exception):
@@ -26,3 +29,19 @@ class Datasets:
             np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784),
             np.frombuffer(labels, np.uint8, offset=8),
         )
+
+    def letter(self):
+        """Return the 16 standardised features and the labels. The first 16,000 rows train."""
+        table = pd.read_csv(self.path("tabular/letter-recognition.data"))
+        return scale(table.iloc[:, 1:].to_numpy(float)), table.iloc[:, 0].to_numpy(str)
+
+    def wine(self):
+        """Return the 11 standardised features of the white wines, and their quality."""
+        table = pd.read_csv(self.path("tabular/winequality-white.csv"), sep=";").to_numpy(float)
+        return scale(table[:, :-1]), table[:, -1]
+
+    def mnist_components(self, count=32):
+        """Return the training and the test digits in their first principal components."""
+        train, test = (self.mnist(part)[0].astype(np.float32) / 255 for part in ("train", "t10k"))
+        pca = PCA(count, random_state=0).fit(train)
+        return np.ascontiguousarray(pca.transform(train)), np.ascontiguousarray(pca.transform(test))

@@ -1,6 +1,20 @@
+from . import competitive as competitive
 from . import io as io
 from . import memory as memory
+from . import neighbors as neighbors
 from . import plot as plot
+from . import schedules as schedules
+from .competitive.art import ART1 as ART1
+from .competitive.art import FuzzyART as FuzzyART
+from .competitive.artmap import FuzzyARTMAP as FuzzyARTMAP
+from .competitive.growing_gas import GrowingNeuralGas as GrowingNeuralGas
+from .competitive.lvq import LVQ as LVQ
+from .competitive.network import CompetitiveNetwork as CompetitiveNetwork
+from .competitive.neural_gas import NeuralGas as NeuralGas
+from .competitive.quantizer import VectorQuantizer as VectorQuantizer
+from .competitive.som import SOM as SOM
+from .competitive.supervised_som import SOMClassifier as SOMClassifier
+from .competitive.supervised_som import SOMRegressor as SOMRegressor
 from .io.model_file import load as load
 from .io.model_file import save as save
 from .memory.associators import AutoAssociator as AutoAssociator
@@ -10,6 +24,8 @@ from .memory.cam import CAM as CAM
 from .memory.continuous import ContinuousHopfield as ContinuousHopfield
 from .memory.hopfield import Hopfield as Hopfield
 from .memory.modern import ModernHopfield as ModernHopfield
+from .neighbors.classifier import KNNClassifier as KNNClassifier
+from .neighbors.regressor import KNNRegressor as KNNRegressor
 from .tracing.recall import trace_recall as trace_recall
 
 __version__: str

@@ -20,6 +20,19 @@ MODELS = {
     "ModernHopfield": Entry("modern-hopfield", "memory"),
     "BAM": Entry("bam", "memory"),
     "CAM": Entry("cam", "memory"),
+    "KNNClassifier": Entry("knn", "neighbors"),
+    "KNNRegressor": Entry("knn", "neighbors"),
+    "CompetitiveNetwork": Entry("competitive", "competitive"),
+    "VectorQuantizer": Entry("vq", "competitive"),
+    "NeuralGas": Entry("neural-gas", "competitive"),
+    "GrowingNeuralGas": Entry("growing-neural-gas", "competitive"),
+    "SOM": Entry("som", "competitive"),
+    "SOMClassifier": Entry("som", "competitive"),
+    "SOMRegressor": Entry("som", "competitive"),
+    "LVQ": Entry("lvq", "competitive"),
+    "ART1": Entry("art1", "competitive"),
+    "FuzzyART": Entry("fuzzy-art", "competitive"),
+    "FuzzyARTMAP": Entry("fuzzy-artmap", "competitive"),
 }
 
 

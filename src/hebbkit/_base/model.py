@@ -3,27 +3,24 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hebbkit._base import params
+from hebbkit._base.batch import Batch
+from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.state import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.driver import slices
 from hebbkit._engine.random import draw_seed
 from hebbkit._engine.threads import serial_blas
 
-
-class Batch(NamedTuple):
-    """Checked training data, in the form that the model's kernel takes."""
-
-    X: Array
-    y: Any = None
-    sample_weight: Any = None
+# Axes whose length is also a field of its own.
+_SIZES = {"features": "n_features_in_", "outputs": "n_outputs_"}
 
 
 class Watcher(Protocol):
@@ -83,11 +80,14 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _count_steps(self, batch: Batch) -> int:
         """Return the number of steps in one pass over the batch."""
-        return len(batch.X)
+        return batch.n_rows
 
     def _step_work(self, batch: Batch) -> float:
         """Return roughly how many multiply-adds a step takes."""
         return 0.0
+
+    def _check_slice(self) -> None:
+        """Raise a ValueError if the steps just taken have diverged."""
 
     def _finish(self, batch: Batch) -> None:
         """Bring up to date the state that steps do not. It must not change what later steps do."""
@@ -121,7 +121,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         self._run_pass(batch)
         self._finish(batch)
 
-    def _run_pass(self, batch: Batch) -> None:
+    def _run_pass(self, batch: Batch, report: Callable[[int], None] | None = None) -> None:
         watched = _watcher.get()
         watcher = watched[1] if watched and watched[0] is self else None
         for start, end in slices(self._count_steps(batch), self._step_work(batch)):
@@ -129,9 +129,12 @@ class Model(BaseEstimator):  # type: ignore[misc]
                 stop = min(end, start + watcher.longest_slice(self)) if watcher else end
                 self._advance(batch, start, stop)
                 self.n_steps_ += stop - start
+                self._check_slice()
                 if watcher:
                     watcher.after_slice(self, batch, stop)
                 start = stop
+            if report:
+                report(self.n_steps_)
 
     def _reset(self) -> None:
         for name in list(vars(self)):
@@ -144,6 +147,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _check_floats(self, X: Any, *, allow_nan: bool = False) -> Array:
+        """Validate the input of inference, as float32 if it is that and else as float64."""
+        self._require_fitted()
+        return as_floats(check_rows(self, X), allow_nan=allow_nan)
 
     def _check_params(self) -> None:
         for name, allowed in self._allowed_params():
@@ -188,7 +196,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
         schema = dict(self._schema())
         if "feature_names_in_" in state:
             schema["feature_names_in_"] = Tensor("object", "features")
-        check_state(schema, state, {"features": state.get("n_features_in_", 0)})
+        sizes = {axis: state[name] for axis, name in _SIZES.items() if name in state}
+        check_state(schema, state, sizes)
         self.__dict__.update(state)
         self._check_consistency()
         with serial_blas:

@@ -14,7 +14,8 @@ class Tensor:
     """A fitted array.
 
     ``dtypes`` and ``axes`` are words with spaces between them. The dtype "float" is float32 or
-    float64, and "any" also admits labels. Axes of one name have one length throughout a model,
+    float64, "records" has named columns, and "any" also admits labels.
+    Axes of one name have one length throughout a model,
     "features" is the input's width, and a last axis "..." stands for any further axes.
     """
 
@@ -33,7 +34,10 @@ class Tensor:
             raise ValueError(f"{name} must be an array, not {type(value).__name__}.")
         names = self.dtypes.split()
         names += ["float32", "float64"] * ("float" in names)
-        if self.dtypes != "any" and value.dtype.name not in names:
+        if (
+            self.dtypes != "any"
+            and ("records" if value.dtype.names else value.dtype.name) not in names
+        ):
             raise ValueError(f"{name} has dtype {value.dtype} where {self.dtypes} is expected.")
         axes = self.axes.removesuffix("...").split()
         if value.ndim < len(axes) or (value.ndim > len(axes) and "..." not in self.axes):

@@ -148,6 +148,31 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Any:
 
 
 @_operation
+def item(_: Any, array: Any, index: Any) -> Any:
+    """``array[index]`` without the test for a negative index, which slows an inner loop."""
+    kinds = (array, index)
+
+    def emit(e: _Emitter, v: Any) -> Any:
+        pointer = e.address(kinds, v, Vector(array.dtype, 1), whole=True)
+        return e.builder.extract_element(e.builder.load(pointer, align=1), _INT32(0))
+
+    return _emits(array.dtype, kinds, emit)
+
+
+@_operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the cache line of ``array[index]``, which a later step will read."""
+    kinds, byte = (array, index), Vector(types.uint8, 1)
+
+    def emit(e: _Emitter, v: Any) -> None:
+        pointer = e.address(kinds, v, byte, whole=False)
+        arguments = (pointer, _INT32(0), _INT32(3), _INT32(1))
+        e.call("prefetch.p0", ir.VoidType(), *arguments, vector=ir.VectorType(_INT32, 1))
+
+    return _emits(types.void, kinds, emit)
+
+
+@_operation
 def load_part(_: Any, array: Any, index: Any, width: Any, count: Any) -> Any:
     """Like `load`, but reads at most ``count`` elements and fills the other lanes with zero."""
     kinds, vector = (array, index, width, count), _vector_of(array, width)

@@ -38,6 +38,14 @@ def offer(distances: Array, indices: Array, row: int, distance: float, index: in
 
 
 @kernel
+def offer_all(distances: Array, indices: Array, new_distances: Array, new_indices: Array) -> None:
+    """Offer each row of candidates to that row's heap."""
+    for row in range(len(distances)):
+        for place in range(new_distances.shape[1]):
+            offer(distances, indices, row, new_distances[row, place], new_indices[row, place])
+
+
+@kernel
 def sort_heaps(distances: Array, indices: Array) -> None:
     """Put each row's candidates in order, nearest first."""
     for row in range(len(distances)):

@@ -3,7 +3,9 @@
 Plain JSON values stand for themselves. Every other value is an object with a ``kind``.
 """
 
+import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from hebbkit._base.model import Model
 from hebbkit._catalog import MODELS, model_class
 from hebbkit._engine.arrays import Array, require_memory
+from hebbkit.schedules import Schedule
 
 
 class Encoder:
@@ -37,6 +40,8 @@ class Encoder:
             return {"kind": "dict", "items": self._each(map(list, value.items()), name)}
         if isinstance(value, Model):
             return self._model(value, name)
+        if isinstance(value, Schedule):
+            return {"kind": "schedule", "fields": self._each(dataclasses.astuple(value), name)}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value), name)
         raise ValueError(
@@ -44,11 +49,20 @@ class Encoder:
             "numbers, text, bytes, and arrays, lists and dicts of them."
         )
 
+    def _parameter(self, value: Any, name: str) -> Any:
+        if callable(value) and not isinstance(value, Schedule):
+            label = getattr(value, "__name__", "")
+            return {"kind": "function", "name": label if label.isidentifier() else name}
+        return self.encode(value, name)
+
     def _each(self, values: Any, name: str) -> list[Any]:
         return [self.encode(value, f"{name}[{place}]") for place, value in enumerate(values)]
 
     def _array(self, array: Array, name: str) -> Any:
         kind = array.dtype.kind
+        if array.dtype.names:
+            columns = {key: self._array(array[key], f"{name}.{key}") for key in array.dtype.names}
+            return {"kind": "records", "columns": [list(item) for item in columns.items()]}
         if kind in "mM":
             ticks = self._array(array.astype(np.int64), name)
             return {"kind": "times", "dtype": array.dtype.name, "ticks": ticks}
@@ -77,7 +91,7 @@ class Encoder:
         return {
             "kind": "model",
             "class": class_name,
-            "params": {key: self.encode(value, prefix + key) for key, value in params.items()},
+            "params": {key: self._parameter(value, prefix + key) for key, value in params.items()},
             "state": {key: self.encode(value, prefix + key) for key, value in state.items()},
         }
 
@@ -85,8 +99,8 @@ class Encoder:
 class Decoder:
     """Rebuilds what `Encoder` described. Each tensor is handed out once."""
 
-    def __init__(self, tensors: dict[str, Array]) -> None:
-        self.unused = dict(tensors)
+    def __init__(self, tensors: dict[str, Array], functions: Mapping[str, Any]) -> None:
+        self.unused, self._functions = dict(tensors), functions
 
     def decode(self, node: Any) -> Any:
         """Return the value that ``node`` describes, or raise a ValueError."""
@@ -105,6 +119,20 @@ class Decoder:
                 if name not in self.unused:
                     raise ValueError(f"The array {name!r} is missing.")
                 return self.unused.pop(name)
+            case {"kind": "records", "columns": list(items)}:
+                columns = dict(self.decode(items))
+                return np.asarray(
+                    np.rec.fromarrays(list(columns.values()), names=list(columns))
+                ).view([(key, column.dtype) for key, column in columns.items()])
+            case {"kind": "schedule", "fields": list(fields)}:
+                return Schedule(*fields)
+            case {"kind": "function", "name": str(name)}:
+                if name not in self._functions:
+                    raise ValueError(
+                        f"It uses your function {name!r}, and a file never carries code. Pass it "
+                        f"as load(path, custom={{{name!r}: ...}})."
+                    )
+                return self._functions[name]
             case {"kind": "times", "dtype": str(dtype), "ticks": ticks} if dtype.startswith(
                 ("datetime64", "timedelta64")
             ):

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,11 @@ def save(model: Any, path: PathLike) -> None:
         stream.write(content)
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, custom: Mapping[str, Any] | None = None) -> Any:
     """Read a model that `save` wrote.
+
+    A file names the user's own functions, such as a schedule, and never carries them. Give each
+    in ``custom`` under its name; a lambda goes by the name of its parameter.
 
     Raises
     ------
@@ -72,20 +76,20 @@ def load(path: PathLike) -> Any:
     # Opening it first gives the usual errors for a missing file or a folder.
     Path(path).open("rb").close()
     try:
-        return _read(path)
+        return _read(path, custom or {})
     except SafetensorError as error:
         raise ModelFileError(
             f"Cannot load {path}: it is truncated, or is not a hebbkit model file ({error})."
         ) from error
     except ValueError as error:
         raise ModelFileError(f"Cannot load {path}: {error}") from error
-    except (TypeError, LookupError, RecursionError, OverflowError) as error:
+    except (TypeError, AttributeError, LookupError, RecursionError, OverflowError) as error:
         raise ModelFileError(
             f"Cannot load {path}: its description is malformed ({error!r})."
         ) from error
 
 
-def _read(path: PathLike) -> Model:
+def _read(path: PathLike, custom: Mapping[str, Any]) -> Model:
     with safe_open(path, "numpy") as file:
         if "hebbkit" not in (metadata := file.metadata() or {}):
             raise ValueError("It is a safetensors file, but not a hebbkit model.")
@@ -99,7 +103,7 @@ def _read(path: PathLike) -> Model:
         tensors = {name: file.get_tensor(name) for name in names}
     if description["checksum"] != _checksum(description["model"], tensors):
         raise ValueError("It is damaged or inconsistent: its content does not match its checksum.")
-    decoder = Decoder(tensors)
+    decoder = Decoder(tensors, custom)
     model = decoder.decode(description["model"])
     if not isinstance(model, Model) or decoder.unused:
         raise ValueError("It holds something other than one model.")

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
+from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
-from hebbkit._base.model import Batch, Model
+from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import map_blocks

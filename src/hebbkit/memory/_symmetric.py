@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import params
+from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix
-from hebbkit._base.model import Batch
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hebbkit._base import params
-from hebbkit._base.model import Batch
+from hebbkit._base.batch import Batch
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows

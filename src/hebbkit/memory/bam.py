@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import params
+from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import check_matrix, check_same_length
-from hebbkit._base.model import Batch
 from hebbkit._base.state import Tensor
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
+from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows, check_same_length, common_dtype
-from hebbkit._base.model import Batch
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex

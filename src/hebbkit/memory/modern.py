@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import params
-from hebbkit._base.model import Batch
+from hebbkit._base.batch import Batch
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows

@@ -1,23 +1,23 @@
 """``hebbkit demo``: each family of models at work on the data that scikit-learn bundles."""
 
+import importlib
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
-from hebbkit.cli.demo import memory
 from hebbkit.io.atomic import atomic_write
 
-_FAMILIES = {"memory": memory}
+_PARTS = ("memory", "neighbors", "maps", "prototypes", "art")
 
 
 def run(folder: Path) -> None:
     """Print a table for each family, and write its picture into ``folder``."""
     folder.mkdir(parents=True, exist_ok=True)
     console = Console(markup=False, highlight=False)
-    for name, family in _FAMILIES.items():
+    for name in _PARTS:
         with console.status(f"Running the {name} demo. The first run compiles."):
-            showcase = family.show()
+            showcase = importlib.import_module(f"{__name__}.{name}").show()
         table = Table("model", "task", "result", title=showcase.title, title_justify="left")
         for row in showcase.rows:
             table.add_row(*row)

@@ -1,0 +1,235 @@
+"""The one nearest-prototype search. `online` has its entry for one row inside a kernel.
+
+Results are those of a float64 scan with `metrics.between`, ties going to the lowest index. Which
+route finds them (a scan, a screen, a screen in principal axes, a tree, packed bits) is a matter of
+speed only.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hebbkit._engine import metrics, topk
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.hamming import Bits, HammingIndex
+from hebbkit._engine.jit import kernel
+from hebbkit._engine.screening import QUERIES
+from hebbkit._engine.screens import Screen, leading_axes
+from hebbkit._engine.threads import block_rows, map_blocks, map_rows
+
+_NO_INDEX = np.iinfo(np.int64).max
+# Up to this many multiply-adds, a plain scan is over before a screen is laid out.
+_SMALL_SEARCH = 1 << 19
+_MOST_AXES = 80
+# One exact distance costs about as much as screening this many pairs in full.
+_EXACT_COST = 24
+
+Route = Callable[[Array, Array, Array], Any]
+
+
+@kernel
+def _scan(
+    X: Array, prototypes: Array, metric: int, has_gaps: bool, distances: Array, indices: Array
+) -> None:
+    for row in range(len(X)):
+        for unit in range(len(prototypes)):
+            distance = metrics.between(X, row, prototypes, unit, metric, has_gaps)
+            topk.offer(distances, indices, row, distance, unit)
+
+
+def has_nan(rows: Array) -> bool:
+    """Say whether finite rows hold a NaN, without a temporary."""
+    return rows.dtype.kind == "f" and math.isnan(np.vdot(rows, rows))
+
+
+class Nearest:
+    """Searches a set of prototypes (float32, float64 or uint8) for float32 or float64 rows.
+
+    It holds the prototypes without copying, and lays them out only when a search needs it.
+    """
+
+    def __init__(self, prototypes: Array, metric: str = "euclidean") -> None:
+        self._prototypes, self._metric = read_only(prototypes), metrics.METRICS[metric]
+        self._screens: dict[tuple[bool, bool], Screen | None] = {}
+
+    @functools.cached_property
+    def _has_gaps(self) -> bool:
+        return has_nan(self._prototypes)
+
+    def block_size(self) -> int:
+        """Return how many queries are worth a turn on a thread."""
+        n_prototypes, n_features = self._prototypes.shape
+        work = (n_prototypes + 64) * (n_features + 8) / 16
+        return block_rows(work, least=QUERIES, most=max(1, (1 << 18) // n_features))
+
+    def search(self, X: Array, k: int = 1, n_jobs: int | None = 1) -> tuple[Array, Array]:
+        """Return the float64 distances and the indices of each row's k nearest, nearest first."""
+        X = read_only(X)
+        if not 0 < k <= len(self._prototypes) or X.shape[1] != self._prototypes.shape[1]:
+            raise ValueError(f"Cannot find {k} of {self._prototypes.shape} for rows of {X.shape}.")
+        require_memory(16.0 * k * len(X), "The neighbours", "Ask for fewer, or in batches.")
+        distances, indices = np.empty((len(X), k)), np.empty((len(X), k), np.int64)
+        has_gaps = self._has_gaps or has_nan(X)
+        if len(X) * self._scan_work() <= _SMALL_SEARCH:
+            return self._run(self._scanner(has_gaps), X, distances, indices)
+        route = self._choose_route(X, k, has_gaps, n_jobs)
+        map_blocks(
+            lambda rows: self._run(route, X[rows], distances[rows], indices[rows]),
+            len(X),
+            self.block_size(),
+            n_jobs,
+        )
+        return distances, indices
+
+    def distances(self, X: Array, n_jobs: int | None = 1) -> Array:
+        """Return the distance from every row to every prototype, in X's dtype."""
+        n_prototypes = len(self._prototypes)
+        require_memory(2.0 * X.itemsize * len(X) * n_prototypes, "A distance for every pair")
+        block = block_rows(n_prototypes * (X.shape[1] / 4 + 32), least=32)
+        return map_rows(self._block_distances, read_only(X), block, n_jobs)
+
+    def _block_distances(self, X: Array) -> Array:
+        has_gaps, n_prototypes = self._has_gaps or has_nan(X), len(self._prototypes)
+        if self._metric == metrics.EUCLIDEAN and not has_gaps:
+            centre, centred, sizes = self._centred
+            rows = X - centre
+            scale = np.vecdot(rows, rows)[:, None] + sizes
+            distances = (-2 * rows) @ centred.T
+            distances += scale
+            # The dot-product form has lost its digits where it nearly cancels.
+            pairs = np.flatnonzero(distances <= 1e-4 * scale)
+        else:
+            distances, pairs = np.empty((len(X), n_prototypes)), np.arange(len(X) * n_prototypes)
+        if pairs.size:
+            rows, units = np.divmod(pairs, n_prototypes)
+            exact = metrics.of_pairs(X, rows, self._prototypes, units, self._metric, has_gaps)
+            distances.reshape(-1)[pairs] = exact
+        return metrics.finish(distances, self._metric, X.shape[1]).astype(X.dtype, copy=False)
+
+    @functools.cached_property
+    def _centred(self) -> tuple[Array, Array, Array]:
+        centre = self._prototypes.mean(axis=0, dtype=np.float64)
+        centred = self._prototypes - centre
+        return centre, centred, np.vecdot(centred, centred)
+
+    def _scan_work(self) -> int:
+        return len(self._prototypes) * (self._prototypes.shape[1] + 24)
+
+    def _run(self, route: Route, X: Array, distances: Array, indices: Array) -> tuple[Array, Array]:
+        _empty(distances, indices)
+        route(X, distances, indices)
+        if distances.shape[1] > 1:
+            topk.sort_heaps(distances, indices)
+        return metrics.finish(distances, self._metric, X.shape[1]), indices
+
+    def _scanner(self, has_gaps: bool) -> Route:
+        return lambda X, *heaps: _scan(X, self._prototypes, self._metric, has_gaps, *heaps)
+
+    def _screen(self, has_gaps: bool, n_jobs: int | None) -> Screen:
+        if (screen := self._screens.get((has_gaps, False))) is None:
+            screen = Screen(self._prototypes, self._metric, has_gaps, n_jobs)
+            self._screens[has_gaps, False] = screen
+        return screen
+
+    def _choose_route(self, X: Array, k: int, has_gaps: bool, n_jobs: int | None) -> Route:
+        # With gaps, each pair of rows has lengths of its own, so nothing bounds their cosine.
+        if len(X) < 4 or (self._metric == metrics.COSINE and has_gaps):
+            return self._scanner(has_gaps)
+        if not has_gaps:
+            if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
+                return self._search_bits
+            if self._tree_pays(len(X), k):
+                return functools.partial(self._search_tree, self._tree)
+            if pruned := self._pruned_screen(len(X), k, n_jobs):
+                return self._pruning_route(pruned)
+        return self._screen(has_gaps, n_jobs).search
+
+    def _pruned_screen(self, n_queries: int, k: int, n_jobs: int | None) -> Screen | None:
+        n_prototypes, n_features = self._prototypes.shape
+        is_large = n_features >= 96 and n_prototypes >= 1000 * max(k, 4) ** 0.5 * 2
+        is_suited = is_large and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
+        is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 1 << 22
+        if is_suited and is_repaid and (False, True) not in self._screens:
+            axes, share = leading_axes(
+                self._prototypes, self._metric, min(_MOST_AXES, n_features // 4)
+            )
+            is_compressible = share > 0.6
+            screen = (
+                Screen(self._prototypes, self._metric, False, n_jobs, axes)
+                if is_compressible
+                else None
+            )
+            self._screens[False, True] = screen
+        return self._screens.get((False, True))
+
+    def _pruning_route(self, pruned: Screen) -> Route:
+        failures = []
+
+        def route(X: Array, distances: Array, indices: Array) -> None:
+            budget = len(X) * len(self._prototypes) // _EXACT_COST
+            if len(failures) < 3:
+                if pruned.search(X, distances, indices, budget):
+                    return
+                # The bounds are too loose for these queries.
+                failures.append(True)
+                _empty(distances, indices)
+            self._screen(False, 1).search(X, distances, indices)
+
+        return route
+
+    def _tree_pays(self, n_queries: int, k: int) -> bool:
+        """Compare rough costs in nanoseconds."""
+        n_prototypes, n_features = self._prototypes.shape
+        if n_features > 12 or self._metric not in (metrics.EUCLIDEAN, metrics.MANHATTAN):
+            return False
+        building = 0 if "_tree" in vars(self) else 500 * n_prototypes
+        descending = (600 + 120 * k) * max(1.0, 1.75 ** (n_features - 2))
+        screening = n_prototypes * (n_features + 6) / (2 * QUERIES) + 250 * k
+        return k < n_prototypes and building + n_queries * descending < n_queries * screening
+
+    @functools.cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self._prototypes, leafsize=24, balanced_tree=False, compact_nodes=False)
+
+    def _search_tree(self, tree: Any, X: Array, distances: Array, indices: Array) -> None:
+        k = distances.shape[1]
+        reach, found = tree.query(X, k + 1, p=2 if self._metric == metrics.EUCLIDEAN else 1)
+        # A tree breaks ties in its own way, so a tie at the edge goes to the screen.
+        is_tied = ~(reach[:, k - 1] < reach[:, k] * (1 - 1e-12))
+        rows, units = (
+            np.repeat(np.arange(len(X)), k),
+            np.where(is_tied[:, None], 0, found[:, :k]).ravel(),
+        )
+        exact = metrics.of_pairs(X, rows, self._prototypes, units, self._metric, False)
+        topk.offer_all(distances, indices, exact.reshape(-1, k), units.reshape(-1, k))
+        if is_tied.any():
+            heaps = distances[is_tied], indices[is_tied]
+            _empty(*heaps)
+            self._screen(False, 1).search(read_only(X[is_tied]), *heaps)
+            distances[is_tied], indices[is_tied] = heaps
+
+    @functools.cached_property
+    def _bit_index(self) -> HammingIndex | None:
+        if not _is_bits(self._prototypes):
+            return None
+        return HammingIndex(Bits(np.packbits(self._prototypes > 0, axis=1)))
+
+    def _search_bits(self, X: Array, distances: Array, indices: Array) -> None:
+        assert self._bit_index is not None
+        found = self._bit_index.nearest(Bits(np.packbits(X > 0, axis=1)), distances.shape[1], 1)
+        # Furthest first is a heap.
+        distances[:], indices[:] = found[0][:, ::-1], found[1][:, ::-1]
+
+
+def _empty(distances: Array, indices: Array) -> None:
+    distances.fill(np.inf)
+    indices.fill(_NO_INDEX)
+
+
+def _is_bits(rows: Array) -> bool:
+    return all(((part == 0) | (part == 1)).all() for part in (rows[:8], rows))

@@ -1,0 +1,100 @@
+"""The nearest-prototype search for one row at a time, inside a training kernel.
+
+Prototypes are held feature-major as *columns*, so one feature of a row meets a vector of units. A
+NaN in the row leaves that feature out of the distance and of the update.
+
+    columns = to_columns(weights)               # in Python, around each slice
+    distances = np.empty(columns.shape[1], columns.dtype)
+    measure(columns, X[row], metric, distances)
+    move_one(columns, first_least(distances, n_units), X[row], rate)
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hebbkit._engine import simd
+from hebbkit._engine.arrays import Array, padded_rows
+from hebbkit._engine.jit import inline
+from hebbkit._engine.metrics import COSINE, MANHATTAN
+
+
+def to_columns(weights: Array) -> Array:
+    """Return weights of shape (units, features) as padded columns."""
+    return padded_rows(weights.T, weights.dtype)
+
+
+def from_columns(columns: Array, n_units: int) -> Array:
+    """Return the weights that ``columns`` hold."""
+    return columns[:, :n_units].T.copy()
+
+
+@inline
+def _measure_tile(
+    columns: Array, x: Array, metric: int, first: int, width: Any, distances: Array
+) -> None:
+    sums = squares = simd.zeros(columns, width)
+    length = 0.0
+    for j in range(x.size):
+        if x[j] == x[j]:
+            weights = simd.load(columns, (j, first), width)
+            if metric == MANHATTAN:
+                sums = sums + simd.absolute(weights - x[j])
+            elif metric == COSINE:
+                sums, squares = simd.fma(weights, x[j], sums), simd.fma(weights, weights, squares)
+                length += x[j] * x[j]
+            else:
+                sums = simd.fma(weights - x[j], weights - x[j], sums)
+    if metric == COSINE:
+        lengths = simd.sqrt(squares) * np.sqrt(length)
+        sums = 1 - simd.select(lengths > 0, sums / lengths, 0)
+    simd.store(distances, first, sums)
+
+
+@inline
+def measure(columns: Array, x: Array, metric: int, distances: Array) -> None:
+    """Write x's distance to every unit: squared Euclidean, Manhattan or cosine."""
+    wide, narrow = simd.lanes(columns, 4), simd.lanes(columns, 1)
+    end = columns.shape[1] - columns.shape[1] % wide
+    for first in range(0, end, wide):
+        _measure_tile(columns, x, metric, first, wide, distances)
+    for first in range(end, columns.shape[1], narrow):
+        _measure_tile(columns, x, metric, first, narrow, distances)
+
+
+@inline
+def first_least(values: Array, n_units: int) -> int:
+    """Return the lowest index of the least of a padded vector's first ``n_units`` values."""
+    width = simd.lanes(values, 1)
+    least = simd.zeros(values, width) + np.inf
+    places = simd.lane_numbers(least)
+    for first in range(0, n_units, width):
+        vector = simd.select(places < n_units - first, simd.load(values, first, width), np.inf)
+        least = simd.minimum(vector, least)
+    target = simd.least(least)
+    for first in range(0, n_units, width):
+        lanes = simd.bits(simd.load(values, first, width) == target)
+        if lanes:
+            return min(first + simd.lowest_bit(lanes), n_units - 1)
+    return 0
+
+
+@inline
+def move_one(columns: Array, unit: int, x: Array, rate: float) -> None:
+    """Move one unit the share ``rate`` of its way to x; away from x if that is negative."""
+    for j in range(x.size):
+        if x[j] == x[j]:
+            columns[j, unit] += rate * (x[j] - columns[j, unit])
+
+
+@inline
+def move_all(columns: Array, x: Array, rates: Array) -> None:
+    """Move each unit by its own rate. Runs of units whose rates are all zero cost nothing."""
+    width = simd.lanes(columns, 1)
+    for first in range(0, columns.shape[1], width):
+        rate = simd.load(rates, first, width)
+        if simd.bits(rate != 0):
+            for j in range(x.size):
+                if x[j] == x[j]:
+                    weights = simd.load(columns, (j, first), width)
+                    simd.store(columns, (j, first), simd.fma(rate, x[j] - weights, weights))

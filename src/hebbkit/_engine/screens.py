@@ -1,0 +1,148 @@
+"""Prototypes laid out for `screening`, with the bounds on rounding that keep the search exact."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from hebbkit._engine import metrics, screening
+from hebbkit._engine.arrays import Array, aligned_zeros, read_only, round_up
+from hebbkit._engine.screening import CHUNK, QUERIES, TILE
+from hebbkit._engine.threads import block_rows, map_blocks
+
+_ROUNDING = 2.0**-24
+# Sizes are near 1. Beyond these, float32 overflows or loses its relative precision.
+_HUGE, _TINY = 1e30, 1e-30
+_WAITING_ROOM = 4 * CHUNK * QUERIES
+# Shrunken axes leave some of every row to its residual, whose length then rounds harmlessly.
+_SHRINK = 0.995
+
+_scratch = threading.local()
+
+
+def _workspace(k: int) -> tuple[Any, ...]:
+    if not hasattr(_scratch, "scores"):
+        _scratch.scores = aligned_zeros((CHUNK, QUERIES), np.float32)
+        _scratch.found = np.empty(_WAITING_ROOM, np.int64), np.empty(_WAITING_ROOM, np.float32)
+    minima = aligned_zeros((k + 1, QUERIES), np.float32)
+    return _scratch.scores, minima[:k], minima[k], _scratch.found
+
+
+def _spread_sample(rows: Array, most: int) -> Array:
+    return rows[:: -(-len(rows) // most)]
+
+
+def _unit_rows(rows: Array) -> Array:
+    rows = rows.astype(np.float64)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return np.divide(rows, lengths[:, None], out=rows, where=lengths[:, None] > 0)
+
+
+class Screen:
+    """Bounds distances from below by the same sums in float32, centred and scaled.
+
+    With ``axes``, a row is replaced by its coordinates along them and the length of the rest. The
+    Euclidean distance between two such rows is at most the true one, and much cheaper.
+    """
+
+    def __init__(
+        self,
+        prototypes: Array,
+        metric: int,
+        has_gaps: bool,
+        n_jobs: int | None,
+        axes: Array | None = None,
+    ) -> None:
+        self._prototypes, self._metric, self._has_gaps = prototypes, metric, has_gaps
+        self._axes = None if axes is None else (_SHRINK * axes).astype(np.float32)
+        n_prototypes, n_features = prototypes.shape
+        self.width = n_features if axes is None else axes.shape[1] + 1
+        forms = {metrics.MANHATTAN: screening.ABSOLUTES, metrics.HAMMING: screening.MISMATCHES}
+        self._form = forms.get(metric, screening.SQUARES if has_gaps else screening.PRODUCTS)
+        self._centre, self._scale = np.zeros(n_features), 1.0
+        if metric in (metrics.EUCLIDEAN, metrics.MANHATTAN):
+            sample = np.nan_to_num(_spread_sample(prototypes, 31).astype(np.float64))
+            # A median, so that one outlier does not cost all other rows their precision.
+            self._centre = np.sort(sample, axis=0)[len(sample) // 2]
+            reach = np.abs(sample - self._centre).max() or np.abs(self._centre).max() or 1.0
+            self._scale = 2.0 ** -np.clip(np.round(np.log2(reach)), -500, 500)
+        self._error = _ROUNDING * (2 * self.width + 16 + (0 if axes is None else 8 * n_features))
+        self._table = np.zeros((round_up(n_prototypes, TILE), self.width), np.float32)
+        self._offsets = np.full(len(self._table), np.inf, np.float32)
+        map_blocks(self._lay_out, n_prototypes, block_rows(32 * n_features), n_jobs)
+
+    def _coordinates(self, rows: Array) -> tuple[Array, Array, float]:
+        """Return rows, a centre and a scale that give the coordinates that are screened."""
+        if self._metric == metrics.COSINE:
+            rows = _unit_rows(rows)
+        if self._axes is None:
+            return rows, self._centre, self._scale
+        moved = _moved(rows, self._centre, self._scale)
+        with np.errstate(over="ignore", invalid="ignore"):
+            short = np.empty((len(rows), self.width), np.float32)
+            short[:, :-1] = along = moved @ self._axes
+            short[:, -1] = np.sqrt(np.vecdot(moved, moved) - np.vecdot(along, along))
+        return np.nan_to_num(short, nan=np.inf, posinf=np.inf), np.zeros(self.width), 1.0
+
+    def _share_of_bound(self, sizes: Array) -> Array:
+        """Return the term of the lower bound that depends on one row alone."""
+        if self._metric == metrics.HAMMING:
+            return np.zeros(len(sizes))
+        lead = float(self._form == screening.PRODUCTS)
+        return np.where(
+            sizes < _HUGE, (lead - self._error) * sizes.astype(np.float64) - _TINY, -4 * _HUGE
+        )
+
+    def _lay_out(self, rows: slice) -> None:
+        table = _moved(*self._coordinates(self._prototypes[rows]))
+        with np.errstate(over="ignore"):
+            present = np.where(np.isnan(table), 0, table) if self._has_gaps else table
+            is_linear = self._form == screening.ABSOLUTES
+            sizes = np.abs(present).sum(axis=1) if is_linear else np.vecdot(present, present)
+        self._offsets[rows] = self._share_of_bound(sizes)
+        table[~(sizes < _HUGE)] = 0 if self._form == screening.PRODUCTS else np.nan
+        np.multiply(table, -2 if self._form == screening.PRODUCTS else 1, out=self._table[rows])
+
+    def search(self, X: Array, distances: Array, indices: Array, budget: int = 1 << 62) -> bool:
+        """Fill empty heaps for one block of queries. Give up after ``budget`` exact distances."""
+        rows, centre, scale = self._coordinates(X)
+        staged = aligned_zeros((-(-len(X) // QUERIES), self.width, QUERIES), np.float32)
+        sizes = screening.stage(
+            read_only(rows), centre, scale, self._form == screening.ABSOLUTES, staged
+        )
+        bases = self._share_of_bound(sizes)
+        if (is_huge := ~(sizes < _HUGE)).any():
+            # Nothing can be ruled out for such a query.
+            bases[is_huge] = -np.inf
+            staged.transpose(0, 2, 1)[is_huge.reshape(-1, QUERIES)] = 0
+        unit = {metrics.EUCLIDEAN: self._scale**2, metrics.COSINE: 2.0}.get(
+            self._metric, self._scale
+        )
+        units = np.full(len(X), unit * (1 + 16 * _ROUNDING))
+        if self._has_gaps:
+            units *= np.maximum(1 - np.isnan(X).mean(axis=1), 1 / X.shape[1])
+        exact = X, self._prototypes, self._metric, self._has_gaps
+        heaps, work = (distances, indices, units, bases), _workspace(distances.shape[1])
+        search = screening.searcher(self._form)
+        return search(staged, self._table, self._offsets, exact, heaps, work, budget)
+
+
+def _moved(rows: Array, centre: Array, scale: float) -> Array:
+    moved = np.empty(rows.shape, np.float32)
+    screening.move(read_only(rows), centre, scale, moved)
+    return moved
+
+
+def leading_axes(prototypes: Array, metric: int, count: int) -> tuple[Array, float]:
+    """Return roughly the first principal axes, and the share of the variance that they hold."""
+    sample = _spread_sample(prototypes, 2048)
+    sample = _unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
+    sample -= sample.mean(axis=0)
+    sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
+    # Rows that did not choose the axes say how well they fit.
+    held_out, sample = sample[::8], np.delete(sample, np.s_[::8], axis=0)
+    axes = np.random.default_rng(0).standard_normal((sample.shape[1], count), np.float32)
+    for _ in range(3):
+        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    along = held_out @ axes
+    return axes, float(np.vdot(along, along) / (np.vdot(held_out, held_out) or 1))

@@ -1,0 +1,11 @@
+from .art import ART1 as ART1
+from .art import FuzzyART as FuzzyART
+from .artmap import FuzzyARTMAP as FuzzyARTMAP
+from .growing_gas import GrowingNeuralGas as GrowingNeuralGas
+from .lvq import LVQ as LVQ
+from .network import CompetitiveNetwork as CompetitiveNetwork
+from .neural_gas import NeuralGas as NeuralGas
+from .quantizer import VectorQuantizer as VectorQuantizer
+from .som import SOM as SOM
+from .supervised_som import SOMClassifier as SOMClassifier
+from .supervised_som import SOMRegressor as SOMRegressor

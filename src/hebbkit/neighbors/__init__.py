@@ -1,0 +1,5 @@
+"""Memory-based learning: keep the examples, and answer from the nearest."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

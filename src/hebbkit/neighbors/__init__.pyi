@@ -1,0 +1,2 @@
+from .classifier import KNNClassifier as KNNClassifier
+from .regressor import KNNRegressor as KNNRegressor

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from hebbkit._engine import nearest
+from hebbkit._engine.nearest import Nearest
+from tests.reference import nearest as reference
+
+METRICS = ("euclidean", "manhattan", "cosine", "hamming")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _screen_even_small_searches():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nearest, "_SMALL_SEARCH", 0)
+        yield
+
+
+def check(X, prototypes, k, metric="euclidean", index=None):
+    distances, indices = (index or Nearest(prototypes, metric)).search(X, k, n_jobs=2)
+    expected = reference.neighbours(X, prototypes, k, metric)
+    assert_allclose(distances, expected[0], rtol=1e-12, atol=1e-14 * (metric == "cosine"))
+    if metric != "cosine":  # whose ties depend on rounding
+        assert_array_equal(indices, expected[1])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@given(st.integers(1, 1000), st.integers(1, 40), st.integers(0, 999), st.booleans(), st.booleans())
+def test_search_equals_brute_force(metric, n_prototypes, width, seed, has_ties, has_gaps):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(n_prototypes + 70, width))
+    rows = np.round(rows) if has_ties else rows
+    rows[rng.random(rows.shape) < 0.3 * has_gaps] = np.nan
+    check(rows[:70], rows[70:], min(n_prototypes, (1, 2, 5, 90)[seed % 4]), metric)
+
+
+@pytest.mark.parametrize("metric", METRICS[:3])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-3, 1e8), (1e-60, 0), (1e60, 0)])
+def test_scale_offset_and_outliers_do_not_matter(rng, metric, scale, offset):
+    rows = rng.normal(size=(600, 5)) * scale + offset
+    rows[[3, 300]] += 1e9 * scale
+    rows[[4, 301]] *= -1e40
+    rows[[5, 302]] = 0
+    index = Nearest(rows[70:], metric)
+    found = index.search(rows[:70], 3)
+    assert_array_equal(
+        np.stack(found, 1), [np.stack(index.search(x[None], 3), 1)[0] for x in rows[:70]]
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_pruning_is_exact_and_gives_way_when_it_does_not_pay(rng, metric):
+    basis = rng.normal(size=(12, 100))
+    rows = (rng.normal(size=(6800, 12)) @ basis + rng.normal(3, 0.3, (6800, 100))).astype("f4")
+    index = Nearest(rows[800:], metric)
+    index.search(rows[:800], 3)
+    assert index._screens[False, True]
+    assert (False, False) not in index._screens
+    check(rows[:40], rows[800:], 3, metric, index)
+    check(rng.normal(0, 30, (40, 100)).astype("f4"), rows[800:], 3, metric, index)
+    assert (False, False) in index._screens
+
+
+@pytest.mark.parametrize("metric", METRICS[:2])
+def test_the_tree_breaks_ties_like_the_scan(rng, metric, monkeypatch):
+    monkeypatch.setattr(Nearest, "_tree_pays", lambda *_: True)
+    rows = rng.integers(30, size=(700, 2)).astype(float)
+    check(rows[:100], rows[100:], 3, metric)
+
+
+def test_bits_are_searched_packed(rng):
+    rows = rng.integers(2, size=(300, 70)).astype(float)
+    index = Nearest(rows[50:], "hamming")
+    check(rows[:50], rows[50:], 4, "hamming", index)
+    assert not index._screens
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_all_distances(rng, metric):
+    rows = rng.normal(1e3, 1, (50, 7))
+    expected = reference.distances(rows, rows[:9], metric)
+    assert_allclose(Nearest(rows[:9], metric).distances(rows), expected, rtol=1e-10, atol=1e-14)
