@@ -35,7 +35,8 @@ class Batch(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Batch":
         """Select rows."""
-        return Batch(*(None if part is None else read_only(part[rows]) for part in self[:3]))
+        y, weights = (None if part is None else read_only(part[rows]) for part in self[1:3])
+        return Batch(read_only(self.X[rows]), y, weights)
 
     def sample(self, most: int, seed: int) -> "Batch":
         """Return all rows if there are at most ``most``, and else that many at random."""

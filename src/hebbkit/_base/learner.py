@@ -108,12 +108,14 @@ class Learner(Model):
         if not partial:
             self._begin(batch)
             n_epochs = self._auto_epochs(batch) if self.n_epochs == "auto" else int(self.n_epochs)
-            self.horizon_ = n_epochs * self._count_steps(batch)
+            self.horizon_ = n_epochs * self._count_steps(
+                self._open_pass(batch, self._visits_rows())
+            )
             self._run_epochs(batch)
         else:
             if is_fresh or self.warmup_X_ is not None:
                 batch = self._restart_stream(batch, is_fresh)
-            self._run_pass(batch := self._open_pass(batch))
+            self._run_pass(batch := self._open_pass(batch, True))
         self._finish(batch)
 
     def _begin(self, batch: Batch) -> None:
@@ -137,18 +139,21 @@ class Learner(Model):
         bar = progress_bar(type(self).__name__, self.horizon_) if self.verbose else None
         with bar or contextlib.nullcontext() as report:
             while self.n_steps_ < self.horizon_ and not (self.n_steps_ and self._has_converged()):
-                self._run_pass(epoch := self._open_pass(batch), report)
+                self._run_pass(epoch := self._open_pass(batch, self._visits_rows()), report)
                 history = np.empty(len(self.history_) + 1, self.history_.dtype)
                 history[:-1], history[-1] = self.history_, self._end_epoch(epoch)
                 self.history_ = history
 
     def _visits_rows(self) -> bool:
-        """Say whether steps need ``batch.order``. Those that take all rows at once do not."""
+        """Say whether ``fit`` steps through ``batch.order``, or else takes one step an epoch."""
         return True
 
-    def _open_pass(self, batch: Batch) -> Batch:
+    def _count_steps(self, batch: Batch) -> int:
+        return 1 if batch.order is None else batch.n_rows
+
+    def _open_pass(self, batch: Batch, visits_rows: bool) -> Batch:
         order = None
-        if self._visits_rows():
+        if visits_rows:
             is_shuffled = self.shuffle and batch.n_rows > 1
             count = batch.n_rows
             order = (

@@ -99,21 +99,24 @@ class Model(BaseEstimator):  # type: ignore[misc]
         """Raise a ValueError if loaded state breaks a relation that the schema cannot express."""
 
     def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
-        self._check_params()
         is_fresh = not (partial and self.__sklearn_is_fitted__())
         with self._all_or_nothing(), serial_blas:
-            if is_fresh:
-                self._reset()
-                self.seed_ = draw_seed(getattr(self, "random_state", 0))
-                self.n_steps_ = 0
-            else:
-                for name in self._fields_changed_in_place():
-                    if (array := getattr(self, name)) is not None:
-                        setattr(self, name, array.copy())
-            batch = self._check_batch(X, y, reset=is_fresh, **options)
+            batch = self._start_learning(X, y, is_fresh=is_fresh, **options)
             self._train(batch, is_fresh=is_fresh, partial=partial)
             self._prepare()
         return self
+
+    def _start_learning(self, X: Any, y: Any, *, is_fresh: bool, **options: Any) -> Batch:
+        self._check_params()
+        if is_fresh:
+            self._reset()
+            self.seed_ = draw_seed(getattr(self, "random_state", 0))
+            self.n_steps_ = 0
+        else:
+            for name in self._fields_changed_in_place():
+                if (array := getattr(self, name)) is not None:
+                    setattr(self, name, array.copy())
+        return self._check_batch(X, y, reset=is_fresh, **options)
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if is_fresh:

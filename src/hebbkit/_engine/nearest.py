@@ -166,7 +166,7 @@ class Nearest:
         return self._screens.get((False, True))
 
     def _pruning_route(self, pruned: Screen) -> Route:
-        failures = []
+        failures: list[bool] = []
 
         def route(X: Array, distances: Array, indices: Array) -> None:
             budget = len(X) * len(self._prototypes) // _EXACT_COST

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from hebbkit._engine import simd
-from hebbkit._engine.arrays import Array, padded_rows
+from hebbkit._engine.arrays import CACHE_LINE, Array, padded_rows
 from hebbkit._engine.jit import inline
-from hebbkit._engine.metrics import COSINE, MANHATTAN
+from hebbkit._engine.metrics import COSINE, EUCLIDEAN, MANHATTAN
 
 
 def to_columns(weights: Array) -> Array:
@@ -27,6 +27,40 @@ def to_columns(weights: Array) -> Array:
 def from_columns(columns: Array, n_units: int) -> Array:
     """Return the weights that ``columns`` hold."""
     return columns[:, :n_units].T.copy()
+
+
+@inline
+def fetch(X: Array, rows: Array, step: int) -> Array:
+    """Return this step's row, and start fetching a later one: shuffled rows miss the cache."""
+    ahead = rows[min(step + 4, rows.size - 1)]
+    for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
+        simd.prefetch(X, (ahead, j))
+    simd.prefetch(X, (ahead, X.shape[1] - 1))
+    return X[rows[step]]
+
+
+@inline
+def is_empty(x: Array) -> bool:
+    """Say whether a row has only NaN."""
+    j = 0
+    while j < x.size and x[j] != x[j]:
+        j += 1
+    return j == x.size
+
+
+@inline
+def length(measured: float, metric: int) -> float:
+    """Return the distance that a value from `measure` stands for."""
+    return np.sqrt(measured) if metric == EUCLIDEAN else measured
+
+
+@inline
+def count_error(tally: Array, measured: float, metric: int) -> None:
+    """Add one row to a tally of rows, their distances, and the squares of those."""
+    distance = length(measured, metric)
+    tally[0] += 1
+    tally[1] += distance
+    tally[2] += distance * distance
 
 
 @inline

@@ -17,7 +17,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils, codegen
+from numba.core import cgutils, codegen, errors
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -109,6 +109,9 @@ def _kind(vector: Vector) -> str:
 
 
 def _vector_of(array: Any, width: Any) -> Vector:
+    if not isinstance(width, types.IntegerLiteral):
+        # This makes Numba type the caller again, with its arguments as constants.
+        raise errors.RequireLiteralValue("A vector's width must be a compile-time constant.")
     return Vector(array.dtype, width.literal_value)
 
 
@@ -266,7 +269,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @_operation
-def view(_: Any, vector: Any, dtype: Any) -> Any:
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     """The same bits as lanes of another dtype."""
     result = Vector(dtype.dtype, vector.count * vector.dtype.bitwidth // dtype.dtype.bitwidth)
     return _emits(

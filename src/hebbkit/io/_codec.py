@@ -121,9 +121,8 @@ class Decoder:
                 return self.unused.pop(name)
             case {"kind": "records", "columns": list(items)}:
                 columns = dict(self.decode(items))
-                return np.asarray(
-                    np.rec.fromarrays(list(columns.values()), names=list(columns))
-                ).view([(key, column.dtype) for key, column in columns.items()])
+                dtype = [(key, column.dtype) for key, column in columns.items()]
+                return np.array(list(zip(*columns.values(), strict=True)), dtype)
             case {"kind": "schedule", "fields": list(fields)}:
                 return Schedule(*fields)
             case {"kind": "function", "name": str(name)}:

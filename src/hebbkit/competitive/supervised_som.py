@@ -1,0 +1,133 @@
+"""Maps whose units also carry a class or a number."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from hebbkit._base import targets
+from hebbkit._base.batch import Batch
+from hebbkit._base.state import Tensor
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit.competitive import _neighborhood
+from hebbkit.competitive._cells import gather
+from hebbkit.competitive._map import Map
+
+
+class _LabelledMap(Map):
+    """The map is learned from X alone. A unit's output is the mean target of the rows near it."""
+
+    _state: ClassVar[Any] = {"outputs_": Tensor("float", "units outputs")}
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the map and its outputs afresh. NaN in X marks a missing value."""
+        return self._learn(X, y, partial=False, sample_weight=sample_weight)
+
+    def _initialise(self, batch: Batch) -> None:
+        super()._initialise(batch)
+        mean = batch.sample(10_000, self.seed_).y.mean(axis=0, dtype=np.float64)
+        self.outputs_ = np.tile(mean.astype(self.weights_.dtype), (len(self.weights_), 1))
+
+    def _count_warmup_rows(self) -> int:
+        return max(256, super()._count_warmup_rows())
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
+        if not partial:
+            cells = gather(batch, self.weights_, self.metric_, self.n_jobs, of_targets=True)
+            radius = _neighborhood.TARGET_RADIUS_SHARE * self._radius_schedule().end
+            grid = self._grid(_neighborhood.GAUSSIAN)
+            self.outputs_ = _neighborhood.smooth(grid, radius, cells, self.outputs_, self.n_jobs)
+
+    def _outputs(self, X: ArrayLike) -> Array:
+        """Return the winners' outputs, and for an empty row the mean of all units'."""
+        units = self._search(self._rows(X))[1][:, 0]
+        outputs = self.outputs_[units]
+        if units.min() < 0:
+            outputs[units < 0] = self.outputs_.mean(axis=0)
+        return outputs
+
+    def _check_consistency(self) -> None:
+        super()._check_consistency()
+        if self.outputs_.dtype != self.weights_.dtype:
+            raise ValueError("outputs_ and weights_ differ in dtype.")
+        if self.warmup_y_ is not None and self.warmup_y_.shape[1:] != self.outputs_.shape[1:]:
+            raise ValueError("warmup_y_ and outputs_ differ in width.")
+
+
+class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
+    """A `SOM` whose units each hold the class shares of the rows that they win.
+
+    A unit that wins no row takes them from its neighbours on the grid. The parameters and the
+    measures of the map are those of `SOM`; ``outputs_`` has the shares.
+
+    Examples
+    --------
+    >>> SOMClassifier((1, 4)).fit([[0], [1], [8], [9]], list("aabb")).predict([[2], [7]]).tolist()
+    ['a', 'b']
+    """
+
+    _state = {**targets.CLASSIFIER_STATE, "outputs_": Tensor("float", "units classes")}
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Take one online step for each row. Give all ``classes`` in the first call."""
+        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the class shares of each row's nearest unit."""
+        shares = self._outputs(X)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the commonest class of each row's nearest unit."""
+        places = self._outputs(X).argmax(axis=1)
+        return self.classes_[places]
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        batch = super()._check_batch(X, y, reset=reset, **options)
+        codes = targets.encode_labels(self, batch.X, y, reset=reset, classes=options.get("classes"))
+        require_memory(len(codes) * len(self.classes_), f"{len(self.classes_):,} classes")
+        is_class = codes[:, None] == np.arange(len(self.classes_))
+        return batch._replace(y=read_only(is_class.view(np.uint8)))
+
+
+class SOMRegressor(RegressorMixin, _LabelledMap):  # type: ignore[misc]
+    """A `SOM` whose units each hold the mean target of the rows that they win.
+
+    A unit that wins no row takes it from its neighbours on the grid. The parameters and the
+    measures of the map are those of `SOM`; ``outputs_`` has the means.
+
+    Examples
+    --------
+    >>> SOMRegressor((1, 2)).fit([[0], [1], [8], [9]], [1, 3, 10, 20]).predict([[2], [7]]).round()
+    array([ 2., 15.])
+    """
+
+    _state = targets.REGRESSOR_STATE
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Take one online step for each row."""
+        return self._learn(X, y, partial=True, sample_weight=sample_weight)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the output of each row's nearest unit."""
+        outputs = self._outputs(X)
+        return targets.like_targets(self, outputs)
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        batch = super()._check_batch(X, y, reset=reset, **options)
+        return batch._replace(y=targets.check_targets(self, batch.X, y, reset=reset))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
