@@ -1,0 +1,100 @@
+"""Nearest neighbours. Each time is of fit + predict with k = 5."""
+
+import numpy as np
+from sklearn.neighbors import KNeighborsClassifier
+
+from benchmarks.harness import benchmark, figure, race, require, speedup, versioned
+from hebbkit import KNNClassifier
+from hebbkit.neighbors import hart_condense, wilson_edit
+
+K = 5
+
+
+def _with_faiss(X, y, queries):
+    import faiss
+
+    index = faiss.IndexFlatL2(X.shape[1])
+    index.add(X)
+    votes = y[index.search(queries, K)[1]]
+    return (votes[:, :, None] == np.arange(y.max() + 1)).sum(axis=1).argmax(axis=1)
+
+
+def _with_sklearn(X, y, queries):
+    return KNeighborsClassifier(K, n_jobs=-1).fit(X, y).predict(queries)
+
+
+PEERS = {"faiss-cpu": _with_faiss, "scikit-learn": _with_sklearn}
+
+
+def _against(peers, X, y, queries, target, budget=3.0):
+    ours, *theirs = race(
+        lambda: KNNClassifier(K).fit(X, y).predict(queries),
+        *(lambda peer=peer: PEERS[peer](X, y, queries) for peer in peers),
+        rounds=3,
+        budget=budget,
+    )
+    # The peers break tied votes in another way.
+    is_clear = KNNClassifier(K).fit(X, y).predict_proba(queries).max(axis=1) > 0.5
+    for peer, timing in zip(peers, theirs, strict=True):
+        require((ours.answer == timing.answer)[is_clear].mean() > 0.995, f"{peer} disagrees")
+        yield speedup(versioned(peer), ours.seconds, timing.seconds, target)
+
+
+def _digits(data):
+    (train, labels), (test, truth) = data.mnist(), data.mnist("t10k")
+    return train.astype(np.float32) / 255, labels, test.astype(np.float32) / 255, truth
+
+
+def _random(n_features, n_rows, n_queries):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows + n_queries, n_features), np.float32)
+    return X[:n_rows], rng.integers(2, size=n_rows), X[n_rows:]
+
+
+@benchmark
+def mnist_faiss(data):
+    """60,000 x 784 MNIST as float32 from 0 to 1, 10,000 queries"""
+    yield from _against(["faiss-cpu"], *_digits(data)[:3], target=4)
+
+
+@benchmark
+def mnist_sklearn(data):
+    """60,000 x 784 MNIST as float32 from 0 to 1, 10,000 queries"""
+    yield from _against(["scikit-learn"], *_digits(data)[:3], target=4)
+
+
+@benchmark
+def components(data):
+    """MNIST in 32 principal components, 10,000 queries"""
+    train, test = data.mnist_components()
+    yield from _against(PEERS, train, data.mnist()[1], test, target=2)
+
+
+@benchmark
+def incompressible(data):
+    """20,000 rows of Gaussian noise, 4,000 queries"""
+    for n_features in (16, 128, 784):
+        for line in _against(PEERS, *_random(n_features, 20_000, 4_000), target=1):
+            yield f"{n_features} features: {line}"
+
+
+@benchmark
+def few_features(data):
+    """60,000 rows of Gaussian noise, 10,000 queries"""
+    for n_features in (2, 3, 5, 8):
+        for line in _against(PEERS, *_random(n_features, 60_000, 10_000), target=1, budget=1):
+            yield f"{n_features} features: {line}"
+
+
+@benchmark
+def editing(data):
+    """The 1-NN rule on MNIST pixels, from all rows and from fewer"""
+    (train, labels), (test, truth) = data.mnist(), data.mnist("t10k")
+
+    def error(kept):
+        return 1 - KNNClassifier(1).fit(train[kept], labels[kept]).score(test, truth)
+
+    yield figure("error from all rows", round(error(slice(None)), 4), ".2%", most=0.0309)
+    for choose in (hart_condense, wilson_edit):
+        ((seconds, kept),) = race(lambda choose=choose: choose(train, labels), rounds=2)
+        yield f"{choose.__name__}: {len(kept):,} rows in {seconds:.1f} s, error {error(kept):.2%}"

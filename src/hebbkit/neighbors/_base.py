@@ -1,0 +1,262 @@
+"""What the k-nearest-neighbour models share: the memory, its search, and the choice of k."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from hebbkit._base import params
+from hebbkit._base.batch import Batch, sample_rows
+from hebbkit._base.inputs import check_rows
+from hebbkit._base.model import Model
+from hebbkit._base.state import Tensor
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.metrics import METRICS
+from hebbkit._engine.nearest import Nearest
+from hebbkit._engine.threads import serial_blas
+from hebbkit.neighbors import _storage, _votes
+
+# Values held for one search. Searches are long, so that a tree or principal axes repay their cost.
+_BLOCK_VALUES = 1 << 24
+_BANDWIDTH_ROWS = 1024
+_CHOICES = ("loo_scores_", "bandwidth_")
+_METRIC = params.one_of(*METRICS)
+_POSITIVE = params.number(above=0)
+
+
+class Neighbors(Model):
+    """Stores rows, one a step, and finds the nearest of them.
+
+    A subclass names the field of its answers in ``_answers``, and fills in `_check_answers`,
+    `_summarise` and `_loss`.
+    """
+
+    _params = {
+        "n_neighbors": params.integer(1) | params.AUTO,
+        "weights": params.one_of(*_votes.WEIGHTINGS),
+        "metric": _METRIC,
+        "bandwidth": _POSITIVE | params.AUTO,
+        "max_neighbors": params.integer(1),
+    }
+    _state = {
+        "rows_": Tensor("float uint8", "rows features", allows_nan=True),
+        "metric_": _METRIC,
+        "loo_scores_": Tensor("float64", "candidates", optional=True),
+        "bandwidth_": _POSITIVE | params.NONE,
+    }
+    _answers: str
+
+    rows_: Array
+    metric_: str
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: str = "uniform",
+        metric: str = "euclidean",
+        bandwidth: float | str = "auto",
+        max_neighbors: int = 30,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.bandwidth = bandwidth
+        self.max_neighbors = max_neighbors
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Store a copy of the rows and their answers, in place of any stored before."""
+        return self._learn(X, y, partial=False)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and the indices in ``rows_`` of each row's neighbours.
+
+        Both have shape (rows, k), nearest first, and equal distances go by the lower index.
+        Without X, the stored rows are asked about and none is its own neighbour, though its
+        duplicates are. Rows with no feature in common are infinitely far apart.
+        """
+        X = self._check_queries(X)
+        if n_neighbors is None:
+            k = self._count_neighbors(X)
+        else:
+            params.integer(1).check("n_neighbors", n_neighbors)
+            if (k := int(n_neighbors)) > (most := len(self.rows_) - (X is None)):
+                raise ValueError(f"n_neighbors is {k}, but there are only {most} rows to find.")
+        n_rows = self._count_queries(X)
+        require_memory(16.0 * k * n_rows, "The neighbours", "Ask for fewer, or in batches.")
+        distances, indices = np.empty((n_rows, k)), np.empty((n_rows, k), np.int64)
+        for rows, *found in self._search(X, k):
+            distances[rows], indices[rows] = found
+        return (distances, indices) if return_distance else indices
+
+    @property
+    def n_neighbors_(self) -> int:
+        """The k in use: ``n_neighbors`` or the best by ``loo_scores_``, at most the rows stored."""
+        self._require_fitted()
+        if self.n_neighbors != "auto":
+            return min(int(self.n_neighbors), len(self.rows_))
+        if self.loo_scores_ is None:
+            raise ValueError("n_neighbors changed to 'auto'. Call fit again.")
+        return int(self.loo_scores_.argmax()) + 1 if self.loo_scores_.size else 1
+
+    # These two take a search, so partial_fit leaves them until they are asked for.
+
+    @functools.cached_property
+    def loo_scores_(self) -> Array | None:
+        """With ``n_neighbors="auto"``, the leave-one-out ``score`` for k = 1, 2, and so on."""
+        self._require_fitted()
+        if self.n_neighbors != "auto":
+            return None
+        losses = np.zeros(most := min(int(self.max_neighbors), len(self.rows_) - 1))
+        if most:
+            is_gaussian = self.weights == "gaussian"
+            bandwidths = self._bandwidths(most) if is_gaussian else [1.0] * most
+            for rows, distances, indices in self._search(None, most):
+                for k, bandwidth in enumerate(bandwidths, 1):
+                    weights = _votes.weigh(distances, k, _votes.WEIGHTINGS[self.weights], bandwidth)
+                    losses[k - 1] += self._loss(rows, weights, indices)
+        return 1 - losses / len(self.rows_)
+
+    @functools.cached_property
+    def bandwidth_(self) -> float | None:
+        """With Gaussian weights, the standard deviation of the kernel."""
+        self._require_fitted()
+        return self._bandwidths(self.n_neighbors_)[-1] if self.weights == "gaussian" else None
+
+    def _bandwidths(self, most: int) -> list[float]:
+        """Return, for each k up to ``most``, half the median distance to the k-th neighbour."""
+        n_rows = len(self.rows_)
+        if self.bandwidth != "auto" or n_rows == 1:
+            return [1.0 if self.bandwidth == "auto" else float(self.bandwidth)] * most
+        n_asked = min(n_rows, _BANDWIDTH_ROWS, max(1, _BLOCK_VALUES // most))
+        sample = _storage.exact_floats(self.rows_[sample_rows(n_rows, n_asked, seed=0)])
+        with serial_blas:
+            # A row's nearest is itself.
+            reaches = self._ready.search(sample, min(most + 1, n_rows), self.n_jobs)[0][:, 1:]
+            medians = [_positive_median(reach) for reach in reaches.T]
+            if not all(medians):
+                # Duplicates fill the neighbourhoods, so only other rows tell the data's scale.
+                spread = _positive_median(self._ready.distances(sample[:1])) or 2.0
+                medians = [median or spread for median in medians]
+        return [median / 2 for median in medians]
+
+    def _check_answers(self, X: Array, y: Any, *, reset: bool, **options: Any) -> Array:
+        """Validate y, and return it in an array that the caller does not hold."""
+        raise NotImplementedError
+
+    def _summarise(self) -> Array:
+        """Return statistics of all answers, which serve a row that has no neighbours."""
+        raise NotImplementedError
+
+    def _loss(self, rows: slice, weights: Array, indices: Array) -> float:
+        """Return the summed loss of these stored rows, whose mean is one minus the score."""
+        raise NotImplementedError
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        if reset:
+            self.metric_ = self.metric
+        self._require_unchanged("metric")
+        X = check_rows(self, X, reset=reset)
+        answers = self._check_answers(X, y, reset=reset, **options)
+        return Batch(_storage.compact_copy(X, self.n_jobs), answers)
+
+    def _initialise(self, batch: Batch) -> None:
+        self.rows_ = batch.X[:0]
+        setattr(self, self._answers, batch.y[:0])
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        for name, new in (("rows_", batch.X), (self._answers, batch.y)):
+            room_name = f"_ready_room_for_{name}"
+            self.__dict__[name], self.__dict__[room_name] = _storage.extend(
+                getattr(self, name), new[start:stop], self.__dict__.get(room_name)
+            )
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
+        for name in _CHOICES:
+            self.__dict__.pop(name, None)
+        if not partial:
+            self._prepare()
+            for name in _CHOICES:
+                getattr(self, name)
+
+    def _prepare(self) -> None:
+        self._ready = Nearest(self.rows_, self.metric_)
+        self._ready_summary: list[Array] = []
+
+    def _summary(self) -> Array:
+        """Return what `_summarise` does, computing it once for each state of the memory."""
+        if not self._ready_summary:
+            self._ready_summary.append(self._summarise())
+        return self._ready_summary[0]
+
+    def _check_consistency(self) -> None:
+        if not len(self.rows_):
+            raise ValueError("rows_ is empty.")
+        if self.loo_scores_ is not None and len(self.loo_scores_) >= len(self.rows_):
+            raise ValueError("loo_scores_ has more entries than a row has neighbours.")
+
+    def _check_queries(self, X: Any) -> Array | None:
+        self._require_fitted()
+        self._check_params()
+        self._require_unchanged("metric")
+        if X is None:
+            if len(self.rows_) == 1:
+                raise ValueError("The only stored row has no neighbours. Pass X, or store more.")
+            return None
+        X = check_rows(self, X)
+        # Integers need no check, and become floats a block at a time.
+        return _storage.exact_floats(X) if X.dtype.kind == "f" else X
+
+    def _count_queries(self, X: Array | None) -> int:
+        return len(self.rows_ if X is None else X)
+
+    def _count_neighbors(self, X: Array | None) -> int:
+        return min(self.n_neighbors_, len(self.rows_) - (X is None))
+
+    def _search(self, X: Array | None, k: int) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield blocks of rows with their neighbours. None stands for each stored row left out."""
+        queries = self.rows_ if X is None else X
+        dtype = np.result_type(queries, np.float32)
+        block = max(1, _BLOCK_VALUES // (queries.shape[1] + 4 * k))
+        for start in range(0, len(queries), block):
+            rows = slice(start, start + block)
+            with serial_blas:
+                found = self._ready.search(
+                    read_only(queries[rows], dtype), k + (X is None), self.n_jobs
+                )
+            distances, indices = _without_self(*found, start) if X is None else found
+            yield rows, distances, indices
+
+    def _weighted(self, X: Array | None) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield blocks of rows with the weights and the indices of their neighbours."""
+        k, weighting, bandwidth = self._count_neighbors(X), _votes.WEIGHTINGS[self.weights], 1.0
+        if weighting == _votes.GAUSSIAN:
+            if (chosen := self.bandwidth_ if self.bandwidth == "auto" else self.bandwidth) is None:
+                raise ValueError("weights changed to 'gaussian'. Call fit again.")
+            bandwidth = float(chosen)
+        for rows, distances, indices in self._search(X, k):
+            yield rows, _votes.weigh(distances, k, weighting, bandwidth), indices
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _without_self(distances: Array, indices: Array, first_row: int) -> tuple[Array, Array]:
+    is_other = indices != np.arange(first_row, first_row + len(indices))[:, None]
+    # Earlier duplicates can crowd a row out of its own list, and then the last is one too many.
+    is_other[is_other.all(axis=1), -1] = False
+    shape = len(indices), indices.shape[1] - 1
+    return distances[is_other].reshape(shape), indices[is_other].reshape(shape)
+
+
+def _positive_median(distances: Array) -> float:
+    usable = distances[(distances > 0) & (distances < np.inf)]
+    return float(np.median(usable)) if usable.size else 0.0

@@ -1,0 +1,61 @@
+"""Keeps examples in the narrowest dtype that holds them exactly, with room for more."""
+
+import numpy as np
+
+from hebbkit._base.inputs import as_floats
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.threads import block_rows, map_blocks
+
+# Narrower rows are too cheap to be worth compiling the search for another dtype.
+_LEAST_BYTE_WIDTH = 32
+
+
+def exact_floats(X: Array) -> Array:
+    """Return rows without infinities, as float32 if that holds their dtype and else as float64."""
+    return as_floats(X, dtype=np.result_type(X, np.float32), allow_nan=True)
+
+
+def compact_copy(X: Array, n_jobs: int | None) -> Array:
+    """Return a checked copy of the rows: as bytes if they are wide and like pixels."""
+    if X.shape[1] >= _LEAST_BYTE_WIDTH and (pixels := _as_bytes(X, n_jobs)) is not None:
+        return pixels
+    floats = exact_floats(X)
+    if floats.dtype != X.dtype:
+        return floats
+    require_memory(X.nbytes, "A copy of the rows")
+    copy = np.empty_like(X)
+    map_blocks(lambda rows: np.copyto(copy[rows], X[rows]), len(X), _block(X), n_jobs)
+    return read_only(copy)
+
+
+def _block(X: Array) -> int:
+    return block_rows(32 * X.shape[1])
+
+
+def _as_bytes(X: Array, n_jobs: int | None) -> Array | None:
+    pixels = np.empty(X.shape, np.uint8)
+
+    def survives(rows: slice) -> bool:
+        with np.errstate(invalid="ignore"):
+            pixels[rows] = X[rows]
+        return np.can_cast(X.dtype, np.uint8) or np.array_equal(pixels[rows], X[rows])
+
+    is_exact = survives(slice(16)) and all(map_blocks(survives, len(X), _block(X), n_jobs))
+    return read_only(pixels) if is_exact else None
+
+
+def extend(kept: Array, new: Array, room: Array | None) -> tuple[Array, Array | None]:
+    """Return ``kept`` followed by ``new``, and the ``room`` to pass next time.
+
+    The result is the front of a longer array, so a stream of single rows takes linear time.
+    ``kept`` is never written to, and ``new`` may be adopted without a copy.
+    """
+    if not len(kept):
+        return new, None
+    total, dtype = len(kept) + len(new), np.result_type(kept, new)
+    if room is None or kept.base is not room or len(room) < total or room.dtype != dtype:
+        require_memory(total * kept[0].size * dtype.itemsize, "The stored rows")
+        room = np.empty((total + total // 2, *kept.shape[1:]), dtype)
+        room[: len(kept)] = kept
+    room[len(kept) : total] = new
+    return read_only(room[:total]), room
