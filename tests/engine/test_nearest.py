@@ -66,8 +66,9 @@ def test_pruning_is_exact_and_gives_way_when_it_does_not_pay(rng, metric):
 @pytest.mark.parametrize("metric", METRICS[:2])
 def test_the_tree_breaks_ties_like_the_scan(rng, metric, monkeypatch):
     monkeypatch.setattr(Nearest, "_tree_pays", lambda *_: True)
-    rows = rng.integers(30, size=(700, 2)).astype(float)
-    check(rows[:100], rows[100:], 3, metric)
+    for n_values in (3, 30):
+        rows = rng.integers(n_values, size=(700, 2)).astype(float)
+        check(rows[:100], rows[100:], 3, metric)
 
 
 def test_bits_are_searched_packed(rng):

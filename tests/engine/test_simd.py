@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hebbkit._engine import simd
+from hebbkit._engine import simd, vector_math
 
 
 @numba.njit
@@ -37,3 +37,17 @@ def test_bounds_checks_cover_the_last_lane():
     assert read(np.arange(10.0), 2) == 9
     with pytest.raises(IndexError):
         read(np.arange(10.0), 3)
+
+
+@numba.njit
+def exponentials(values, out):
+    for j in range(0, values.size, 8):
+        simd.store(out, j, vector_math.exp(simd.load(values, j, 8)))
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(np.float32, 86), (np.float64, 700)])
+def test_exp_is_accurate_and_always_finite(dtype, limit):
+    values = np.append(np.linspace(-limit, limit, 8005), [np.nan, np.inf, -np.inf]).astype(dtype)
+    exponentials(values, out := np.empty_like(values))
+    assert_allclose(out[:-2], np.exp(values[:-2]), rtol=4 * np.finfo(dtype).eps)
+    assert 0 < out[-1] < 1e-37 < 1e37 < out[-2] < np.inf

@@ -34,8 +34,8 @@ Route = Callable[[Array, Array, Array], Any]
 def _scan(
     X: Array, prototypes: Array, metric: int, has_gaps: bool, distances: Array, indices: Array
 ) -> None:
-    for row in range(len(X)):
-        for unit in range(len(prototypes)):
+    for unit in range(len(prototypes)):
+        for row in range(len(X)):
             distance = metrics.between(X, row, prototypes, unit, metric, has_gaps)
             topk.offer(distances, indices, row, distance, unit)
 
@@ -53,6 +53,7 @@ class Nearest:
 
     def __init__(self, prototypes: Array, metric: str = "euclidean") -> None:
         self._prototypes, self._metric = read_only(prototypes), metrics.METRICS[metric]
+        self._n_queries = 0
         self._screens: dict[tuple[bool, bool], Screen | None] = {}
 
     @functools.cached_property
@@ -135,15 +136,18 @@ class Nearest:
         return screen
 
     def _choose_route(self, X: Array, k: int, has_gaps: bool, n_jobs: int | None) -> Route:
+        # What a layout costs is weighed against all queries so far, so that many small calls
+        # come to use it too.
+        self._n_queries += len(X)
+        if not has_gaps and self._tree_pays(len(X), k):
+            return functools.partial(self._search_tree, self._tree)
         # With gaps, each pair of rows has lengths of its own, so nothing bounds their cosine.
         if len(X) < 4 or (self._metric == metrics.COSINE and has_gaps):
             return self._scanner(has_gaps)
         if not has_gaps:
             if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
                 return self._search_bits
-            if self._tree_pays(len(X), k):
-                return functools.partial(self._search_tree, self._tree)
-            if pruned := self._pruned_screen(len(X), k, n_jobs):
+            if pruned := self._pruned_screen(self._n_queries, k, n_jobs):
                 return self._pruning_route(pruned)
         return self._screen(has_gaps, n_jobs).search
 
@@ -187,8 +191,10 @@ class Nearest:
             return False
         building = 0 if "_tree" in vars(self) else 500 * n_prototypes
         descending = (600 + 120 * k) * max(1.0, 1.75 ** (n_features - 2))
-        screening = n_prototypes * (n_features + 6) / (2 * QUERIES) + 250 * k
-        return k < n_prototypes and building + n_queries * descending < n_queries * screening
+        lanes = min(QUERIES, max(n_queries, 4))
+        screening = n_prototypes * (n_features + 6) / (2 * lanes) + 250 * k
+        saving = self._n_queries * (screening - descending - 100_000 / n_queries)
+        return k < n_prototypes and saving > building
 
     @functools.cached_property
     def _tree(self) -> Any:
@@ -197,21 +203,21 @@ class Nearest:
         return KDTree(self._prototypes, leafsize=24, balanced_tree=False, compact_nodes=False)
 
     def _search_tree(self, tree: Any, X: Array, distances: Array, indices: Array) -> None:
-        k = distances.shape[1]
-        reach, found = tree.query(X, k + 1, p=2 if self._metric == metrics.EUCLIDEAN else 1)
-        # A tree breaks ties in its own way, so a tie at the edge goes to the screen.
-        is_tied = ~(reach[:, k - 1] < reach[:, k] * (1 - 1e-12))
-        rows, units = (
-            np.repeat(np.arange(len(X)), k),
-            np.where(is_tied[:, None], 0, found[:, :k]).ravel(),
-        )
-        exact = metrics.of_pairs(X, rows, self._prototypes, units, self._metric, False)
-        topk.offer_all(distances, indices, exact.reshape(-1, k), units.reshape(-1, k))
-        if is_tied.any():
-            heaps = distances[is_tied], indices[is_tied]
-            _empty(*heaps)
-            self._screen(False, 1).search(read_only(X[is_tied]), *heaps)
-            distances[is_tied], indices[is_tied] = heaps
+        k, power = distances.shape[1], 2 if self._metric == metrics.EUCLIDEAN else 1
+        rows = np.arange(len(X))
+        # A tree breaks ties in its own way, so it must return every prototype tied with the k-th.
+        for count in (k + 1, 3 * k + 12):
+            reach, found = tree.query(X[rows], min(count, tree.n), p=power)
+            is_whole = (reach[:, k - 1] < reach[:, -1] * (1 - 1e-12)) & (reach[:, -1] < np.inf)
+            done, found, rows = rows[is_whole], found[is_whole], rows[~is_whole]
+            pairs = np.repeat(done, found.shape[1]), self._prototypes, found.ravel()
+            exact = metrics.of_pairs(X, *pairs, self._metric, False).reshape(found.shape)
+            topk.offer_all(distances, indices, done, exact, found)
+            if not rows.size:
+                return
+        heaps = distances[rows], indices[rows]
+        self._screen(False, 1).search(read_only(X[rows]), *heaps)
+        distances[rows], indices[rows] = heaps
 
     @functools.cached_property
     def _bit_index(self) -> HammingIndex | None:

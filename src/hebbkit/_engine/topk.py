@@ -38,11 +38,14 @@ def offer(distances: Array, indices: Array, row: int, distance: float, index: in
 
 
 @kernel
-def offer_all(distances: Array, indices: Array, new_distances: Array, new_indices: Array) -> None:
-    """Offer each row of candidates to that row's heap."""
-    for row in range(len(distances)):
+def offer_all(
+    distances: Array, indices: Array, rows: Array, new_distances: Array, new_indices: Array
+) -> None:
+    """Offer each line of candidates to the heap of its entry in ``rows``."""
+    for line in range(rows.size):
         for place in range(new_distances.shape[1]):
-            offer(distances, indices, row, new_distances[row, place], new_indices[row, place])
+            distance, index = new_distances[line, place], new_indices[line, place]
+            offer(distances, indices, rows[line], distance, index)
 
 
 @kernel

@@ -145,7 +145,7 @@ class Map(Prototypes):
             self.topology,
         )
         self._start_at(batch, math.prod(self.shape_))
-        self._check_consistency()
+        Map._check_consistency(self)
 
     def _choose_shape(self, batch: Batch) -> tuple[int, int]:
         shape: Any = self.shape
