@@ -32,6 +32,8 @@ def detect(X: Array, known: str = "ones") -> str:
     """Return the alphabet that covers X and the ``known`` one. NaN is in every alphabet."""
     if known == "real" or X.dtype == bool:
         return "binary" if known == "ones" else known
+    if len(X) > 1 and detect(X[:1], known) == "real":
+        return "real"
     n_others = X.size - np.count_nonzero(X == 1)
     if n_others and X.dtype.kind == "f":
         n_others -= np.count_nonzero(np.isnan(X))

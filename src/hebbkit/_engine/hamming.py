@@ -3,6 +3,7 @@
 Keys are stored word-major in blocks, so one query word meets a whole vector of keys at once.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from hebbkit._engine.jit import inline, kernel
 from hebbkit._engine.threads import block_rows, map_blocks
 
 _BLOCK = simd.N_REGISTERS // 4 * simd.REGISTER_BYTES // 8
+# From this many queries on, sorting the keys once is worth it to find equal ones.
+_MANY_QUERIES = 1000
 
 
 class Bits(NamedTuple):
@@ -39,6 +42,10 @@ def _words(packed: Array | None, multiple: int = 1) -> Any:
     padded = np.zeros((round_up(n_rows, multiple), round_up(n_bytes, 8)), np.uint8)
     padded[:n_rows, :n_bytes] = packed
     return padded.view(np.int64)
+
+
+def _strings(packed: Array) -> Array:
+    return np.ascontiguousarray(packed).view(f"S{packed.shape[1]}")[:, 0]
 
 
 def _word_major(packed: Array | None) -> Any:
@@ -107,7 +114,7 @@ class HammingIndex:
     """A set of keys, laid out for scanning."""
 
     def __init__(self, keys: Bits) -> None:
-        self._n_keys = len(keys.values)
+        self._packed, self._n_keys = keys.values, len(keys.values)
         self._keys, self._care = _word_major(keys.values), _word_major(keys.care)
 
     def nearest(self, queries: Bits, k: int, n_jobs: int | None) -> tuple[Array, Array]:
@@ -131,8 +138,32 @@ class HammingIndex:
         _fill_distances(self._keys, self._care, values, care, distances)
         return distances
 
+    @functools.cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        strings = _strings(self._packed)
+        order = np.argsort(strings, kind="stable")
+        return order, strings[order]
+
+    def _equal_runs(self, queries: Bits) -> tuple[Array, Array, Array] | None:
+        """Return an order of the keys and each query's run in it, or None if a scan is better."""
+        if len(queries.values) < _MANY_QUERIES or not (self._care is queries.care is None):
+            return None
+        (order, keys), wanted = self._sorted, _strings(queries.values)
+        return order, keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
+
+    def first_matches(self, queries: Bits, n_jobs: int | None) -> tuple[Array, Array]:
+        """Return which queries have a key at distance zero, and for those the first one's index."""
+        if runs := self._equal_runs(queries):
+            order, starts, stops = runs
+            return starts < stops, order[starts[starts < stops]]
+        distances, indices = self.nearest(queries, 1, n_jobs)
+        return distances[:, 0] == 0, indices[distances == 0]
+
     def matches(self, queries: Bits, n_jobs: int | None) -> list[Array]:
         """Return for each query the indices of the keys at distance zero."""
+        if runs := self._equal_runs(queries):
+            order, starts, stops = runs
+            return [order[start:stop].copy() for start, stop in zip(starts, stops, strict=True)]
 
         def match(rows: slice) -> list[Array]:
             return [row.nonzero()[0] for row in self.distances(queries.take(rows)) == 0]

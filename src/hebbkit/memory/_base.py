@@ -125,8 +125,19 @@ class Memory(Model):
 
 def as_matrix(rows: Any) -> tuple[Any, bool]:
     """Let one pattern stand for a batch of one, and say whether it did."""
+    if getattr(rows, "ndim", 0) == 1 and hasattr(rows, "iloc") and rows.index.dtype.kind == "O":
+        # A row of a dataframe keeps its column names, so that they are checked.
+        return rows.to_frame().T, True
     is_single = np.ndim(rows[:1] if isinstance(rows, list | tuple) else rows) == 1
     return (np.asanyarray(rows)[None] if is_single else rows), is_single
+
+
+def either(**spellings: Any) -> Any:
+    """Return an argument that has two names: scikit-learn's, and the one usual for memories."""
+    first, second = spellings.values()
+    if first is not None and second is not None:
+        raise ValueError(f"Give {' or '.join(spellings)}, not both.")
+    return second if first is None else first
 
 
 def shape_answer(output: Array, info: RecallInfo | None, is_single: bool) -> Any:
@@ -156,13 +167,15 @@ class PatternMemory(Memory):
     targets_: Array | None
     target_alphabet_: str
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Forget everything and store the rows of X. Memories of pairs tie them to those of y."""
-        return self._learn(X, y, partial=False)
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None) -> Self:
+        """Forget everything and store the rows of X. Memories of pairs tie them to y, or Y."""
+        return self._learn(X, either(y=y, Y=Y), partial=False)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None
+    ) -> Self:
         """Store more patterns. The memory is the same as if all had been stored at once."""
-        return self._learn(X, y, partial=True)
+        return self._learn(X, either(y=y, Y=Y), partial=True)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if reset:

@@ -17,6 +17,8 @@ from hebbkit._engine.jit import kernel
 _NEGLIGIBLE = 37.0
 # With more than this share of the patterns pulling, a matrix product beats visiting each.
 _CROWDED = 0.05
+# Near copies that a sample missed may be this much closer than any pair that it showed.
+_UNSEEN_GAP = 1e-4
 # The error in log pulls that the screening gaps may bring, where they are used as they are.
 _MOST_SCREENING_ERROR = {np.dtype(np.float32): 1e-2, np.dtype(np.float64): 1e-8}
 
@@ -78,6 +80,16 @@ class Near(NamedTuple):
     least: Array
     starts: Array | None = None
     columns: Array | None = None
+    #: For each state, the gap that the nearest pattern but one is sure to have at least.
+    runner_up: Array | None = None
+
+    def ends_alone(self, reach: Array) -> Array:
+        """Say which states move onto one pattern that surely has no other within ``reach``."""
+        if self.starts is None or self.runner_up is None:
+            return np.zeros(len(self.least), bool)
+        # By the triangle inequality.
+        is_apart = self.runner_up > (np.sqrt(self.least) + np.sqrt(reach)) ** 2
+        return is_apart & (np.diff(self.starts) == 1)
 
     def total(self, values: Array) -> Array:
         """Sum values that are laid out like ``gaps``, for each state."""
@@ -89,6 +101,8 @@ class Near(NamedTuple):
         """Return for each state the mean of ``rows``, weighted by the pulls."""
         if self.starts is None or self.columns is None:
             sums = (self.pulls.astype(rows.dtype, copy=False) @ rows).astype(np.float64)
+        elif len(self.columns) == len(self.least):
+            return np.asarray(rows[self.columns], np.float64)
         else:
             sums = np.zeros((len(self.least), rows.shape[1]))
             _add_weighted(self.starts, self.columns, self.pulls, rows, sums)
@@ -145,6 +159,7 @@ class RealPatterns:
         self._centred = patterns - self._centre
         self._offsets = self._offset_terms().sum(axis=1)
         self.squared_radius = float(np.einsum("ij,ij->i", self._centred, self._centred).max())
+        self._largest_terms = self.squared_radius + float(np.abs(self._offsets).max())
 
     def _offset_terms(self) -> Array:
         terms = np.square(self._centred)
@@ -157,16 +172,16 @@ class RealPatterns:
 
     def screen(self, states: Array) -> tuple[Array, Any]:
         """Return all gaps over each state's known elements, and a bound on their error."""
-        is_known, dtype = ~np.isnan(states), self.rows.dtype
-        centred = np.where(is_known, states - self._centre, 0).astype(dtype)
-        lengths = np.einsum("ij,ij->i", centred, centred)
-        gaps = -centred @ self._centred.T
-        if is_known.all():
-            gaps += self._offsets
-        else:
-            gaps += is_known.astype(dtype) @ self._kept_offset_terms.T
+        dtype, offsets = self.rows.dtype, self._offsets
+        opposite = (self._centre - states).astype(dtype, copy=False)
+        if (is_missing := np.isnan(opposite)).any():
+            opposite[is_missing] = 0
+            offsets = (~is_missing).astype(dtype) @ self._kept_offset_terms.T
+        lengths = np.einsum("ij,ij->i", opposite, opposite)
+        gaps = opposite @ self._centred.T
+        gaps += offsets
         gaps += lengths[:, None] / 2
-        size = lengths + self.squared_radius + float(np.abs(self._offsets).max())
+        size = lengths + self._largest_terms
         return gaps, np.finfo(dtype).eps * (4 + np.sqrt(states.shape[1])) * size
 
     def exact(self, states: Array, rows: Array, columns: Array, screened: Array) -> Array:
@@ -179,21 +194,26 @@ def find_near(
 ) -> Near:
     """Find the patterns that pull each state, and how hard."""
     gaps, error = patterns.screen(states)
-    least = gaps.min(axis=1)
+    nearest = np.arange(len(gaps)), gaps.argmin(axis=1)
+    least, gaps[nearest] = gaps[nearest], np.inf
+    runner_up, gaps[nearest] = gaps.min(axis=1) - error, least
     reach = separation.reach(least.astype(np.float64) + error) + error
-    is_near = gaps <= np.nextafter(reach.astype(gaps.dtype), np.inf)[:, None]
-    is_precise = np.max(error) * separation.beta <= _MOST_SCREENING_ERROR[gaps.dtype]
-    if is_precise and np.count_nonzero(is_near) > _CROWDED * gaps.size + 4 * len(gaps):
-        return Near(gaps, separation.pulls(gaps, least[:, None]), least.astype(np.float64))
-    rows, columns = np.divmod(np.flatnonzero(is_near), gaps.shape[1])
+    if (runner_up > reach).all():
+        rows, columns = nearest
+    else:
+        is_near = gaps <= np.nextafter(reach.astype(gaps.dtype), np.inf)[:, None]
+        is_precise = np.max(error) * separation.beta <= _MOST_SCREENING_ERROR[gaps.dtype]
+        if is_precise and np.count_nonzero(is_near) > _CROWDED * gaps.size + 4 * len(gaps):
+            return Near(gaps, separation.pulls(gaps, least[:, None]), least.astype(np.float64))
+        rows, columns = np.divmod(np.flatnonzero(is_near), gaps.shape[1])
     starts = np.searchsorted(rows, np.arange(len(states) + 1))
     gaps = patterns.exact(states, rows, columns, gaps)
     least = np.minimum.reduceat(gaps, starts[:-1])
-    return Near(gaps, separation.pulls(gaps, least[rows]), least, starts, columns)
+    return Near(gaps, separation.pulls(gaps, least[rows]), least, starts, columns, runner_up)
 
 
 def smallest_gap(patterns: RealPatterns, n_probes: int = 256) -> float:
-    """Return the least gap between distinct patterns that a spread of them shows; 0 if none."""
+    """Return the least gap between distinct patterns, or a low guess from a sample; 0 if none."""
     chosen = np.unique(np.linspace(0, len(patterns.rows) - 1, n_probes).astype(np.int64))
     smallest = np.inf
     for probes in np.array_split(patterns.rows[chosen].astype(np.float64), -(-len(chosen) // 64)):
@@ -203,4 +223,6 @@ def smallest_gap(patterns: RealPatterns, n_probes: int = 256) -> float:
         rows, columns = np.divmod(np.flatnonzero(gaps <= surely_apart), gaps.shape[1])
         exact = patterns.exact(probes, rows, columns, gaps)
         smallest = exact.min(where=exact > 0, initial=smallest)
+    if len(chosen) < len(patterns.rows):
+        smallest *= _UNSEEN_GAP
     return float(smallest) if np.isfinite(smallest) else 0.0

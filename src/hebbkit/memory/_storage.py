@@ -1,7 +1,6 @@
 """Storage rules that turn spin patterns into weights."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,9 @@ _MARGIN_STEP = 0.9
 _MARGIN_TOLERANCE = 0.1
 # A ridge below this share of the Gram matrix's trace drowns in its rounding.
 _LEAST_RIDGE = 1e-10
+# A Gram matrix with eigenvalues within this ratio still gives axes that are right to 12 digits.
+_LEAST_POWER = 1e-4
+_FLOAT32_NOISE = 2e-7
 
 
 def resolve_ridge(ridge: float | str, n_patterns: int) -> float:
@@ -42,7 +44,9 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
     require_memory(8.0 * X.shape[1] * Y.shape[1], f"Weights of {X.shape[1]:,} x {Y.shape[1]:,}")
     is_exact_in_float32 = X.itemsize == Y.itemsize == 1 and len(X) < 1 << 24
     dtype = np.float32 if is_exact_in_float32 else np.float64
-    return product(X.T.astype(dtype), Y.astype(dtype), n_jobs).astype(np.float64, copy=False)
+    left = X.astype(dtype, copy=False)
+    right = left if Y is X else Y.astype(dtype, copy=False)
+    return product(left.T, right, n_jobs).astype(np.float64, copy=False)
 
 
 def projection_factor(spins: Array, ridge: float, n_jobs: int | None) -> Array:
@@ -61,26 +65,64 @@ def projection_factor(spins: Array, ridge: float, n_jobs: int | None) -> Array:
     return np.ascontiguousarray(axes * np.sqrt(powers / (powers + ridge)))
 
 
-def singular_axes(X: Array) -> tuple[Array, Array, Array]:
+def singular_axes(X: Array, n_jobs: int | None = 1) -> tuple[Array, Array, Array]:
     """Return the singular value decomposition without the axes that are only rounding."""
     require_memory(32.0 * X.size, "The decomposition of the patterns")
-    scores, sizes, axes = np.linalg.svd(X.astype(np.float64), full_matrices=False)
-    noise = max(np.finfo(np.float64).eps * max(X.shape), 2e-7 * (X.dtype == np.float32))
-    rank = np.count_nonzero(sizes > noise * sizes[0])
-    return scores[:, :rank], sizes[:rank], axes[:rank]
+    is_wide = len(X) < X.shape[1]
+    tall = X.T if is_wide else X
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = outer_product_sum(tall, tall, n_jobs)
+    if np.isfinite(gram).all():
+        powers, short = np.linalg.eigh(gram)
+        if powers[0] > max(_LEAST_POWER * powers[-1], 1e-280):
+            sizes, short = np.sqrt(powers[::-1]), short[:, ::-1].copy()
+            long = product(tall.astype(np.float64, copy=False), short / sizes, n_jobs)
+            return (short, sizes, long.T) if is_wide else (long, sizes, short.T)
+    values = X.astype(np.float64, copy=False)
+    # LAPACK is several times faster on a tall matrix.
+    long, sizes, short = np.linalg.svd(values.T if is_wide else values, full_matrices=False)
+    scores, axes = (short.T, long.T) if is_wide else (long, short)
+    is_kept = sizes > np.finfo(np.float64).eps * max(X.shape) * sizes[0]
+    if X.dtype == np.float32:
+        # Rounding is relative to each column, so an axis through small columns is no noise.
+        reach = np.abs(axes) @ np.linalg.norm(values, axis=0)
+        is_kept &= sizes > _FLOAT32_NOISE * np.minimum(reach, sizes[0])
+    return scores[:, is_kept], sizes[is_kept], axes[is_kept]
 
 
-def least_squares(
-    X: Array, Y: Array, gains: Callable[[Array], Array], n_jobs: int | None
-) -> tuple[Array, Array]:
-    """Return A and B such that ``X A' B`` fits Y. ``gains`` stands in for 1 / singular value."""
-    scores, sizes, axes = singular_axes(X)
-    return axes * gains(sizes)[:, None], product(scores.T, Y.astype(np.float64), n_jobs)
+class LeastSquares:
+    """Maps from the rows of X to those of Y, in which ``gains`` stand in for 1 / singular value.
 
+    With ``may_shift`` a map has a bias, unless the weights can supply any constant themselves.
+    Spins need one: a pattern and its complement are otherwise bound to opposite answers.
+    """
 
-def ridge_gains(ridge: float) -> Callable[[Array], Array]:
-    """Return the ``gains`` of the pseudo-inverse with this ridge."""
-    return lambda sizes: sizes / (sizes**2 + ridge)
+    def __init__(self, X: Array, Y: Array, *, may_shift: bool, n_jobs: int | None) -> None:
+        self._scores, self.sizes, self._axes = singular_axes(X, n_jobs)
+        self._targets, self._n_jobs = Y, n_jobs
+        self._readout = outer_product_sum(self._scores, Y, n_jobs)
+        self._constant = self._scores.sum(axis=0)
+        self._shifts = may_shift and self._constant @ self._constant < len(X) * (1 - 1e-9)
+
+    def ridge_gains(self, ridge: float) -> Array:
+        """Return the gains of the pseudo-inverse with this ridge."""
+        return 1 / (self.sizes + ridge / self.sizes)
+
+    def solve(self, gains: Array) -> tuple[Array, Array, Array]:
+        """Return A, B and a bias b such that ``X A' B + b`` fits Y."""
+        return self._axes * gains[:, None], *self._readout_and_bias(gains)
+
+    def fitted(self, gains: Array) -> Array:
+        """Return what that map makes of X."""
+        readout, bias = self._readout_and_bias(gains)
+        return product(self._scores * (gains * self.sizes), readout, self._n_jobs) + bias
+
+    def _readout_and_bias(self, gains: Array) -> tuple[Array, Array]:
+        if not self._shifts:
+            return self._readout, np.zeros(self._readout.shape[1])
+        unexplained = 1 - self._scores @ (gains * self.sizes * self._constant)
+        bias = unexplained @ self._targets / unexplained.sum()
+        return self._readout - np.outer(self._constant, bias), bias
 
 
 @inline

@@ -81,6 +81,9 @@ class SymmetricMemory(PatternMemory):
         n_units = self.n_features_in_
         self.rule_, self.factor_ = self.rule, None
         self.matrix_ = _storage.zero_weights(n_units) if self.rule == "storkey" else None
+
+    def _check_thresholds(self) -> Array:
+        n_units = self.n_features_in_
         thresholds = np.asarray(0.0 if self.thresholds is None else self.thresholds)
         if thresholds.shape not in ((), (n_units,)):
             raise ValueError(
@@ -88,7 +91,7 @@ class SymmetricMemory(PatternMemory):
                 "one number, or one for each unit."
             )
         row = check_matrix(np.broadcast_to(thresholds, (1, n_units)), "thresholds")
-        self.bias_ = 0.0 - as_floats(row, "thresholds", dtype=np.float64)[0]
+        return as_floats(row, "thresholds", dtype=np.float64)[0]
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
         self._require_unchanged("rule")
@@ -97,6 +100,7 @@ class SymmetricMemory(PatternMemory):
             _storage.store_storkey(self.matrix_, spins_of(batch.X[start:stop]))
 
     def _finish(self, batch: Batch) -> None:
+        self.bias_ = 0.0 - self._check_thresholds()
         spins = spins_of(self.patterns_)
         if self.rule == "pseudoinverse" and len(spins):
             ridge = _storage.resolve_ridge(self.ridge, len(spins))

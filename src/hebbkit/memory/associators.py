@@ -32,6 +32,7 @@ class _Associator(PatternMemory):
         "rule_": _RULES,
         "encoder_": Tensor("float64", "features rank"),
         "decoder_": Tensor("float64", "rank outputs", optional=True),
+        "bias_": Tensor("float64", "outputs"),
     }
     _takes_reals = True
 
@@ -77,7 +78,10 @@ class _Associator(PatternMemory):
             )
         X = self._coded(self.patterns_, self.alphabet_)
         Y = self._coded(self._target_rows(), self._answer_alphabet)
-        left, right = (X, Y) if self.rule in ("hebb", "willshaw") else self._least_squares(X, Y)
+        if self.rule in ("hebb", "willshaw"):
+            left, right, self.bias_ = X, Y, np.zeros(Y.shape[1])
+        else:
+            left, right, self.bias_ = self._least_squares(X, Y)
         (rank, n_inputs), n_outputs = left.shape, right.shape[1]
         if self.rule != "willshaw" and rank * (n_inputs + n_outputs) < n_inputs * n_outputs:
             self.encoder_ = np.array(left.T, np.float64, order="C")
@@ -90,14 +94,20 @@ class _Associator(PatternMemory):
         if self.rule == "willshaw":
             np.minimum(self.encoder_, 1, out=self.encoder_)
 
-    def _least_squares(self, X: Array, Y: Array) -> tuple[Array, Array]:
-        gains = self._delta_gains if self.rule == "delta" else _storage.ridge_gains(self.ridge)
-        return _storage.least_squares(X, Y, gains, self.n_jobs)
+    def _least_squares(self, X: Array, Y: Array) -> tuple[Array, Array, Array]:
+        is_delta = self.rule == "delta"
+        # A map that is linear in 0 and 1 is affine in the spins that they are stored as.
+        is_recoded = self.alphabet_ == "binary" and self.targets_ is not None
+        may_shift = is_recoded and not (is_delta and self.n_epochs)
+        maps = _storage.LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs)
+        gains = self._delta_gains(maps.sizes) if is_delta else maps.ridge_gains(self.ridge)
+        return maps.solve(gains)
 
     def _delta_gains(self, sizes: Array) -> Array:
         """Each epoch of the batch delta rule removes a fixed share of the error along each axis."""
-        if not (powers := sizes**2).size:
-            return sizes
+        if not sizes.size or (self.learning_rate == "auto" and not self.n_epochs):
+            return 1 / sizes
+        powers = sizes**2
         rate = 1 / powers[0] if self.learning_rate == "auto" else float(self.learning_rate)
         if rate * powers[0] >= 2:
             raise ValueError(
@@ -122,7 +132,7 @@ class _Associator(PatternMemory):
     def _check_consistency(self) -> None:
         super()._check_consistency()
         last = self.encoder_ if self.decoder_ is None else self.decoder_
-        if last.shape[1] != self._target_rows().shape[1]:
+        if not last.shape[1] == len(self.bias_) == self._target_rows().shape[1]:
             raise ValueError("The weights and the stored patterns differ in width.")
 
 
@@ -162,6 +172,7 @@ class _OnePass(Recall):
         self.fields = self.inputs @ model.encoder_
         if model.decoder_ is not None:
             self.fields = self.fields @ model.decoder_
+        self.fields += model.bias_
         self.outputs = self.inputs if model.targets_ is None else np.zeros_like(self.fields)
 
     def step(self, active: Array, step: int) -> Array:
@@ -183,11 +194,11 @@ class _OnePass(Recall):
 
 
 class HeteroAssociator(_Associator):
-    r"""Maps each stored pattern to its target in one pass: :math:`y = f(W x)`.
+    r"""Maps each stored pattern to its target in one pass: :math:`y = f(W x + b)`.
 
     Each side may be two-valued or real. Two-valued patterns are stored as -1 and +1 and f is the
     sign, with a zero field counting as off; for real targets f is the identity. The gaps of a real
-    cue are filled by least squares. The energy that recall reports is :math:`-y^T W x`.
+    cue are filled by least squares. The energy that recall reports is :math:`-y^T (W x + b)`.
 
     Parameters
     ----------
@@ -213,6 +224,8 @@ class HeteroAssociator(_Associator):
     Attributes
     ----------
     weights_ : array of shape (outputs, features)
+    bias_ : array of shape (outputs,)
+        Zero, unless least squares needs it to undo the storing of 0 and 1 as -1 and +1.
     patterns_, targets_ : the stored pairs
 
     Examples

@@ -14,15 +14,19 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import field_precision
 from hebbkit._engine.threads import block_rows, product
 from hebbkit.memory import _storage
-from hebbkit.memory._base import PatternMemory, as_matrix, shape_answer, spins_of
+from hebbkit.memory._base import PatternMemory, as_matrix, either, shape_answer, spins_of
 from hebbkit.memory._recall import Cues, Recall, step_outcomes
+
+# The weights and the bias of one direction.
+_Map = tuple[Array, Array]
 
 
 class BAM(PatternMemory):
     r"""Two layers that recall each other's patterns, taking turns until neither changes.
 
-    .. math:: y \leftarrow \operatorname{sign}(W^T x), \quad x \leftarrow \operatorname{sign}(V y),
-              \qquad E = -\tfrac12 x^T (W + V) y
+    .. math:: y \leftarrow \operatorname{sign}(W^T x + b), \quad
+              x \leftarrow \operatorname{sign}(V y + c), \qquad
+              E = -\tfrac12 x^T (W + V) y - b^T y - c^T x
 
     Parameters
     ----------
@@ -31,7 +35,7 @@ class BAM(PatternMemory):
         many as the smaller layer has units. "hebb" is Kosko's (1988) sum of bipolar outer products:
         there V is W, so the energy never rises and recall cannot cycle.
     ridge : "auto" or float
-        Added to the pseudo-inverse's Gram matrices to widen the basins. "auto" is 0.02 a pair, or
+        Added to the pseudo-inverse's Gram matrices to widen the basins. "auto" is 0.06 a pair, or
         less if that keeps more pairs stable.
     max_steps : int
         The most round trips for a cue.
@@ -45,6 +49,8 @@ class BAM(PatternMemory):
     ----------
     weights_, reverse_weights_ : arrays of shape (X units, y units)
         W and V.
+    bias_, reverse_bias_ : arrays of shape (y units,) and (X units,)
+        b and c. They are zero under Hebb's rule, and wherever the weights can do without them.
     patterns_, targets_ : the stored pairs
 
     Examples
@@ -61,7 +67,12 @@ class BAM(PatternMemory):
         "rule": params.one_of("pseudoinverse", "hebb"),
         "ridge": params.AUTO | params.number(0),
     }
-    _state = dict.fromkeys(("weights_", "reverse_weights_"), Tensor("float64", "features outputs"))
+    _state = {
+        "weights_": Tensor("float64", "features outputs"),
+        "reverse_weights_": Tensor("float64", "features outputs"),
+        "bias_": Tensor("float64", "outputs"),
+        "reverse_bias_": Tensor("float64", "features"),
+    }
     _takes_targets = "always"
 
     def __init__(
@@ -84,8 +95,12 @@ class BAM(PatternMemory):
         checked, is_single = self._check_target_cues(cues)
         return shape_answer(*self._settle(checked, return_info, reverse=True), is_single)
 
-    def energy(self, X: ArrayLike, y: ArrayLike) -> Any:
+    def energy(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None
+    ) -> Any:
         """Return the energy of each pair of rows. Unknown elements add nothing to it."""
+        if (y := either(y=y, Y=Y)) is None:
+            raise ValueError("The energy is that of a pair, so it needs both X and y.")
         X, is_single = as_matrix(X)
         x_spins, y_spins = self._check_cues(X).spins(), self._check_target_cues(y)[0].spins()
         check_same_length(x_spins, y_spins, "y")
@@ -108,47 +123,53 @@ class BAM(PatternMemory):
         X, Y = spins_of(self.patterns_), spins_of(self._target_rows())
         if self.rule == "hebb":
             self.weights_ = self.reverse_weights_ = _storage.outer_product_sum(X, Y, self.n_jobs)
+            self.bias_, self.reverse_bias_ = np.zeros(Y.shape[1]), np.zeros(X.shape[1])
         else:
             forward, backward = self._fit_direction(X, Y), self._fit_direction(Y, X)
-            self.weights_ = self._hold_echoes(forward, X, Y, backward)
-            self.reverse_weights_ = self._hold_echoes(backward, Y, X, forward).T.copy()
+            self.weights_, self.bias_ = self._hold_echoes(forward, X, Y, backward)
+            reverse, self.reverse_bias_ = self._hold_echoes(backward, Y, X, forward)
+            self.reverse_weights_ = reverse.T.copy()
 
-    def _hold_echoes(self, weights: Array, sources: Array, targets: Array, back: Array) -> Array:
+    def _hold_echoes(self, out: _Map, sources: Array, targets: Array, back: _Map) -> _Map:
         """Keep a faulty way back from spoiling a sound way out.
 
         A label that several patterns share echoes back as their blend, which must lead to it too.
         """
         rows = np.arange(len(sources))
-        outward = _Direction.of(weights).answer(sources, np.zeros_like(targets), rows, 0)
-        echoes = _Direction.of(back).answer(targets, sources, rows, 0)
+        outward = _Direction.of(*out).answer(sources, np.zeros_like(targets), rows, 0)
+        echoes = _Direction.of(*back).answer(targets, sources, rows, 0)
         is_new = (echoes != sources).any(axis=1) & (outward == targets).all(axis=1)
         if not is_new.any():
-            return weights
+            return out
         return self._fit_direction(
             np.concatenate([sources, echoes[is_new]]), np.concatenate([targets, targets[is_new]])
         )
 
-    def _fit_direction(self, sources: Array, targets: Array) -> Array:
-        scores, sizes, axes = _storage.singular_axes(sources)
-        readout = product(scores.T, targets.astype(np.float64), self.n_jobs)
+    def _fit_direction(self, sources: Array, targets: Array) -> _Map:
+        maps = _storage.LeastSquares(sources, targets, may_shift=True, n_jobs=self.n_jobs)
 
         def count_errors(ridge: float) -> int:
-            fitted = product(scores * (sizes**2 / (sizes**2 + ridge)), readout, self.n_jobs)
+            fitted = maps.fitted(maps.ridge_gains(ridge))
             return int(np.count_nonzero((fitted * targets <= 0).any(axis=1)))
 
         ridge = _storage.resolve_ridge(self.ridge, len(sources))
         if self.ridge == "auto":
-            ridge = min((ridge, ridge / 10, 0.0), key=count_errors)
-        left = axes * _storage.ridge_gains(ridge)(sizes)[:, None]
-        return _storage.outer_product_sum(left, readout, self.n_jobs)
+            widest = 3 * ridge
+            choices = widest, ridge, ridge / 10, 0.0
+            ridge = min(choices, key=count_errors) if count_errors(widest) else widest
+        left, right, bias = maps.solve(maps.ridge_gains(ridge))
+        return _storage.outer_product_sum(left, right, self.n_jobs), bias
 
     def _prepare(self) -> None:
-        self._ready = _Direction.of(self.weights_), _Direction.of(self.reverse_weights_.T)
+        self._ready = (
+            _Direction.of(self.weights_, self.bias_),
+            _Direction.of(self.reverse_weights_.T, self.reverse_bias_),
+        )
 
     def _energy(self, X: Array, Y: Array) -> Array:
         both = self.weights_ + self.reverse_weights_
-        fields = product(X.astype(np.float64), both, self.n_jobs)
-        return -0.5 * np.einsum("ij,ij->i", fields, Y)
+        fields = product(X.astype(np.float64), both, self.n_jobs) / 2 + self.bias_
+        return -np.einsum("ij,ij->i", fields, Y) - np.einsum("ij,j->i", X, self.reverse_bias_)
 
     def _block_size(self) -> int:
         return block_rows(self.weights_.size + 16 * sum(self.weights_.shape), least=192)
@@ -164,15 +185,17 @@ class BAM(PatternMemory):
 
 class _Direction(NamedTuple):
     weights: Array
+    bias: Array
     dead_zone: float
 
     @classmethod
-    def of(cls, weights: Array) -> "_Direction":
+    def of(cls, weights: Array, bias: Array) -> "_Direction":
         dtype, dead_zone = field_precision(weights)
-        return cls(np.ascontiguousarray(weights, dtype), dead_zone)
+        return cls(np.ascontiguousarray(weights, dtype), bias.astype(dtype), dead_zone)
 
     def answer(self, sources: Array, states: Array, active: Array, step: int) -> Array:
         fields = sources.astype(self.weights.dtype) @ self.weights
+        fields += self.bias
         return spins.update_together(fields, states, active, spins.Acceptance(step, self.dead_zone))
 
 

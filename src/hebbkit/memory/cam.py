@@ -14,7 +14,7 @@ from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.threads import block_rows, map_blocks
-from hebbkit.memory._base import Memory, as_matrix
+from hebbkit.memory._base import Memory, as_matrix, either
 from hebbkit.memory._recall import CONVERGED, Cues, Recall
 from hebbkit.memory.diagnosis import Probe
 
@@ -72,13 +72,15 @@ class CAM(Memory):
         self.threshold = threshold
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Empty the table and store the keys X, with an optional value y of any type for each."""
-        return self._learn(X, y, partial=False)
+    def fit(self, X: Any = None, y: Any = None, *, keys: Any = None, values: Any = None) -> Self:
+        """Empty the table and store ``keys`` (or X), with optional ``values`` (y) of any type."""
+        return self._learn(either(X=X, keys=keys), either(y=y, values=values), partial=False)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any = None, y: Any = None, *, keys: Any = None, values: Any = None
+    ) -> Self:
         """Store more keys after those in the table."""
-        return self._learn(X, y, partial=True)
+        return self._learn(either(X=X, keys=keys), either(y=y, values=values), partial=True)
 
     def add(self, keys: Any, values: Any = None) -> Self:
         """`partial_fit` that also takes one key, with its value."""
@@ -127,14 +129,12 @@ class CAM(Memory):
         kind, the result is an array of objects.
         """
         bits, is_single = self._check_queries(queries)
-        values = np.arange(len(self.keys_)) if self.values_ is None else self.values_
         order, index = self._ready.by_specificity
-        distances, places = index.nearest(bits, 1, self.n_jobs)
-        is_found = distances[:, 0] == 0
-        found = values[order[places[is_found, 0]]]
+        is_found, places = index.first_matches(bits, self.n_jobs)
+        found = order[places] if self.values_ is None else self.values_[order[places]]
         if not is_found.all():
             filler = np.asarray(default)
-            result = np.empty((len(is_found), *values.shape[1:]), common_dtype(values, filler))
+            result = np.empty((len(is_found), *found.shape[1:]), _lossless_dtype(found, filler))
             result[is_found], result[~is_found] = found, filler
             found = result
         return found[0] if is_single else found
@@ -145,6 +145,11 @@ class CAM(Memory):
             rows = [keys]
         elif isinstance(keys, list | tuple) and keys and all(isinstance(k, bytes) for k in keys):
             rows = list(keys)
+        elif getattr(keys, "ndim", 0) == 1 and (array := np.asarray(keys)).dtype.kind in "OS":
+            # NumPy drops the trailing zeros of fixed-width bytes.
+            is_fixed = array.dtype.kind == "S"
+            rows = array.view(f"V{array.itemsize}").tolist() if is_fixed else array.tolist()
+            return self._from_bytes(rows) if rows and isinstance(rows[0], bytes) else keys
         else:
             return keys
         if not self.packed:
@@ -242,7 +247,7 @@ class CAM(Memory):
         (bits, values), rows = batch.y, slice(start, stop)
         self.keys_, self.care_ = self._join([Bits(self.keys_, self.care_), bits.take(rows)])
         if self.values_ is not None:
-            dtype = common_dtype(self.values_, values)
+            dtype = _lossless_dtype(self.values_, values)
             self.values_ = np.concatenate([self.values_, values[rows]], dtype=dtype)
 
     def _prepare(self) -> None:
@@ -277,8 +282,18 @@ class CAM(Memory):
         return tags
 
 
+def _lossless_dtype(*arrays: Array) -> np.dtype[Any]:
+    """Return a dtype for the values of two arrays, in which large integers are not rounded."""
+    dtype = common_dtype(*arrays)
+    if dtype.kind == "f":
+        for array in arrays:
+            if array.dtype.kind in "iu" and ((array > 2**53) | (array < -(2**53))).any():
+                return np.dtype(object)
+    return dtype
+
+
 def _as_values(values: Any) -> Array:
-    """Return values as an array, without NumPy's habit of turning all into text if one is."""
+    """Return values as an array, without NumPy's habit of turning all into text or floats."""
     if isinstance(values, list | tuple):
         objects = np.empty(len(values), object)
         objects[:] = list(values)
@@ -286,8 +301,9 @@ def _as_values(values: Any) -> Array:
             array = np.asarray(values)
         except ValueError:
             return objects
-        is_text = array.dtype.kind in "US"
-        return objects if is_text and array.tolist() != list(values) else array
+        is_large = array.dtype.kind == "f" and array.ndim == 1 and (abs(array) >= 2.0**53).any()
+        may_differ = is_large or array.dtype.kind in "US"
+        return objects if may_differ and array.tolist() != list(values) else array
     if not (array := np.asarray(values)).ndim:
         raise ValueError("y must hold one value for each key.")
     return array

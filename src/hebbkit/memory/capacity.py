@@ -94,6 +94,8 @@ def capacity_curve(
     params.RANDOM_STATE.check("random_state", random_state)
     for load in (shares := np.array(loads, np.float64, ndmin=1)).tolist():
         params.number(above=0).check("Each load", load)
+    if not shares.size:
+        raise ValueError("loads is empty. Give at least one.")
     require_memory(8 * shares.max() * n_units * (n_units + n_outputs), "That many patterns")
     n_patterns = np.unique(np.maximum(1, np.rint(shares * n_units).astype(np.int64)))
     rng = random.generator(random.draw_seed(random_state))
@@ -107,6 +109,8 @@ def capacity_curve(
         memory = clone(model)
         if getattr(memory, "random_state", 0) is None:
             memory.set_params(random_state=rng)
+        if getattr(memory, "packed", False):
+            memory.set_params(packed=False)
         has_pairs = memory.__sklearn_tags__().target_tags.required
         targets = draw_patterns(count, n_outputs) if has_pairs else None
         probe = memory.fit(draw_patterns(count, n_units), targets)._probe()

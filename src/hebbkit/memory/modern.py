@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.inputs import as_floats
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows
@@ -120,13 +121,12 @@ class ModernHopfield(PatternMemory):
         if self.alphabet_ == "real":
             patterns = _dense.RealPatterns(self.patterns_, dot=False)
             self.scale_ = patterns.squared_radius or 1.0
-            gap = (_dense.smallest_gap(patterns) if self._is_auto() else 0) or self.scale_
+            gap = _dense.smallest_gap(patterns) or self.scale_
         sharp = _SEPARATION / gap
+        if sharp == np.inf:
+            raise ValueError("The patterns differ by too little to compute with. Rescale them.")
         self.beta_ = sharp if self.beta == "auto" else float(self.beta)
         self.degree_ = 1 + sharp * self.scale_ if self.degree == "auto" else float(self.degree)
-
-    def _is_auto(self) -> bool:
-        return (self.beta if self.rule == "softmax" else self.degree) == "auto"
 
     def _prepare(self) -> None:
         self._ready: _dense.SpinPatterns | _dense.RealPatterns
@@ -144,9 +144,9 @@ class ModernHopfield(PatternMemory):
     def _block_size(self) -> int:
         n_patterns, n_features = self.patterns_.shape
         # A block holds a gap for every pattern and a state for every cue.
-        least = max(
-            1, min(192 if self.alphabet_ == "real" else 24, (1 << 23) // (n_patterns + n_features))
-        )
+        most = max(1, (1 << 23) // (n_patterns + n_features))
+        is_long_product = self.alphabet_ == "real" and n_patterns > 512
+        least = min(most, 192 if is_long_product else 24)
         return block_rows(16 * (n_patterns + 4 * n_features), least=least)
 
     def _start(self, cues: Cues, **options: Any) -> Recall:
@@ -164,29 +164,43 @@ class _Attending(Recall):
         super().__init__(cues, model.max_steps)
         self.model, self.is_real = model, model.alphabet_ == "real"
         self.states = cues.floats().copy() if self.is_real else cues.spins()
+        if self.is_real and cues.float_dtype != model.patterns_.dtype:
+            # Screening works in the patterns' precision, which the cues must not overflow.
+            dtype, row = model.patterns_.dtype, cues.first_row
+            as_floats(self.states, "The cue", dtype=dtype, allow_nan=True, first_row=row)
         self.separation: _dense.Softmax | _dense.Polynomial = (
             _dense.Softmax(model.beta_)
             if model.rule == "softmax"
             else _dense.Polynomial(model.degree_, model.scale_)
         )
+        self.is_settled = np.zeros(len(self.states), bool)
         self.values = None
         if model.targets_ is not None:
             self.values = np.zeros((len(self.states), model._ready_values.shape[1]))
 
     def step(self, active: Array, step: int) -> Array:
+        is_at_rest = self.is_settled[active]
+        if not is_at_rest.all():
+            is_at_rest[~is_at_rest] = self._move(active[~is_at_rest], step)
+        return converged_where(is_at_rest)
+
+    def _move(self, active: Array, step: int) -> Array:
         model, old = self.model, self.states[active]
         near = _dense.find_near(model._ready, self.separation, old)
+        if model.metric_ == "euclidean":
+            self.is_settled[active] = near.ends_alone(self.separation.reach(np.zeros(1)))
         new = near.mean(model._ready.rows)
         if self.values is not None:
             self.values[active] = near.mean(model._ready_values)
         if self.is_real:
             tolerance = model.tol * np.sqrt(model.scale_ / old.shape[1])
-            is_at_rest = (np.abs(new - old) <= tolerance).all(axis=1)
+            old -= new
+            is_at_rest = np.abs(old, out=old).max(axis=1) <= tolerance
         else:
             new = spins.update_together(new, old, active, spins.Acceptance(step, _DEAD_ZONE))
             is_at_rest = (new == old).all(axis=1) & new.all(axis=1)
         self.states[active] = new
-        return converged_where(is_at_rest)
+        return np.asarray(is_at_rest)
 
     def output(self) -> Array:
         return self.model._answer(self.cues, self.states if self.values is None else self.values)
