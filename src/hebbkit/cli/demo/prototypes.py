@@ -1,0 +1,57 @@
+"""Labelled prototypes learn the digits, and two competing units share out a grid."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+from hebbkit import LVQ, CompetitiveNetwork
+from hebbkit._engine.arrays import Array
+from hebbkit.cli.demo.showcase import Showcase
+
+_SIDE = 4
+
+
+def _dipoles() -> Array:
+    """Return every pattern of two adjacent cells on the grid."""
+    cells = np.eye(_SIDE**2).reshape(_SIDE, _SIDE, -1)
+    return np.concatenate([*(cells[1:] + cells[:-1]), *(cells[:, 1:] + cells[:, :-1])])
+
+
+def show() -> Showcase:
+    """Run LVQ and the winner-takes-all network."""
+    train, test, labels, truth = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    models = {
+        rule: LVQ(3, rule, random_state=0).fit(train, labels) for rule in ("lvq1", "lvq3", "glvq")
+    }
+    models["gmlvq"] = LVQ(3, "gmlvq", rank=2, random_state=0).fit(train, labels)
+    rows = [
+        (
+            f"LVQ, {rule}",
+            "digits, 3 prototypes a class" + " in 2 dimensions" * (rule == "gmlvq"),
+            f"{model.score(test, truth):.1%} of unseen right",
+        )
+        for rule, model in models.items()
+    ]
+    weights = CompetitiveNetwork([[2]], random_state=0).fit(_dipoles()).weights_
+    shares = "{} and {} cells".format(*np.bincount(weights.argmax(axis=0), minlength=2))
+    rows.append(("CompetitiveNetwork", "2 units share a 4 x 4 grid", shares))
+
+    figure = Figure(figsize=(11, 8.5), layout="constrained")
+    axes = figure.subplot_mosaic("AA;BC", height_ratios=(2, 3))
+    tiles = models["glvq"].weights_.reshape(10, 3, 8, 8).transpose(1, 2, 0, 3)
+    framed = np.pad(tiles, ((0, 0), (1, 0), (0, 0), (1, 0))).reshape(27, 90)
+    axes["A"].imshow(framed, cmap="gray_r", vmin=0, vmax=16)
+    axes["A"].set_title("GLVQ keeps three prototypes of each digit")
+    plane = models["gmlvq"].project(test)
+    axes["B"].scatter(plane[:, 0], plane[:, 1], c=truth, cmap="tab10", s=14)
+    for digit in range(10):
+        centre = np.median(plane[truth == digit], axis=0)
+        axes["B"].annotate(str(digit), tuple(centre), size=16, weight="bold", ha="center")
+    axes["B"].set_title("Unseen digits in the plane that GMLVQ learns")
+    lead = (weights[0] - weights[1]).reshape(_SIDE, _SIDE)
+    axes["C"].imshow(lead, cmap="RdBu", vmin=-np.abs(lead).max(), vmax=np.abs(lead).max())
+    axes["C"].set_title("Two units, shown pairs of adjacent cells, split the grid")
+    for ax in axes.values():
+        ax.set_axis_off()
+    return Showcase("Prototypes and competition", rows, figure)
