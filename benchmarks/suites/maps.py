@@ -25,7 +25,7 @@ def _batch(X, target, rounds):
     )
     yield f"the peer:    quantization error {fit:.4f}, topographic error {order:.4f}"
     # The final radius moves along the trade-off, and does not change the time.
-    for radius in (0.8, 0.9, 1.0, 1.1, 1.2, 1.4, 1.7, 2.0):
+    for radius in (0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 1.0):
         ours_fit, ours_order = _errors(SOM((20, 20), n_epochs=10, final_radius=radius).fit(X), X)
         if ours_order <= order:
             break

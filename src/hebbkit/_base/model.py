@@ -129,11 +129,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
         watcher = watched[1] if watched and watched[0] is self else None
         for start, end in slices(self._count_steps(batch), self._step_work(batch)):
             while start < end:
-                stop = min(end, start + watcher.longest_slice(self)) if watcher else end
+                stop = min(end, start + watcher.longest_slice(self)) if watcher is not None else end
                 self._advance(batch, start, stop)
                 self.n_steps_ += stop - start
                 self._check_slice()
-                if watcher:
+                if watcher is not None:
                     watcher.after_slice(self, batch, stop)
                 start = stop
             if report:

@@ -17,7 +17,7 @@ from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.jit import kernel
 from hebbkit._engine.screening import QUERIES
-from hebbkit._engine.screens import Screen, leading_axes
+from hebbkit._engine.screens import Screen, Subspace
 from hebbkit._engine.threads import block_rows, map_blocks, map_rows
 
 _NO_INDEX = np.iinfo(np.int64).max
@@ -25,7 +25,7 @@ _NO_INDEX = np.iinfo(np.int64).max
 _SMALL_SEARCH = 1 << 19
 _MOST_AXES = 80
 # One exact distance costs about as much as screening this many pairs in full.
-_EXACT_COST = 24
+_EXACT_COST = 16
 
 Route = Callable[[Array, Array, Array], Any]
 
@@ -153,19 +153,14 @@ class Nearest:
 
     def _pruned_screen(self, n_queries: int, k: int, n_jobs: int | None) -> Screen | None:
         n_prototypes, n_features = self._prototypes.shape
-        is_large = n_features >= 96 and n_prototypes >= 1000 * max(k, 4) ** 0.5 * 2
+        n_axes = min(_MOST_AXES, n_features // 4, n_prototypes // 12)
+        is_large = n_axes >= 20 and n_prototypes >= 8 * _EXACT_COST * k
         is_suited = is_large and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
-        is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 1 << 22
+        is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 1 << 20
         if is_suited and is_repaid and (False, True) not in self._screens:
-            axes, share = leading_axes(
-                self._prototypes, self._metric, min(_MOST_AXES, n_features // 4)
-            )
-            is_compressible = share > 0.6
-            screen = (
-                Screen(self._prototypes, self._metric, False, n_jobs, axes)
-                if is_compressible
-                else None
-            )
+            subspace, screen = Subspace.of(self._prototypes, self._metric, n_axes), None
+            if subspace.share > 0.6:
+                screen = Screen(self._prototypes, self._metric, False, n_jobs, subspace)
             self._screens[False, True] = screen
         return self._screens.get((False, True))
 

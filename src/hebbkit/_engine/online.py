@@ -65,13 +65,20 @@ def count_error(tally: Array, measured: float, metric: int) -> None:
 
 @inline
 def _measure_tile(
-    columns: Array, x: Array, metric: int, first: int, width: Any, distances: Array
+    columns: Array, x: Array, metric: int, first: int, width: Any, distances: Array, move: Any
 ) -> None:
-    sums = squares = simd.zeros(columns, width)
+    sums = squares = rates = simd.zeros(columns, width)
     length = 0.0
+    if move is not None:
+        rates = simd.load(move[1], first, width)
+    is_moving = simd.bits(rates != 0)
     for j in range(x.size):
+        weights = simd.load(columns, (j, first), width)
+        if move is not None:  # noqa: SIM102 (Numba drops the branch only if it stands alone)
+            if is_moving and move[0][j] == move[0][j]:
+                weights = simd.fma(rates, move[0][j] - weights, weights)
+                simd.store(columns, (j, first), weights)
         if x[j] == x[j]:
-            weights = simd.load(columns, (j, first), width)
             if metric == MANHATTAN:
                 sums = sums + simd.absolute(weights - x[j])
             elif metric == COSINE:
@@ -86,14 +93,17 @@ def _measure_tile(
 
 
 @inline
-def measure(columns: Array, x: Array, metric: int, distances: Array) -> None:
-    """Write x's distance to every unit: squared Euclidean, Manhattan or cosine."""
+def measure(columns: Array, x: Array, metric: int, distances: Array, move: Any = None) -> None:
+    """Write x's distance to every unit: squared Euclidean, Manhattan or cosine.
+
+    ``move`` is the row and the rates of a `move_all` to do first, in the same pass over memory.
+    """
     wide, narrow = simd.lanes(columns, 4), simd.lanes(columns, 1)
     end = columns.shape[1] - columns.shape[1] % wide
     for first in range(0, end, wide):
-        _measure_tile(columns, x, metric, first, wide, distances)
+        _measure_tile(columns, x, metric, first, wide, distances, move)
     for first in range(end, columns.shape[1], narrow):
-        _measure_tile(columns, x, metric, first, narrow, distances)
+        _measure_tile(columns, x, metric, first, narrow, distances, move)
 
 
 @inline
@@ -123,12 +133,19 @@ def move_one(columns: Array, unit: int, x: Array, rate: float) -> None:
 
 @inline
 def move_all(columns: Array, x: Array, rates: Array) -> None:
-    """Move each unit by its own rate. Runs of units whose rates are all zero cost nothing."""
+    """Move each unit by its own rate. Units before and after all that move cost nothing."""
     width = simd.lanes(columns, 1)
-    for first in range(0, columns.shape[1], width):
-        rate = simd.load(rates, first, width)
-        if simd.bits(rate != 0):
-            for j in range(x.size):
-                if x[j] == x[j]:
-                    weights = simd.load(columns, (j, first), width)
-                    simd.store(columns, (j, first), simd.fma(rate, x[j] - weights, weights))
+    start, stop = 0, columns.shape[1]
+    while start < stop and not simd.bits(simd.load(rates, start, width) != 0):
+        start += width
+    while start < stop and not simd.bits(simd.load(rates, stop - width, width) != 0):
+        stop -= width
+    for j in range(x.size):
+        value = x[j]
+        if value == value:
+            for first in range(start, stop, width):
+                weights, rate = (
+                    simd.load(columns, (j, first), width),
+                    simd.load(rates, first, width),
+                )
+                simd.store(columns, (j, first), simd.fma(rate, value - weights, weights))

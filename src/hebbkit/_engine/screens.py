@@ -1,7 +1,7 @@
 """Prototypes laid out for `screening`, with the bounds on rounding that keep the search exact."""
 
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ _ROUNDING = 2.0**-24
 # Sizes are near 1. Beyond these, float32 overflows or loses its relative precision.
 _HUGE, _TINY = 1e30, 1e-30
 _WAITING_ROOM = 4 * CHUNK * QUERIES
-# Shrunken axes leave some of every row to its residual, whose length then rounds harmlessly.
-_SHRINK = 0.995
 
 _scratch = threading.local()
 
@@ -38,10 +36,33 @@ def _unit_rows(rows: Array) -> Array:
     return np.divide(rows, lengths[:, None], out=rows, where=lengths[:, None] > 0)
 
 
+class Subspace(NamedTuple):
+    """Roughly the first principal axes, with the share of the variance that they hold."""
+
+    mean: Array
+    axes: Array
+    share: float
+
+    @classmethod
+    def of(cls, prototypes: Array, metric: int, n_axes: int) -> "Subspace":
+        """Find them from a sample, by power iteration."""
+        sample = _spread_sample(prototypes, 2048)
+        sample = _unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
+        sample -= (mean := sample.mean(axis=0))
+        sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
+        # Rows that did not choose the axes say how well they fit.
+        held_out, sample = sample[3::7], np.delete(sample, np.s_[3::7], axis=0)
+        axes = np.random.default_rng(0).standard_normal((sample.shape[1], n_axes), np.float32)
+        for _ in range(2):
+            axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+        along = held_out @ axes
+        return cls(mean, axes, float(np.vdot(along, along) / (np.vdot(held_out, held_out) or 1)))
+
+
 class Screen:
     """Bounds distances from below by the same sums in float32, centred and scaled.
 
-    With ``axes``, a row is replaced by its coordinates along them and the length of the rest. The
+    With a ``subspace``, a row is replaced by its coordinates in it and the length of the rest. The
     Euclidean distance between two such rows is at most the true one, and much cheaper.
     """
 
@@ -51,10 +72,11 @@ class Screen:
         metric: int,
         has_gaps: bool,
         n_jobs: int | None,
-        axes: Array | None = None,
+        subspace: Subspace | None = None,
     ) -> None:
+        axes = subspace.axes if subspace else None
         self._prototypes, self._metric, self._has_gaps = prototypes, metric, has_gaps
-        self._axes = None if axes is None else (_SHRINK * axes).astype(np.float32)
+        self._axes = None if axes is None else np.ascontiguousarray(axes)
         n_prototypes, n_features = prototypes.shape
         self.width = n_features if axes is None else axes.shape[1] + 1
         forms = {metrics.MANHATTAN: screening.ABSOLUTES, metrics.HAMMING: screening.MISMATCHES}
@@ -66,7 +88,11 @@ class Screen:
             self._centre = np.sort(sample, axis=0)[len(sample) // 2]
             reach = np.abs(sample - self._centre).max() or np.abs(self._centre).max() or 1.0
             self._scale = 2.0 ** -np.clip(np.round(np.log2(reach)), -500, 500)
-        self._error = _ROUNDING * (2 * self.width + 16 + (0 if axes is None else 8 * n_features))
+        if subspace:
+            self._centre = subspace.mean
+        # A residual's length is a difference of squares, so it is rounded up by this share of them.
+        self._padding = 0.0 if axes is None else _ROUNDING * (16 * n_features**0.5 + n_features / 8)
+        self._error = _ROUNDING * (2 * self.width + 16) + 3 * self._padding
         self._table = np.zeros((round_up(n_prototypes, TILE), self.width), np.float32)
         self._offsets = np.full(len(self._table), np.inf, np.float32)
         map_blocks(self._lay_out, n_prototypes, block_rows(32 * n_features), n_jobs)
@@ -81,8 +107,11 @@ class Screen:
         with np.errstate(over="ignore", invalid="ignore"):
             short = np.empty((len(rows), self.width), np.float32)
             short[:, :-1] = along = moved @ self._axes
-            short[:, -1] = np.sqrt(np.vecdot(moved, moved) - np.vecdot(along, along))
-        return np.nan_to_num(short, nan=np.inf, posinf=np.inf), np.zeros(self.width), 1.0
+            short[:, -1] = np.sqrt(
+                (1 + self._padding) * np.vecdot(moved, moved) - np.vecdot(along, along)
+            )
+        short[np.isnan(short)] = np.inf
+        return short, np.zeros(self.width), 1.0
 
     def _share_of_bound(self, sizes: Array) -> Array:
         """Return the term of the lower bound that depends on one row alone."""
@@ -131,18 +160,3 @@ def _moved(rows: Array, centre: Array, scale: float) -> Array:
     moved = np.empty(rows.shape, np.float32)
     screening.move(read_only(rows), centre, scale, moved)
     return moved
-
-
-def leading_axes(prototypes: Array, metric: int, count: int) -> tuple[Array, float]:
-    """Return roughly the first principal axes, and the share of the variance that they hold."""
-    sample = _spread_sample(prototypes, 2048)
-    sample = _unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
-    sample -= sample.mean(axis=0)
-    sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
-    # Rows that did not choose the axes say how well they fit.
-    held_out, sample = sample[::8], np.delete(sample, np.s_[::8], axis=0)
-    axes = np.random.default_rng(0).standard_normal((sample.shape[1], count), np.float32)
-    for _ in range(3):
-        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
-    along = held_out @ axes
-    return axes, float(np.vdot(along, along) / (np.vdot(held_out, held_out) or 1))

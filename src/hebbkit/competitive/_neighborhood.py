@@ -59,19 +59,16 @@ def _pulls(
 
 
 @inline
-def _find_box(columns: Array, n_units: int, x: Array, box: Array) -> None:
+def _move_within_box(columns: Array, n_units: int, x: Array, pulls: Array) -> None:
+    """A unit that is only ever repelled would fly off, so none may leave the map's own box."""
     for j in range(x.size):
-        low = high = x[j] if x[j] == x[j] else columns[j, 0]
-        for unit in range(n_units):
-            low, high = min(low, columns[j, unit]), max(high, columns[j, unit])
-        box[0, j], box[1, j] = low, high
-
-
-@inline
-def _confine(columns: Array, n_units: int, box: Array) -> None:
-    for j in range(len(columns)):
-        for unit in range(n_units):
-            columns[j, unit] = min(max(columns[j, unit], box[0, j]), box[1, j])
+        low = high = x[j]
+        if low == high:
+            for unit in range(n_units):
+                low, high = min(low, columns[j, unit]), max(high, columns[j, unit])
+            for unit in range(n_units):
+                moved = columns[j, unit] + pulls[unit] * (x[j] - columns[j, unit])
+                columns[j, unit] = min(max(moved, low), high)
 
 
 @kernel
@@ -87,27 +84,25 @@ def organise(
     tally: Array,
 ) -> int:
     """Take Kohonen's online steps. ``targets`` is None, or Y and the columns that learn it."""
-    distances, pulls = np.empty((2, columns.shape[1]), columns.dtype)
-    box, reach = np.empty((2, X.shape[1]), columns.dtype), -np.log(np.finfo(columns.dtype).eps)
-    winner = -1
+    distances, pulls = np.zeros((2, columns.shape[1]), columns.dtype)
+    reach, winner, last = -np.log(np.finfo(columns.dtype).eps), -1, 0
     for step in range(rows.size):
         x = online.fetch(X, rows, step)
         if online.is_empty(x):
             continue
-        online.measure(columns, x, metric, distances)
-        winner = online.first_least(distances, grid.n_units)
+        online.measure(columns, x, metric, distances, (X[last], pulls))
+        winner, last = online.first_least(distances, grid.n_units), rows[step]
         online.count_error(tally, distances[winner], metric)
-        _pulls(grid, grid.kind, winner, radii[step], rates[step], reach, pulls)
-        # A unit that is only ever repelled would fly off, so none may leave the map's own box.
-        if grid.kind == MEXICAN_HAT:
-            _find_box(columns, grid.n_units, x, box)
-        online.move_all(columns, x, pulls)
-        if grid.kind == MEXICAN_HAT:
-            _confine(columns, grid.n_units, box)
         if targets is not None:
             radius = radii[step] * TARGET_RADIUS_SHARE
             _pulls(grid, GAUSSIAN, winner, radius, rates[step], reach, pulls)
-            online.move_all(targets[1], targets[0][rows[step]], pulls)
+            online.move_all(targets[1], targets[0][last], pulls)
+        _pulls(grid, grid.kind, winner, radii[step], rates[step], reach, pulls)
+        if grid.kind == MEXICAN_HAT:
+            _move_within_box(columns, grid.n_units, x, pulls)
+            for unit in range(grid.n_units):
+                pulls[unit] = 0
+    online.move_all(columns, X[last], pulls)
     return winner
 
 
