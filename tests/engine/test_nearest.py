@@ -59,8 +59,14 @@ def test_pruning_is_exact_and_gives_way_when_it_does_not_pay(rng, metric):
     assert index._screens[False, True]
     assert (False, False) not in index._screens
     check(rows[:40], rows[800:], 3, metric, index)
-    check(rng.normal(0, 30, (40, 100)).astype("f4"), rows[800:], 3, metric, index)
-    assert (False, False) in index._screens
+
+    # One axis holds most of the variance, but only the noise tells neighbours apart.
+    rows = (rng.choice([-2, 2], (6800, 1)) + rng.normal(size=(6800, 100))).astype("f4")
+    index = Nearest(rows[800:], metric)
+    index.search(rows[:800], 3)
+    assert index._screens[False, True]
+    assert index._screens[False, False]
+    check(rows[:40], rows[800:], 3, metric, index)
 
 
 @pytest.mark.parametrize("metric", METRICS[:2])

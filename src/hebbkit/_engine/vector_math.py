@@ -18,7 +18,7 @@ def exp(x: Any) -> Any:
     raise NotImplementedError("Vectors exist only inside kernels.")
 
 
-@overload(exp, jit_options={"forceinline": True, "no_cpython_wrapper": True})  # type: ignore[untyped-decorator]
+@overload(exp, jit_options={"forceinline": True, "no_cpython_wrapper": True})
 def _exp_of(x):  # type: ignore[no-untyped-def]
     is_single = x.dtype.bitwidth == 32
     real, whole = (np.float32, np.int32) if is_single else (np.float64, np.int64)

@@ -54,7 +54,7 @@ def _diffuse(
 
 
 class NeuralGas(Quantizer):
-    r"""Prototypes that all move towards each row, the nearer the more (Martinetz and Schulten, 1991).
+    r"""Prototypes that all move towards each row, by rank (Martinetz and Schulten, 1991).
 
     .. math:: \Delta w = \eta \, e^{-k / \lambda} \, (x - w)
 
