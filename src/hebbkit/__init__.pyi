@@ -1,4 +1,6 @@
 from . import competitive as competitive
+from . import error_correction as error_correction
+from . import hebbian as hebbian
 from . import io as io
 from . import memory as memory
 from . import neighbors as neighbors
@@ -15,6 +17,15 @@ from .competitive.quantizer import VectorQuantizer as VectorQuantizer
 from .competitive.som import SOM as SOM
 from .competitive.supervised_som import SOMClassifier as SOMClassifier
 from .competitive.supervised_som import SOMRegressor as SOMRegressor
+from .error_correction.adaptive_filter import AdaptiveFilter as AdaptiveFilter
+from .error_correction.backprop import BackpropClassifier as BackpropClassifier
+from .error_correction.backprop import BackpropRegressor as BackpropRegressor
+from .error_correction.delta import DeltaClassifier as DeltaClassifier
+from .error_correction.delta import DeltaRegressor as DeltaRegressor
+from .error_correction.descent import gradient_descent as gradient_descent
+from .error_correction.perceptron import Perceptron as Perceptron
+from .hebbian.classifier import HebbClassifier as HebbClassifier
+from .hebbian.layer import HebbianLayer as HebbianLayer
 from .io.model_file import load as load
 from .io.model_file import save as save
 from .memory.associators import AutoAssociator as AutoAssociator

@@ -33,6 +33,14 @@ MODELS = {
     "ART1": Entry("art1", "competitive"),
     "FuzzyART": Entry("fuzzy-art", "competitive"),
     "FuzzyARTMAP": Entry("fuzzy-artmap", "competitive"),
+    "HebbClassifier": Entry("hebb", "hebbian"),
+    "HebbianLayer": Entry("hebbian", "hebbian"),
+    "Perceptron": Entry("perceptron", "error_correction"),
+    "DeltaClassifier": Entry("delta", "error_correction"),
+    "DeltaRegressor": Entry("delta", "error_correction"),
+    "BackpropClassifier": Entry("backprop", "error_correction"),
+    "BackpropRegressor": Entry("backprop", "error_correction"),
+    "AdaptiveFilter": Entry("filter", "error_correction"),
 }
 
 

@@ -8,7 +8,17 @@ from rich.table import Table
 
 from hebbkit.io.atomic import atomic_write
 
-_PARTS = ("memory", "neighbors", "maps", "prototypes", "art")
+_PARTS = (
+    "memory",
+    "neighbors",
+    "maps",
+    "prototypes",
+    "art",
+    "hebbian",
+    "linear",
+    "backprop",
+    "filters",
+)
 
 
 def run(folder: Path) -> None:

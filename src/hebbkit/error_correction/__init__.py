@@ -1,0 +1,5 @@
+"""Error-correction learning: weights follow the difference from a target."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Hebbian learning: weights follow the activity at their two ends."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

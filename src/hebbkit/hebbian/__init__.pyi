@@ -1,0 +1,2 @@
+from .classifier import HebbClassifier as HebbClassifier
+from .layer import HebbianLayer as HebbianLayer
