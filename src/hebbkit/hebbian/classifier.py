@@ -1,0 +1,213 @@
+"""The Hebb net: one pass that adds each input, times its target, to the weights."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from hebbkit._base import alphabet, params
+from hebbkit._base.batch import Batch
+from hebbkit._base.inputs import check_rows, check_same_length
+from hebbkit._base.model import Model
+from hebbkit._base.state import Tensor
+from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels, require_y
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.threads import map_rows
+
+# Values converted to floats at a time: they stay in the cache, and float32 sums of them are exact.
+_BLOCK_VALUES = 1 << 18
+# Added to each count, so that one input which a class never showed cannot rule the class out.
+_SMOOTHING = 0.1
+# The log-prior of a class without rows. It is finite so that differences stay defined.
+_NEVER = -1e30
+
+
+class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
+    r"""The Hebb net (Hebb, 1949; Fausett, 1994). Weights start at zero, and each row adds
+
+    .. math:: \Delta w = x \, y, \qquad \Delta b = y
+
+    where inputs x and targets y are made -1 or +1. Two classes share one unit, more have one
+    each, and a two-valued matrix y has one for each column. A NaN input is unknown: it adds 0.
+
+    Parameters
+    ----------
+    threshold : float, optional
+        Turns numbers into bits: on above it. Without it X must be -1/+1, 0/1 or bool.
+    readout : "bayes" or "sum"
+        "sum" answers by the net input ``w @ x + b``, in which frequent classes and whatever all
+        rows share drown the rest. "bayes" reads from the same sums how often each input was on
+        in each class, and answers with the likeliest class if inputs are independent.
+    n_jobs : int, optional
+        Threads for prediction.
+
+    Attributes
+    ----------
+    weights_, bias_ : the sums of the rule, of shapes (units, features) and (units,).
+    input_sum_, total_weight_ : the same sums for a target that is always +1.
+
+    Examples
+    --------
+    >>> net = HebbClassifier().fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1])
+    >>> net.weights_, net.bias_
+    (array([[2., 2.]]), array([-2.]))
+    >>> net.predict([[1, 1], [1, -1]])
+    array([ 1, -1])
+    """
+
+    _params = {"readout": params.one_of("bayes", "sum")}
+    _state = {
+        **CLASSIFIER_STATE,
+        "weights_": Tensor("float64", "units features", in_place=True),
+        "bias_": Tensor("float64", "units", in_place=True),
+        "input_sum_": Tensor("float64", "features", in_place=True),
+        "total_weight_": params.number(0),
+        "alphabet_": alphabet.TWO_VALUED,
+        "n_outputs_": params.integer(1),
+    }
+
+    classes_: Array
+    weights_: Array
+    bias_: Array
+    input_sum_: Array
+    total_weight_: float
+    alphabet_: str
+    n_outputs_: int
+
+    def __init__(
+        self, *, threshold: float | None = None, readout: str = "bayes", n_jobs: int | None = None
+    ) -> None:
+        self.threshold = threshold
+        self.readout = readout
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start from zero and add each row."""
+        return self._learn(X, y, partial=False, sample_weight=sample_weight)
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add more rows. The first call needs ``classes`` unless its y shows them all."""
+        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return each unit's score: a log-probability or log-odds, or with "sum" its net input."""
+        self._require_fitted()
+        self._check_params()
+        bits = alphabet.binarise(check_rows(self, X), self.threshold)
+        symbols = "binary" if self.threshold is not None else self.alphabet_
+        spins = alphabet.to_spins(bits, alphabet.for_cues(symbols, bits))
+        scores = map_rows(self._score_block, spins, self._block_rows(), self.n_jobs)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return a label for each row, or for each row and output. Ties go to the first class."""
+        scores = self.decision_function(X)
+        if len(self.classes_) > 2:
+            return self.classes_[scores.argmax(axis=1)]
+        return self.classes_[(scores > 0) * (len(self.classes_) - 1)]
+
+    def _score_block(self, spins: Array) -> Array:
+        inputs = spins.astype(np.float64)
+        if self.readout == "sum":
+            return inputs @ self.weights_.T + self.bias_
+        slopes, levels, priors = self._ready_bayes
+        scores = inputs @ slopes.T + (priors + levels.sum(axis=1))
+        if not spins.all():
+            scores -= (spins == 0) @ levels.T
+        return scores
+
+    def _block_rows(self) -> int:
+        return max(1, _BLOCK_VALUES // max(self.weights_.shape))
+
+    def _count_units(self) -> int:
+        return len(self.classes_) if len(self.classes_) > 2 else self.n_outputs_
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        bits = alphabet.binarise(check_rows(self, X, reset=reset), self.threshold)
+        self.alphabet_ = alphabet.require_two_valued(bits, "ones" if reset else self.alphabet_)
+        codes = self._encode_targets(bits, y, reset, options.get("classes"))
+        weights = check_sample_weight(bits, options["sample_weight"])
+        return Batch(alphabet.to_spins(bits, self.alphabet_), codes, weights, notes={})
+
+    def _encode_targets(self, X: Array, y: Any, reset: bool, classes: Any) -> Array:
+        """Return the place in ``classes_`` of each row's label, with a column for each output."""
+        require_y(self, y)
+        table = np.asarray(y)
+        width = table.shape[1] if table.ndim == 2 else 1
+        if reset:
+            self.n_outputs_ = width
+        if width != self.n_outputs_:
+            raise ValueError(f"y has {width} columns, but {self.n_outputs_} are expected.")
+        if width == 1:
+            return encode_labels(self, X, y, reset=reset, classes=classes)[:, None]
+        check_same_length(X, table, "y")
+        codes = encode_labels(self, table.ravel(), table.ravel(), reset=reset, classes=classes)
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"A y with several columns must hold two values, such as 0 and 1, and this has "
+                f"{len(self.classes_)}. Give each column with more classes a net of its own."
+            )
+        return codes.reshape(table.shape)
+
+    def _initialise(self, batch: Batch) -> None:
+        self.weights_ = np.zeros((self._count_units(), self.n_features_in_))
+        self.bias_ = np.zeros(len(self.weights_))
+        self.input_sum_, self.total_weight_ = np.zeros(self.n_features_in_), 0.0
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        n_classes, size = len(self.classes_), self._block_rows()
+        on_codes = np.arange(n_classes) if n_classes > 2 else n_classes - 1
+        for first in range(start, stop, size):
+            block = batch.take(slice(first, min(first + size, stop)))
+            targets = np.ones((block.n_rows, len(self.bias_) + 1), np.float32)
+            targets[:, :-1] = 2 * (block.y == on_codes).view(np.int8) - 1
+            weights = block.sample_weight
+            weighted = targets if weights is None else targets * weights[:, None]
+            sums, totals = weighted.T @ block.X.astype(weighted.dtype), weighted.sum(axis=0)
+            self.weights_ += sums[:-1]
+            self.bias_ += totals[:-1]
+            self.input_sum_ += sums[-1]
+            self.total_weight_ += float(totals[-1])
+        batch.notes.update(input=block.X[-1], target=targets[-1, :-1].astype(np.int8))
+
+    def _prepare(self) -> None:
+        on = self._log_likelihood(self.weights_, self.bias_)
+        if len(self.classes_) <= 2:
+            off = self._log_likelihood(-self.weights_, -self.bias_)
+            on = [ours - theirs for ours, theirs in zip(on, off, strict=True)]
+        self._ready_bayes = on
+
+    def _log_likelihood(self, weights: Array, bias: Array) -> list[Array]:
+        """Return, for the rows whose target was +1, log P = prior + sum(level + slope * x)."""
+        # Adding the sums of an always-on unit cancels the rows whose target was -1.
+        counts = np.maximum(self.total_weight_ + bias, 0)[:, None] / 2
+        sums = np.clip((self.input_sum_ + weights) / 2, -counts, counts)
+        # Sample weights that are fractions of 1 must not be drowned by the smoothing.
+        smoothing = _SMOOTHING * (min(1.0, self.total_weight_ / max(self.n_steps_, 1) * 100) or 1)
+        log_on, log_off = (
+            np.log(((counts + sign * sums) / 2 + smoothing) / (counts + 2 * smoothing))
+            for sign in (1, -1)
+        )
+        priors = np.log(counts, out=np.full_like(counts, _NEVER), where=counts > 0)
+        return [(log_on - log_off) / 2, (log_on + log_off) / 2, priors[:, 0]]
+
+    def _check_consistency(self) -> None:
+        n_classes = len(self.classes_)
+        is_mixed = n_classes > 2 and self.n_outputs_ > 1
+        if not n_classes or is_mixed or len(self.weights_) != self._count_units():
+            raise ValueError("weights_ does not have the units that classes_ and n_outputs_ need.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_label = True
+        # One bit of each feature cannot separate scikit-learn's real-valued blobs.
+        tags.classifier_tags.poor_score = True
+        return tags

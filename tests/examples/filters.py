@@ -1,0 +1,16 @@
+import numpy as np
+
+from hebbkit import HebbClassifier
+from tests.examples import Example
+
+rng = np.random.default_rng(0)
+BITS = rng.integers(2, size=(40, 7))
+ROWS = rng.normal(size=(40, 5))
+
+EXAMPLES = [
+    Example(HebbClassifier(), BITS, np.array(list("abc"))[BITS[:, 0] + BITS[:, 1]]),
+    Example(HebbClassifier(readout="sum"), 2 * BITS - 1, BITS[:, :3].copy()),
+    Example(HebbClassifier(threshold=0.0), ROWS, BITS[:, 0].copy()),
+]
+
+FOR_SKLEARN = [HebbClassifier(threshold=0.5)]
