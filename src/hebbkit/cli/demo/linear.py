@@ -1,0 +1,39 @@
+"""Perceptrons read digits, and the delta rule descends to least squares."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import train_test_split
+
+from hebbkit import DeltaClassifier, DeltaRegressor, Perceptron
+from hebbkit.cli.demo.showcase import Showcase
+
+
+def show() -> Showcase:
+    """Run the perceptron and the delta rule."""
+    train, test, labels, truth = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    perceptron = Perceptron(random_state=0).fit(train, labels)
+    classifier = DeltaClassifier(n_epochs=20, random_state=0).fit(train, labels)
+    rows = [
+        (type(model).__name__, "digits", f"{model.score(test, truth):.1%} of unseen right")
+        for model in (perceptron, classifier)
+    ]
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    regressor = DeltaRegressor(n_epochs=40, random_state=0).fit(X, y)
+    cost, least = (
+        np.mean((model.predict(X) - y) ** 2) / 2
+        for model in (regressor, LinearRegression().fit(X, y))
+    )
+    rows.append(("DeltaRegressor", "raw diabetes", f"{cost / least - 1:.2%} above least squares"))
+
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    mistakes, costs = perceptron.history_["mistakes"], regressor.history_["error"]
+    left.plot(np.arange(len(mistakes)) + 1, mistakes)
+    left.set(title="The perceptron's mistakes on digits", xlabel="epoch", ylabel="mistakes")
+    right.plot(np.arange(len(costs)) + 1, costs, label="delta rule")
+    right.axhline(least, color="gray", linestyle="--", label="least squares")
+    right.set(title="The delta rule on unscaled columns", xlabel="epoch", ylabel="mean e² / 2")
+    right.legend()
+    return Showcase("Linear units", rows, figure)

@@ -1,0 +1,204 @@
+"""What the perceptron and the delta rule share: one layer of units that sum their inputs."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from hebbkit._base import params
+from hebbkit._base.batch import Batch
+from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.learner import Learner
+from hebbkit._base.moments import column_moments
+from hebbkit._base.state import Tensor
+from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit.error_correction._linear_kernels import write_nets
+
+# However few the rows, an epoch has a cost of its own.
+MOST_AUTO_EPOCHS = 1000
+
+
+class LinearUnits(Learner):
+    """Units that learn ``inner_weights_``, bias last, on the inputs ``(x - centre) * scale``.
+
+    ``frame_`` holds the centre and the scale. An explicit learning rate makes them 0 and 1, and
+    "auto" the columns' means and inverse deviations. ``weights_`` and ``bias_`` are for raw inputs.
+    """
+
+    _params: ClassVar[Any] = {"init": params.one_of("zeros") | params.ARRAY}
+    _state: ClassVar[Any] = {
+        "weights_": Tensor("float", "units features"),
+        "bias_": Tensor("float64", "units"),
+        "inner_weights_": Tensor("float64", "units inputs", in_place=True),
+        "frame_": Tensor("float64", "2 features"),
+        # The columns that have been constant so far, whose scale is a guess.
+        "is_flat_": Tensor("bool", "features"),
+        "is_auto_": params.FLAG,
+        "mean_weight_": params.number(above=0),
+    }
+
+    init: Any
+    weights_: Array
+    bias_: Array
+    inner_weights_: Array
+    frame_: Array
+    is_flat_: Array
+    #: What one call of ``fit`` or ``partial_fit`` works out and needs again.
+    _ready_memo: dict[str, Any]
+
+    def _count_units(self) -> int:
+        raise NotImplementedError
+
+    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
+        raise NotImplementedError
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        if not reset and self.is_auto_ != isinstance(self.learning_rate, str):
+            raise ValueError("learning_rate changed to or from 'auto'. Call fit again.")
+        X = as_floats(check_rows(self, X, reset=reset))
+        y = self._check_targets(X, y, reset=reset, classes=options.get("classes"))
+        return Batch(X, y, check_sample_weight(X, options.get("sample_weight")))
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        self._ready_memo = {"is_fit": not partial}
+        if not is_fresh and self.is_flat_.any():
+            self._scale_flat_columns(batch.X)
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
+        del self._ready_memo
+
+    def _count_warmup_rows(self) -> int:
+        return super()._count_warmup_rows() if self.is_auto_ else 0
+
+    def _initialise(self, batch: Batch) -> None:
+        shape = self._count_units(), self.n_features_in_
+        self.is_auto_, self.mean_weight_ = isinstance(self.learning_rate, str), 1.0
+        self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
+        self.is_flat_ = np.zeros(shape[1], bool)
+        if self.is_auto_:
+            self._standardise(batch)
+        self.weights_, self.bias_ = (
+            np.zeros(shape, batch.take(slice(1)).X.dtype),
+            np.zeros(shape[0]),
+        )
+        self.inner_weights_ = inner = self._starting_weights(*shape)
+        inner[:, -1] += inner[:, :-1] @ self.frame_[0]
+        inner[:, :-1] /= self.frame_[1]
+
+    def _standardise(self, batch: Batch) -> None:
+        mean, deviation = column_moments(batch, self.n_jobs)
+        self.is_flat_ = deviation == 0
+        guess = np.maximum(np.abs(mean), deviation.max() or 1.0)
+        self.frame_ = np.array([mean, 1 / np.where(deviation > 0, deviation, guess)])
+        self.mean_weight_ = batch.total(_total_weight, 1 << 20, 1)[0] / batch.n_rows
+
+    def _scale_flat_columns(self, X: Array) -> None:
+        """Give a scale to each column that varies for the first time in a stream."""
+        columns = np.flatnonzero(self.is_flat_)
+        reach = np.abs(X[:, columns] - self.frame_[0, columns]).max(axis=0)
+        columns, reach = columns[reach > 1e-150], reach[reach > 1e-150]
+        if columns.size:
+            self.frame_, self.is_flat_ = self.frame_.copy(), self.is_flat_.copy()
+            # Having been rare so far, the new values count as four deviations.
+            for weights in self._learned_weights():
+                weights[:, columns] *= self.frame_[1, columns] * reach / 4
+            self.frame_[1, columns], self.is_flat_[columns] = 4 / reach, False
+
+    def _learned_weights(self) -> list[Array]:
+        return [self.inner_weights_]
+
+    def _starting_weights(self, n_units: int, n_features: int) -> Array:
+        weights = np.zeros((n_units, n_features + 1))
+        if not isinstance(self.init, str):
+            given = as_floats(check_matrix(np.atleast_2d(self.init), "init"), "init")
+            if given.shape not in ((n_units, n_features), weights.shape):
+                raise ValueError(
+                    f"init has shape {given.shape}, but must be {(n_units, n_features)}, or "
+                    f"{weights.shape} with the bias last."
+                )
+            weights[:, : given.shape[1]] = given
+        return weights
+
+    def _publish(self, inner: Array) -> None:
+        """Set ``weights_`` and ``bias_`` to what ``inner`` means in the data's own units."""
+        self.weights_ = (inner[:, :-1] * self.frame_[1]).astype(self.weights_.dtype, copy=False)
+        # Taken from the rounded weights and kept in float64, it cancels an offset of any size.
+        self.bias_ = inner[:, -1] - self.weights_ @ self.frame_[0]
+
+    def _step_work(self, batch: Batch) -> float:
+        return 2.0 * self.inner_weights_.size + 64
+
+    def _prepare(self) -> None:
+        self._ready = np.concatenate([self.weights_, self.bias_[:, None]], axis=1)
+
+    def _nets(self, X: Array, dtype: Any = np.float64) -> Array:
+        nets, weights = np.empty((len(X), len(self._ready))), self._ready
+        if len(X) <= (block := block_rows(weights.size)):
+            write_nets(X, weights, nets)
+        else:
+            map_blocks(lambda at: write_nets(X[at], weights, nets[at]), len(X), block, self.n_jobs)
+        return nets.astype(dtype, copy=False)
+
+    def _check_consistency(self) -> None:
+        if self.inner_weights_.shape != (self._count_units(), self.n_features_in_ + 1):
+            raise ValueError("inner_weights_ needs a row for each unit, with a bias at its end.")
+
+
+class LinearClassifier(ClassifierMixin, LinearUnits):  # type: ignore[misc]
+    """One unit for two classes, which is on for the second, and else one unit for each class."""
+
+    _state: ClassVar[Any] = CLASSIFIER_STATE
+
+    classes_: Array
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the weights afresh."""
+        return self._learn(X, y, partial=False, sample_weight=sample_weight)
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Make one pass over these rows. Name all ``classes`` in the first call."""
+        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return each unit's net input; for two classes a vector, positive for the second."""
+        X = self._check_floats(X)
+        nets = self._nets(X, X.dtype)
+        return nets[:, 0] if nets.shape[1] == 1 else nets
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the class with the greatest net input."""
+        winners = choose_classes(self._nets(self._check_floats(X)))
+        return self.classes_.take(winners, mode="clip")
+
+    def _count_units(self) -> int:
+        return len(self.classes_) if len(self.classes_) > 2 else 1
+
+    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
+        return encode_labels(self, X, y, reset=reset, classes=classes)
+
+    def _check_consistency(self) -> None:
+        if not len(self.classes_):
+            raise ValueError("classes_ is empty.")
+        super()._check_consistency()
+
+
+def choose_classes(nets: Array) -> Array:
+    """Return the index of each row's class, given the units' net inputs."""
+    return (nets[:, 0] > 0).astype(np.intp) if nets.shape[1] == 1 else nets.argmax(axis=1)
+
+
+def row_weights(block: Batch) -> Array:
+    """Return the weight of each row, which is 1 unless given."""
+    return read_only(np.ones(block.n_rows)) if block.sample_weight is None else block.sample_weight
+
+
+def _total_weight(block: Batch) -> tuple[float]:
+    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)

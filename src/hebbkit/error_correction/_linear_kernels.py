@@ -1,0 +1,216 @@
+"""Compiled passes of the perceptron and the delta rule.
+
+``weights`` is float64 with one row for each unit, and the bias in its last column. ``frame`` has
+two rows, a centre and a scale, and a unit sees the input ``(x - centre) * scale``.
+"""
+
+import numpy as np
+
+from hebbkit._engine import simd
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.online import fetch
+
+ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
+VARIANTS = {"plain": 0, "averaged": 1, "pocket": 2}
+_LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
+_AVERAGED, _POCKET = VARIANTS["averaged"], VARIANTS["pocket"]
+
+
+@inline
+def _place(row: Array, frame: Array, x: Array) -> float:
+    """Write a row as the units see it into x. Return its squared length, with the bias input."""
+    width = simd.lanes(x, 1)
+    squares, end = simd.zeros(x, width), row.size - row.size % width
+    for j in range(0, end, width):
+        values = simd.convert(simd.load(row, j, width), np.float64)
+        values = (values - simd.load(frame, (0, j), width)) * simd.load(frame, (1, j), width)
+        simd.store(x, j, values)
+        squares = simd.fma(values, values, squares)
+    length = 1 + simd.total(squares)
+    for j in range(end, row.size):
+        x[j] = (row[j] - frame[0, j]) * frame[1, j]
+        length += x[j] * x[j]
+    return length
+
+
+@inline
+def _net(weights: Array, unit: int, x: Array) -> float:
+    width = simd.lanes(weights, 2)
+    sums, end = simd.zeros(weights, width), x.size - x.size % width
+    for j in range(0, end, width):
+        values = simd.convert(simd.load(x, j, width), np.float64)
+        sums = simd.fma(simd.load(weights, (unit, j), width), values, sums)
+    net = simd.total(sums) + weights[unit, x.size]
+    for j in range(end, x.size):
+        net += simd.item(weights, (unit, j)) * simd.item(x, j)
+    return net
+
+
+@inline
+def _add(weights: Array, unit: int, x: Array, factor: float) -> None:
+    width = simd.lanes(x, 1)
+    end = x.size - x.size % width
+    for j in range(0, end, width):
+        before = simd.load(weights, (unit, j), width)
+        simd.store(weights, (unit, j), simd.fma(factor, simd.load(x, j, width), before))
+    for j in range(end, x.size):
+        weights[unit, j] += factor * x[j]
+    weights[unit, x.size] += factor
+
+
+@inline
+def _output(net: float, activation: int) -> float:
+    if activation == _LOGISTIC:
+        return 1 / (1 + np.exp(-net))
+    return np.tanh(net) if activation == _TANH else net
+
+
+@kernel
+def write_nets(X: Array, weights: Array, nets: Array) -> None:
+    """Write each unit's net input for each row, summed in float64."""
+    for row in range(len(X)):
+        for unit in range(len(weights)):
+            nets[row, unit] = _net(weights, unit, X[row])
+
+
+@kernel
+def perceptron_steps(
+    X: Array,
+    labels: Array,
+    rows: Array,
+    rates: Array,
+    frame: Array,
+    weights: Array,
+    kept: Array,
+    runs: Array,
+    variant: int,
+    first_step: int,
+    margin: float,
+    x: Array,
+    nets: Array,
+) -> int:
+    """Correct the weights on each row whose class leads by ``margin`` or less; count those rows.
+
+    ``kept`` is the pocket, or the sum of each change times its step, from which the average
+    follows. ``runs`` is the current and the longest run of right answers. ``x`` is scratch.
+    """
+    n_mistakes = 0
+    for step in range(rows.size):
+        _place(fetch(X, rows, step), frame, x)
+        label, rate = labels[rows[step]], rates[step]
+        for unit in range(len(weights)):
+            nets[unit] = _net(weights, unit, x)
+        if rate == 0:
+            continue
+        if len(weights) == 1:
+            up, down, lead = label - 1, -label, (2 * label - 1) * nets[0]
+        else:
+            up, down = label, int(label == 0)
+            for unit in range(down + 1, len(weights)):
+                if unit != up and nets[unit] > nets[down]:
+                    down = unit
+            lead = nets[up] - nets[down]
+        if lead > margin:
+            runs[0] += 1
+            if variant == _POCKET and runs[0] > runs[1]:
+                runs[1] = runs[0]
+                for unit in range(len(weights)):
+                    for j in range(kept.shape[1]):
+                        kept[unit, j] = weights[unit, j]
+            continue
+        n_mistakes += 1
+        runs[0] = 0
+        for unit, change in ((up, rate), (down, -rate)):
+            if unit >= 0:
+                _add(weights, unit, x, change)
+                if variant == _AVERAGED:
+                    _add(kept, unit, x, change * (first_step + step))
+    return n_mistakes
+
+
+@inline
+def _count_load(tally: Array, load: float) -> None:
+    tally[2] += load
+    tally[3] += load > 2
+
+
+@kernel
+def online_steps(
+    X: Array,
+    Y: Array,
+    shares: Array,
+    rows: Array,
+    rates: Array,
+    frame: Array,
+    weights: Array,
+    activation: int,
+    most_load: float,
+    tally: Array,
+    outputs: Array,
+) -> None:
+    """Apply the delta rule to one row a step. ``shares`` weighs the steps' rows, unless empty.
+
+    A step's *load* is its rate times the curvature of the cost along it. At 1 it lands on the
+    least cost, and above 2 it raises the cost. ``tally`` adds up weighted squared errors, weights,
+    loads, and loads above 2.
+    """
+    x = np.empty(X.shape[1])
+    for step in range(rows.size):
+        length, targets = _place(fetch(X, rows, step), frame, x), fetch(Y, rows, step)
+        share = shares[step] if shares.size else 1.0
+        rate = min(rates[step] * share, most_load / length)
+        for unit in range(len(weights)):
+            outputs[unit] = _output(_net(weights, unit, x), activation)
+            error = targets[unit] - outputs[unit]
+            _add(weights, unit, x, rate * error)
+            tally[0] += share * error * error
+        tally[1] += share
+        _count_load(tally, rate * length)
+
+
+@kernel
+def group_steps(
+    X: Array,
+    Y: Array,
+    shares: Array,
+    rows: Array,
+    rates: Array,
+    frame: Array,
+    weights: Array,
+    activation: int,
+    most_load: float,
+    tally: Array,
+    outputs: Array,
+    size: int,
+) -> None:
+    """Like `online_steps`, but each step makes the mean change of ``size`` rows."""
+    x, changes = np.empty(X.shape[1]), np.zeros(weights.shape)
+    for step in range(rates.size):
+        first, stop = step * size, min(step * size + size, rows.size)
+        for at in range(first, stop):
+            _place(fetch(X, rows, at), frame, x)
+            share = shares[at] if shares.size else 1.0
+            for unit in range(len(weights)):
+                outputs[unit] = _output(_net(weights, unit, x), activation)
+                error = Y[rows[at], unit] - outputs[unit]
+                _add(changes, unit, x, share * error)
+                tally[0] += share * error * error
+            tally[1] += share
+        bends = np.zeros(len(weights))
+        for at in range(first, stop):
+            _place(X[rows[at]], frame, x)
+            for unit in range(len(weights)):
+                bends[unit] += (shares[at] if shares.size else 1.0) * _net(changes, unit, x) ** 2
+        # Under a limit, the rows of a short last group count no more than any others.
+        rate, load = rates[step] / (size if most_load < np.inf else stop - first), 0.0
+        for unit in range(len(weights)):
+            length = 0.0
+            for j in range(weights.shape[1]):
+                length += changes[unit, j] ** 2
+            curvature = bends[unit] / length if length > 0 else 0.0
+            load, factor = max(load, rate * curvature), min(rate, most_load / curvature)
+            for j in range(weights.shape[1]):
+                weights[unit, j] += factor * changes[unit, j]
+                changes[unit, j] = 0
+        _count_load(tally, load)

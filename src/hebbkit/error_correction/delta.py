@@ -1,0 +1,163 @@
+"""The delta rule of Widrow and Hoff, for numbers and for classes."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, softmax
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from hebbkit._base.learner import LearningRate
+from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit.error_correction._delta import FUNCTIONS, DeltaUnits
+from hebbkit.error_correction._linear import LinearClassifier
+
+#: The output of a unit that is off. One that is on gives 1.
+_OFF = {"linear": -1.0, "logistic": 0.0, "tanh": -1.0}
+
+
+class DeltaRegressor(MultiOutputMixin, RegressorMixin, DeltaUnits):  # type: ignore[misc]
+    r"""Units that learn in proportion to their error (Widrow and Hoff, 1960).
+
+    .. math:: e = d - f(w \cdot x + b), \qquad \Delta w = \eta \, e \, x
+
+    There is one unit for each column of the targets d, and the bias is a weight on the input 1.
+    Linear units descend the cost e^2 / 2 to least squares. For logistic and tanh units the same
+    rule descends the cross-entropy.
+
+    Parameters
+    ----------
+    activation
+        The function f: "linear", "logistic" (targets from 0 to 1) or "tanh" (from -1 to 1).
+    learning_rate
+        "auto" learns on decorrelated inputs, at a falling rate within the stability bound. A number
+        or schedule applies the rule to raw inputs, and raises if it diverges.
+    batch_size
+        The rows whose mean change makes one step, or "full" for all of them.
+    n_epochs
+        The most passes that ``fit`` makes. "auto" is 10 to 1,000, fewer for more rows.
+    tol
+        ``fit`` stops once an epoch moves no weight by more than this share of its unit's largest.
+    init
+        "zeros", or weights of shape (units, inputs), optionally with the bias as a last column.
+
+    Examples
+    --------
+    >>> model = DeltaRegressor(learning_rate=0.1).partial_fit([[1, 2]], [3])
+    >>> model.weights_, model.bias_
+    (array([[0.3, 0.6]]), array([0.3]))
+    """
+
+    _state: ClassVar[Any] = REGRESSOR_STATE
+
+    n_outputs_: int
+
+    def __init__(
+        self,
+        activation: str = "linear",
+        *,
+        learning_rate: LearningRate = "auto",
+        batch_size: int | str = 1,
+        n_epochs: int | str = "auto",
+        tol: float | None = 1e-10,
+        init: Any = "zeros",
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.n_epochs = n_epochs
+        self.tol = tol
+        self.init = init
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the weights afresh."""
+        return self._learn(X, y, partial=False, sample_weight=sample_weight)
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Make one pass over these rows."""
+        return self._learn(X, y, partial=True, sample_weight=sample_weight)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the units' outputs."""
+        X = self._check_floats(X)
+        return like_targets(self, FUNCTIONS[self.activation_](self._nets(X, X.dtype)))
+
+    def _count_units(self) -> int:
+        return self.n_outputs_
+
+    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
+        Y, least = check_targets(self, X, y, reset=reset), _OFF[self.activation]
+        if self.activation != "linear" and (Y.min() < least or Y.max() > 1):
+            raise ValueError(
+                f"y runs from {Y.min():g} to {Y.max():g}, but a {self.activation} unit gives only "
+                f"{least:g} to 1. Rescale y, or use activation='linear'."
+            )
+        return Y
+
+
+class DeltaClassifier(DeltaUnits, LinearClassifier):
+    """The delta rule with one unit for each class, or a single unit for two.
+
+    A unit's target is 1 for its class, and else 0 (logistic) or -1 (linear and tanh). Logistic
+    units learn logistic regression, and a linear unit is the ADALINE (Widrow and Hoff, 1960). The
+    rule and the parameters are those of `DeltaRegressor`.
+
+    Examples
+    --------
+    >>> model = DeltaClassifier(random_state=0).fit([[1], [2], [8], [9]], list("aabb"))
+    >>> model.predict([[0], [7]]).tolist(), model.predict_proba([[0]]).round(2).tolist()
+    (['a', 'b'], [[1.0, 0.0]])
+    """
+
+    def __init__(
+        self,
+        activation: str = "logistic",
+        *,
+        learning_rate: LearningRate = "auto",
+        batch_size: int | str = 1,
+        n_epochs: int | str = "auto",
+        tol: float | None = 1e-10,
+        init: Any = "zeros",
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.n_epochs = n_epochs
+        self.tol = tol
+        self.init = init
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @available_if(lambda self: getattr(self, "activation_", self.activation) != "linear")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the outputs as shares that add up to 1. Linear units have no such reading."""
+        X = self._check_floats(X)
+        # (1 + tanh(net)) / 2 is the logistic function of twice the net input.
+        nets = self._nets(X) * (2 if self.activation_ == "tanh" else 1)
+        if nets.shape[1] == 1:
+            nets = (nets * [-1, 1])[:, : len(self.classes_)]
+        return softmax(log_expit(nets), axis=1).astype(X.dtype, copy=False)
+
+    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
+        codes = super()._check_targets(X, y, reset=reset, classes=classes)
+        n_units = self._count_units()
+        is_on = codes[:, None] == (np.arange(n_units) if n_units > 1 else 1)
+        return read_only(np.where(is_on, 1.0, _OFF[self.activation]))

@@ -1,0 +1,155 @@
+"""Rosenblatt's perceptron, with averaging and a pocket."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hebbkit._base import params
+from hebbkit._base.batch import Batch
+from hebbkit._base.learner import LearningRate
+from hebbkit._base.state import Tensor
+from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows
+from hebbkit.error_correction._linear import (
+    MOST_AUTO_EPOCHS,
+    LinearClassifier,
+    choose_classes,
+    row_weights,
+)
+from hebbkit.error_correction._linear_kernels import VARIANTS, perceptron_steps
+from hebbkit.schedules import Schedule, constant
+
+_VARIANT = params.one_of(*VARIANTS)
+# On standardised inputs a smaller lead may be a tie, which rounding could turn either way.
+_ROUNDING_MARGIN = 1e-3
+
+
+class Perceptron(LinearClassifier):
+    r"""Threshold units that learn from their mistakes only (Rosenblatt, 1958).
+
+    .. math:: \Delta w = \eta \, t \, x \quad \text{if} \quad t \, (w \cdot x + b) \le 0
+
+    The target t is -1 or +1, and the bias is a weight on the input 1. With more than two classes,
+    a mistake adds the row to the unit of its class and takes it from the strongest rival. ``fit``
+    stops after an epoch without mistakes, and then every variant gives the weights of that epoch.
+
+    Parameters
+    ----------
+    variant
+        "averaged" predicts with the mean of the weights over all steps (Freund and Schapire, 1999),
+        "plain" with the last, and "pocket" with the best that it has met (Gallant, 1990).
+    learning_rate
+        "auto" learns on standardised columns. A number or schedule applies the rule to raw inputs.
+    n_epochs
+        The most passes that ``fit`` makes. "auto" is 10 to 1,000, fewer for more rows.
+    init
+        "zeros", or weights of shape (units, inputs), optionally with the bias as a last column.
+
+    Examples
+    --------
+    >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1]
+    >>> model = Perceptron("plain", learning_rate=1, shuffle=False).fit(X, y)
+    >>> model.weights_, model.bias_, model.history_["mistakes"]
+    (array([[1., 1.]]), array([-1.]), array([3., 0.]))
+    """
+
+    _params: ClassVar[Any] = {"variant": _VARIANT}
+    _state: ClassVar[Any] = {
+        "variant_": _VARIANT,
+        # The pocket, or the sum of each change times its step.
+        "kept_weights_": Tensor("float64", "units inputs", in_place=True),
+        # The current and the longest run of right answers.
+        "runs_": Tensor("int64", "2", in_place=True),
+    }
+    _history_columns = ("error", "mistakes")
+
+    def __init__(
+        self,
+        variant: str = "averaged",
+        *,
+        learning_rate: LearningRate = "auto",
+        n_epochs: int | str = "auto",
+        init: Any = "zeros",
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.variant = variant
+        self.learning_rate = learning_rate
+        self.n_epochs = n_epochs
+        self.init = init
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+        if not reset:
+            self._require_unchanged("variant")
+        return super()._check_batch(X, y, reset=reset, **options)
+
+    def _initialise(self, batch: Batch) -> None:
+        super()._initialise(batch)
+        self.variant_, self.runs_ = self.variant, np.zeros(2, np.int64)
+        self.kept_weights_ = self.inner_weights_ * (self.variant == "pocket")
+
+    def _learned_weights(self) -> list[Array]:
+        return [self.inner_weights_, self.kept_weights_]
+
+    def _auto_epochs(self, batch: Batch) -> int:
+        n_steps = 1e9 / (self.inner_weights_.size + 200)
+        return int(np.clip(n_steps / batch.n_rows, 10, MOST_AUTO_EPOCHS))
+
+    def _auto_rate(self) -> Schedule:
+        return constant(1.0)
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        rows, rates = batch.order[start:stop], self._rates(stop - start)
+        if batch.sample_weight is not None:
+            rates = rates * (batch.sample_weight[rows] / self.mean_weight_)
+        is_fit, nets = self._ready_memo["is_fit"], np.empty((1, len(self.inner_weights_)))
+        if is_fit and start == 0:
+            self.runs_[1] = 0
+        weights, x = self.inner_weights_, np.empty(self.n_features_in_)
+        if is_long := len(rows) > 64:
+            weights, x = padded_rows(weights, np.float64), aligned_zeros(x.shape, np.float64)
+        batch.tally[0] += perceptron_steps(
+            *(batch.X, batch.y, rows, rates, self.frame_),
+            *(weights, self.kept_weights_, self.runs_, VARIANTS[self.variant_]),
+            *(self.n_steps_, _ROUNDING_MARGIN * self.is_auto_, x, nets[0]),
+        )
+        if is_long:
+            self.inner_weights_[:] = weights[:, : x.size + 1]
+        batch.notes.update(
+            input=batch.X[rows[-1]], target=self.classes_[batch.y[rows[-1]]], net=nets[0]
+        )
+        batch.notes["output"] = self.classes_.take(choose_classes(nets), mode="clip")[0]
+        if is_fit and stop == batch.n_rows:
+            if not batch.tally[0]:
+                # An average or an older pocket need not separate the rows, and these weights do.
+                self.kept_weights_ = self.inner_weights_ * (self.variant_ == "pocket")
+            elif self.variant_ == "pocket":
+                self._ratchet(batch)
+
+    def _ratchet(self, batch: Batch) -> None:
+        """Pocket whichever errs least: the best so far, the longest run, or the last weights."""
+        best = self._ready_memo.get("best", (np.inf, None))
+        for weights in (self.kept_weights_, self.inner_weights_):
+            self._publish(weights)
+            self._prepare()
+            error = row_weights(batch) @ (choose_classes(self._nets(batch.X)) != batch.y)
+            if error < best[0]:
+                best = error, weights.copy()
+        self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()
+
+    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+        return batch.tally[0] / batch.n_rows, batch.tally[0]
+
+    def _has_converged(self) -> bool:
+        return bool(self.history_["mistakes"][-1] == 0)
+
+    def _finish(self, batch: Batch) -> None:
+        weights: Array = self.kept_weights_ if self.variant_ == "pocket" else self.inner_weights_
+        if self.variant_ == "averaged":
+            weights = weights - self.kept_weights_ / max(self.n_steps_, 1)
+        self._publish(weights)

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+from hebbkit import DeltaClassifier, DeltaRegressor
+from tests.reference import linear as reference
+
+rng = np.random.default_rng(0)
+TABLES = {
+    "scales": (rng.normal(size=(500, 6)) + 1e5) * 10.0 ** np.arange(-9, 9, 3),
+    "correlated": np.vander(rng.uniform(0, 10, 300), 6),
+    "small": rng.normal(size=(12, 8)),
+    "heavy tails": rng.standard_cauchy((3000, 5)),
+    "duplicates": np.tile(np.sort(rng.normal(size=(200, 2)), axis=0), 2),
+}
+ROWS = rng.normal(size=(300, 3))
+VALUES = ROWS @ [1, -2, 3] + 4 + rng.normal(size=300) / 10
+
+
+@pytest.mark.parametrize("activation", ["linear", "logistic", "tanh"])
+@pytest.mark.parametrize("size", [1, 7, "full"])
+def test_an_explicit_rate_is_the_textbook_rule(activation, size):
+    rng = np.random.default_rng(1)
+    X, Y, init = rng.normal(size=(40, 21)), rng.random((40, 2)), rng.normal(size=(2, 22))
+    model = DeltaRegressor(
+        activation, learning_rate=0.02, batch_size=size, n_epochs=3, init=init, shuffle=False
+    ).fit(X, Y)
+    expected = reference.delta(X, Y, init, 0.02, 3, 40 if size == "full" else size, activation)
+    np.testing.assert_allclose(np.c_[model.weights_, model.bias_], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1, 16, "full"])
+@pytest.mark.parametrize("name", TABLES)
+def test_defaults_reach_least_squares(name, size):
+    X, rng = TABLES[name], np.random.default_rng(2)
+    y = X / (X.std(axis=0) + (X.std(axis=0) == 0)) @ rng.normal(size=X.shape[1])
+    y += rng.standard_t(3, len(X)) + 1e6
+    model = DeltaRegressor(batch_size=size, random_state=0).fit(X, y)
+    assert np.mean((model.predict(X) - y) ** 2) < 1.01 * reference.least_squared_error(X, y)
+
+
+@pytest.mark.parametrize("size", [1, "full"])
+def test_sample_weights_give_weighted_least_squares(size):
+    X, y = load_diabetes(return_X_y=True)
+    counts = np.random.default_rng(0).integers(4, size=len(X))
+    model = DeltaRegressor(batch_size=size, random_state=0).fit(X, y, counts * 1e6)
+    X, y = X.repeat(counts, axis=0), y.repeat(counts)
+    assert np.mean((model.predict(X) - y) ** 2) < 1.01 * reference.least_squared_error(X, y)
+
+
+@pytest.mark.parametrize(("size", "rate"), [(1, 0.8), (1, 1e6), (10, 3), ("full", 1e200)])
+def test_divergence_names_the_bound(size, rate):
+    with pytest.raises(ValueError, match="stability bound"):
+        DeltaRegressor(learning_rate=rate, batch_size=size, random_state=0).fit(ROWS, VALUES)
+
+
+@pytest.mark.parametrize("size", [1, "full"])
+def test_the_bound_is_sharp(size):
+    X, y, model = [[1.0]], [1.0], DeltaRegressor(batch_size=size, n_epochs=10)
+    assert model.set_params(learning_rate=0.99).fit(X, y).history_["error"][-1] < 0.5
+    with pytest.raises(ValueError, match=r"stability bound.* about 1\."):
+        model.set_params(learning_rate=1.01).fit(X, y)
+
+
+def test_a_stream_that_diverges_raises():
+    model = DeltaRegressor(learning_rate=1.5)
+    with pytest.raises(ValueError, match="stability bound"):
+        [model.partial_fit(x[None], [y]) for x, y in zip(ROWS, VALUES, strict=True)]
+
+
+def test_an_outlier_late_in_a_stream_does_no_harm():
+    model = DeltaRegressor(random_state=0).partial_fit(ROWS, VALUES)
+    model.partial_fit([[1e9, 0, 0]], [1e9])
+    assert model.score(ROWS, VALUES) > 0.99
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_a_column_that_wakes_late_in_a_stream_is_learned(scale):
+    X, model = np.tile(ROWS, (10, 1)), DeltaRegressor(random_state=0)
+    X[:400, 2], X[:, 1] = 0, X[:, 0] + X[:, 1] / 9
+    X, y = X * [1, 1, scale], X @ [1, -2, 3]
+    for first in range(0, len(X), 50):
+        model.partial_fit(X[first : first + 50], y[first : first + 50])
+    assert model.score(X, y) > 0.999
+
+
+def test_training_stops_at_a_steady_state():
+    model = DeltaRegressor(learning_rate=0.3, batch_size="full", tol=1e-4).fit(ROWS, VALUES)
+    assert model.history_["change"][-1] <= 1e-4 < model.history_["change"][-2]
+    assert (np.diff(model.history_["error"]) < 0).all()
+    assert len(model.set_params(tol=None, n_epochs=99).fit(ROWS, VALUES).history_) == 99
+
+
+def test_targets_out_of_reach_are_refused():
+    with pytest.raises(ValueError, match="logistic unit gives only 0 to 1"):
+        DeltaRegressor("logistic").fit(ROWS, VALUES)
+
+
+@pytest.mark.parametrize("activation", ["linear", "logistic", "tanh"])
+def test_raw_columns_are_classified(activation):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = DeltaClassifier(activation, random_state=0).fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) > 0.92
+    assert hasattr(model, "predict_proba") == (activation != "linear")
+
+
+def test_declared_classes_hold_throughout_a_stream():
+    model = DeltaClassifier()
+    for x, label in zip(ROWS, "aabca", strict=False):
+        shares = model.partial_fit([x], [label], classes=list("abc")).predict_proba(ROWS)
+        assert shares.shape == (300, 3)
+        np.testing.assert_allclose(shares.sum(axis=1), 1)
+    with pytest.raises(ValueError, match="not among the classes"):
+        model.partial_fit(ROWS[:1], ["d"])
