@@ -1,6 +1,7 @@
 """The training that the delta rule's regressor and classifier share."""
 
 import functools
+import math
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -189,12 +190,15 @@ class DeltaUnits(LinearUnits):
     def _check_stability(self, batch: Batch, *, is_complete: bool) -> None:
         """Raise if linear units run away, be it too slowly ever to overflow."""
         squares, weight, loads, n_overshoots = batch.tally[:4]
-        if not (np.isfinite(squares) and np.isfinite(self.inner_weights_).all()):
+        if not (math.isfinite(squares) and np.isfinite(self.inner_weights_).all()):
             self._raise_divergence(batch)
         if not is_complete:
             return
         if not self._ready_memo["is_fit"] or not len(self.history_):
-            (energy,) = batch.total(_target_energy, 1 << 20, 1)
+            is_whole = batch.order is not None
+            (energy,) = (
+                _target_energy(batch) if is_whole else batch.total(_target_energy, 1 << 20, 1)
+            )
             self.reference_cost_ = max(self.reference_cost_, float(energy / weight / 2))
         cost, earlier = squares / weight / 2, self.history_["error"][-7:]
         if batch.order is None:
@@ -215,16 +219,17 @@ class DeltaUnits(LinearUnits):
     def _raise_divergence(self, batch: Batch) -> NoReturn:
         sample = batch.sample(2000, self.seed_)
         inputs = np.column_stack([sample.X, np.ones(sample.n_rows)])
-        shares = row_weights(sample)
-        if batch.order is None:
-            roots = np.sqrt(shares / (shares.sum() or 1))[:, None]
-            bound = 2 / np.linalg.norm(inputs * roots, 2) ** 2
-            words = "2 / the largest eigenvalue of the inputs' correlation matrix"
-        else:
-            lengths = shares * (inputs**2).sum(axis=1)
-            # Rows count by their length, since the longest ones are those that overshoot.
-            bound = 2 * lengths.sum() / (lengths @ lengths or 1)
-            words = "2 / |x|^2 for these inputs"
+        shares, size = row_weights(sample), self._group_size(batch)
+        lengths = shares * (inputs**2).sum(axis=1)
+        # Rows count by their length, since the longest ones are those that overshoot.
+        curvature, words = lengths @ lengths / (lengths.sum() or 1), "2 / |x|^2 for these inputs"
+        if size > 1:
+            total = shares.sum() if batch.order is None else sample.n_rows
+            largest = np.linalg.norm(inputs * np.sqrt(shares / (total or 1))[:, None], 2) ** 2
+            words = "2 / the largest eigenvalue of a batch's correlation matrix"
+            # A batch of some of the rows lies between one row and all of them.
+            curvature = largest + (size < batch.n_rows) * (curvature - largest) / size
+        bound = 2 / curvature if curvature else np.inf
         raise ValueError(
             f"Training diverged with learning_rate {self._ready_memo['rate']:g}. The stability "
             f"bound, {words}, is about {bound:.3g}. Go well below it, or use 'auto'."
@@ -271,7 +276,8 @@ def _products(frame: Array, block: Batch) -> tuple[Array]:
 
 
 def _target_energy(block: Batch) -> tuple[float]:
-    return ((row_weights(block) @ block.y**2).sum(),)
+    weighted = block.y if block.sample_weight is None else block.y * block.sample_weight[:, None]
+    return (float(np.vdot(weighted, block.y)),)
 
 
 def _errors(frame: Array, weights: Array, activation: str, block: Batch) -> tuple[Any, ...]:
