@@ -5,6 +5,7 @@ from . import io as io
 from . import memory as memory
 from . import neighbors as neighbors
 from . import plot as plot
+from . import rules as rules
 from . import schedules as schedules
 from .competitive.art import ART1 as ART1
 from .competitive.art import FuzzyART as FuzzyART
@@ -37,6 +38,9 @@ from .memory.hopfield import Hopfield as Hopfield
 from .memory.modern import ModernHopfield as ModernHopfield
 from .neighbors.classifier import KNNClassifier as KNNClassifier
 from .neighbors.regressor import KNNRegressor as KNNRegressor
+from .rules import rule as rule
+from .tracing.learning import trace as trace
 from .tracing.recall import trace_recall as trace_recall
+from .tracing.table import Trace as Trace
 
 __version__: str

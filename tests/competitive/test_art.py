@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from hebbkit import ART1, FuzzyART, FuzzyARTMAP
-from hebbkit._base.model import watching
+from hebbkit import ART1, FuzzyART, FuzzyARTMAP, trace
 from tests.reference import art as reference
 
 REALS = np.random.default_rng(0).random((301, 5))
@@ -16,21 +15,10 @@ def bits(words):
     return np.array([[int(bit) for bit in word] for word in words.split()])
 
 
-class Watcher:
-    def __init__(self):
-        self.steps = []
-
-    def longest_slice(self, model):
-        return 1
-
-    def after_slice(self, model, batch, stop):
-        self.steps.append((batch.notes["winner"], batch.notes["resets"]))
-
-
 def steps_of(model, X, y=None):
-    with watching(model, watcher := Watcher()):
-        model.fit(X, y)
-    return watcher.steps
+    recorded = trace(model, X, y)
+    model.fit(X, y)
+    return list(zip(recorded["winner"].tolist(), recorded["resets"].tolist(), strict=True))
 
 
 @pytest.mark.parametrize(("vigilance", "labels"), [(0.4, [0, 1, 0, 1]), (0.7, [0, 1, 0, 2])])

@@ -70,6 +70,24 @@ def test_slicing_does_not_change_the_bits(example, monkeypatch):
     assert_same(whole, example.fit(), example.X)
 
 
+def test_a_trace_ends_on_what_fit_gives(example):
+    fitted = example.fit()
+    every = max(1, fitted.n_steps_ // 40)
+    trace = hebbkit.trace(example.model, example.X, example.y, every)
+    assert_same(trace.model, fitted, example.X)
+    assert trace["step"][-1] == fitted.n_steps_
+    assert len(trace) == len(trace.to_frame()) == -(-fitted.n_steps_ // every)
+    assert "step" in repr(trace)
+    weights = fitted._snapshot()["weights"]
+    layers = (
+        zip(trace["weights"], weights, strict=True)
+        if isinstance(weights, list)
+        else [(trace["weights"], weights)]
+    )
+    for traced, final in layers:
+        np.testing.assert_array_equal(traced[-1][: len(final)], final)
+
+
 def test_fit_resets(example):
     assert_same(example.fit(), example.fit().fit(example.X, example.y), example.X)
 

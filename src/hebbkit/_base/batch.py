@@ -27,6 +27,8 @@ class Batch(NamedTuple):
     tally: Any = None
     #: What the latest step did, by name, for a trace.
     notes: Any = None
+    #: Whether the rows came through ``partial_fit``.
+    is_stream: bool = False
 
     @property
     def n_rows(self) -> int:

@@ -115,7 +115,7 @@ class Learner(Model):
         else:
             if is_fresh or self.warmup_X_ is not None:
                 batch = self._restart_stream(batch, is_fresh)
-            self._run_pass(batch := self._open_pass(batch, True))
+            self._run_pass(batch := self._open_pass(batch, True)._replace(is_stream=True))
         self._finish(batch)
 
     def _begin(self, batch: Batch) -> None:

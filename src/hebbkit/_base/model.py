@@ -26,7 +26,7 @@ _SIZES = {"features": "n_features_in_", "outputs": "n_outputs_"}
 class Watcher(Protocol):
     """Looks on while a model trains. Set one with `watching`."""
 
-    def longest_slice(self, model: "Model") -> int:
+    def longest_slice(self, model: "Model", batch: Batch) -> int:
         """Return how many steps may pass before the next call of `after_slice`."""
 
     def after_slice(self, model: "Model", batch: Batch, stop: int) -> None:
@@ -95,6 +95,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _prepare(self) -> None:
         """Build what inference needs from the state, in attributes that start with ``_ready``."""
 
+    def _snapshot(self) -> dict[str, Any]:
+        """Return what a trace keeps of the model after a step."""
+        found = {name: getattr(self, name + "_", None) for name in ("weights", "bias")}
+        return {name: value for name, value in found.items() if value is not None}
+
     def _check_consistency(self) -> None:
         """Raise a ValueError if loaded state breaks a relation that the schema cannot express."""
 
@@ -129,7 +134,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
         watcher = watched[1] if watched and watched[0] is self else None
         for start, end in slices(self._count_steps(batch), self._step_work(batch)):
             while start < end:
-                stop = min(end, start + watcher.longest_slice(self)) if watcher is not None else end
+                stop = (
+                    min(end, start + watcher.longest_slice(self, batch))
+                    if watcher is not None
+                    else end
+                )
                 self._advance(batch, start, stop)
                 self.n_steps_ += stop - start
                 self._check_slice()

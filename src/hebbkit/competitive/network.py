@@ -297,6 +297,10 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
             winners.append(np.flatnonzero(patterns[-1]) - bounds[:-1])
         batch.notes.update(winner=int(winners[0][0]), winners=np.concatenate(winners))
 
+    def _snapshot(self) -> dict[str, Any]:
+        layers = self.layer_weights_
+        return {"weights": layers if len(layers) > 1 else layers[0]}
+
     def _check_consistency(self) -> None:
         sizes, counts = self.cluster_sizes_, self.clusters_per_layer_
         n_weights = self.weights_.size + self.upper_weights_.size

@@ -271,6 +271,9 @@ class CAM(Memory):
 
         return Probe(keys, keys, answer)
 
+    def _snapshot(self) -> dict[str, Any]:
+        return {"weights": self.keys_}
+
     def _check_consistency(self) -> None:
         n_bytes = self.n_features_in_ if self.packed_ else -(-self.n_features_in_ // 8)
         if self.keys_.shape[1] != n_bytes or self.alphabet_ == "real":

@@ -152,6 +152,9 @@ class ModernHopfield(PatternMemory):
     def _start(self, cues: Cues, **options: Any) -> Recall:
         return _Attending(self, cues, **options)
 
+    def _snapshot(self) -> dict[str, Any]:
+        return {"weights": self.patterns_}
+
     def _check_consistency(self) -> None:
         super()._check_consistency()
         is_real = self.alphabet_ == "real"

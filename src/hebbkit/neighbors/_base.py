@@ -195,6 +195,9 @@ class Neighbors(Model):
             self._ready_summary.append(self._summarise())
         return self._ready_summary[0]
 
+    def _snapshot(self) -> dict[str, Any]:
+        return {"weights": self.rows_}
+
     def _check_consistency(self) -> None:
         if not len(self.rows_):
             raise ValueError("rows_ is empty.")

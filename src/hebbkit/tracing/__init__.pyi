@@ -1,2 +1,4 @@
+from .learning import trace as trace
 from .recall import RecallTrace as RecallTrace
 from .recall import trace_recall as trace_recall
+from .table import Trace as Trace

@@ -1,0 +1,188 @@
+"""Compiles a learning rule, which is a plain function, into the loop that trains a layer."""
+
+import functools
+import hashlib
+import marshal
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from hebbkit._engine import online
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.jit import inline, kernel
+
+LINEAR, RELU, TANH, LOGISTIC, WINNER = range(5)
+ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "logistic": LOGISTIC, "winner": WINNER}
+
+
+class Layer(NamedTuple):
+    """What training changes in place. A rule may use ``pre`` and ``post`` as scratch space."""
+
+    weights: Array
+    state: Array
+    mean: Array
+    pre: Array
+    post: Array
+    #: The outputs for the last row.
+    output: Array
+
+
+class Regime(NamedTuple):
+    """How the steps are taken."""
+
+    activation: int
+    normalise: bool
+    #: The rows behind ``mean``, which then follows the stream; 0 keeps it as it is.
+    n_rows_seen: int
+    #: The rate is held under ``0.5 / |pre| ** degree``; 0 sets no such limit.
+    degree: float
+    batch_size: int
+
+
+@inline
+def _dot(a: Array, b: Array) -> Any:
+    total = a.dtype.type(0)
+    for j in range(a.size):
+        total += a[j] * b[j]
+    return total
+
+
+@inline
+def _activate(post: Array, activation: int, lengths: Array) -> None:
+    winner = 0
+    for unit in range(post.size if activation != LINEAR else 0):
+        if activation == RELU:
+            post[unit] = max(post[unit], 0)
+        elif activation == TANH:
+            post[unit] = np.tanh(post[unit])
+        elif activation == LOGISTIC:
+            post[unit] = 1 / (1 + np.exp(-post[unit]))
+        else:
+            # By angle, or the longest weight vector would win every row.
+            post[unit] = post[unit] / lengths[unit] if lengths[unit] else 0
+            winner = unit if post[unit] > post[winner] else winner
+    for unit in range(post.size if activation == WINNER else 0):
+        post[unit] = unit == winner
+
+
+@kernel
+def activate_rows(responses: Array, activation: int, lengths: Array) -> None:
+    """Turn each row of summed inputs into activities, in place. ``lengths`` are the weights'."""
+    for row in range(len(responses)):
+        _activate(responses[row], activation, lengths)
+
+
+@inline
+def _present(X: Array, rows: Array, first: int, mean: Array, n_rows_seen: int, pre: Array) -> None:
+    for place in range(len(pre)):
+        x = online.fetch(X, rows, first + place)
+        if n_rows_seen:
+            share = 1 / (n_rows_seen + first + place + 1)
+            for j in range(x.size):
+                mean[j] += share * (x[j] - mean[j])
+        for j in range(x.size):
+            pre[place, j] = x[j] - mean[j]
+
+
+@inline
+def _respond(weights: Array, pre: Array, activation: int, lengths: Array, post: Array) -> None:
+    if len(pre) > 1:
+        np.dot(pre, weights.T, post)
+    for unit in range(len(weights)):
+        if len(pre) == 1:
+            post[0, unit] = _dot(weights[unit], pre[0])
+        if activation == WINNER:
+            lengths[unit] = np.sqrt(_dot(weights[unit], weights[unit]))
+    for place in range(len(pre)):
+        _activate(post[place], activation, lengths)
+
+
+@inline
+def normalise_row(row: Array) -> None:
+    """Scale a unit's weights to length 1, unless they are all zero."""
+    length = np.sqrt(_dot(row, row))
+    if length > 0:
+        factor = row.dtype.type(1 / length)
+        for j in range(row.size):
+            row[j] *= factor
+
+
+def _lift(change: Callable[..., Any]) -> Callable[..., None]:
+    """Make a rule for a whole layer from a rule for one synapse."""
+
+    def update(w: Array, pre: Array, post: Array, rate: Any, state: Array, *numbers: Any) -> None:
+        for unit in range(len(w)):
+            activity, row = post[unit], w[unit]
+            for j in range(pre.size):
+                row[j] += rate * change(row[j], pre[j], activity, *numbers)
+
+    return update
+
+
+def _constants_of(function: Any) -> tuple[Any, ...]:
+    """Return what identifies the outside values that compiling would freeze into a function."""
+    values = [function.__globals__.get(name) for name in function.__code__.co_names]
+    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    return tuple(
+        (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+        for value in values
+    )
+
+
+def trainer(rule: Any, is_layer_rule: bool, *, is_built_in: bool) -> Callable[..., None]:
+    """Return the training kernel for ``rule``. Only built-in rules are cached on disk."""
+    return _trainer(rule, is_layer_rule, is_built_in, () if is_built_in else _constants_of(rule))
+
+
+@functools.lru_cache(maxsize=64)
+def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Callable[..., None]:
+    variant = f"{rule.__name__}_{hashlib.blake2s(marshal.dumps(rule.__code__, 2), digest_size=4).hexdigest()}"
+    if not is_built_in:
+        # Numba remembers a function by identity, with the values that its globals had then.
+        rule = types.FunctionType(rule.__code__, rule.__globals__, closure=rule.__closure__)
+    change = inline(rule)
+    lifted = change if is_layer_rule else inline(_lift(change))
+
+    def train(
+        X: Array,
+        Y: Any,
+        rows: Array,
+        rates: Array,
+        layer: Layer,
+        regime: Regime,
+        numbers: tuple[Any, ...],
+        tally: Array,
+    ) -> None:
+        weights, lengths = layer.weights, np.ones(len(layer.weights), X.dtype)
+        for step in range(rates.size):
+            first = step * regime.batch_size
+            count = min(regime.batch_size, rows.size - first)
+            pre, post = layer.pre[:count], layer.post[:count]
+            _present(X, rows, first, layer.mean, regime.n_rows_seen, pre)
+            if Y is None:
+                _respond(weights, pre, regime.activation, lengths, post)
+            for place in range(count):
+                if Y is not None:
+                    for unit in range(len(weights)):
+                        post[place, unit] = Y[rows[first + place], unit]
+                for unit in range(len(weights) if step == rates.size - 1 else 0):
+                    layer.output[unit] = post[place, unit]
+                tally[0] += _dot(post[place], post[place])
+                rate = rates[step]
+                if regime.degree:
+                    size = _dot(pre[place], pre[place])
+                    rate = min(rate, 0.5 / (size if regime.degree == 2 else np.sqrt(size)))
+                lifted(weights, pre[place], post[place], X.dtype.type(rate), layer.state, *numbers)
+                for unit in range(len(weights) if regime.normalise else 0):
+                    normalise_row(weights[unit])
+
+    return kernel(train, variant, cache=is_built_in)
+
+
+@functools.lru_cache(maxsize=64)
+def checked(rule: Any) -> Any:
+    """Return ``rule`` compiled alone and with bounds checks, for a trial run."""
+    return numba.njit(boundscheck=True, error_model="numpy")(rule)

@@ -1,0 +1,119 @@
+"""Records a model's weights step by step, while its ordinary ``fit`` runs."""
+
+import math
+from typing import Any
+
+import numpy as np
+import psutil
+from sklearn.base import clone
+
+from hebbkit._base import params
+from hebbkit._base.batch import Batch
+from hebbkit._base.learner import Learner
+from hebbkit._base.model import Model, watching
+from hebbkit.tracing.table import Trace
+
+# The entries, the stacked arrays and their changes all exist at once.
+_COPIES = 4
+_ENTRY_OVERHEAD = 1000
+
+
+def _copy(value: Any) -> Any:
+    return [np.array(layer) for layer in value] if isinstance(value, list) else np.array(value)
+
+
+def _count_bytes(entry: dict[str, Any]) -> int:
+    parts = (value if isinstance(value, list) else [value] for value in entry.values())
+    return _ENTRY_OVERHEAD + sum(
+        max(array.nbytes, 8 * array.size) for part in parts for array in part
+    )
+
+
+class _Recorder:
+    def __init__(self, every: int) -> None:
+        self.every = every
+        self.entries: list[dict[str, Any]] = []
+        self.start: dict[str, Any] | None = None
+        self._room = psutil.virtual_memory().available / (2 * _COPIES)
+        self._latest: tuple[Batch, int] | None = None
+
+    def longest_slice(self, model: Model, batch: Batch) -> int:
+        if self.start is None:
+            # A model that is not a learner starts empty.
+            self.start = self._snapshot(model, batch) if isinstance(model, Learner) else {}
+            self._check_room(model, batch, _count_bytes(self.start))
+        return self.every - model.n_steps_ % self.every
+
+    def after_slice(self, model: Model, batch: Batch, stop: int) -> None:
+        self._latest = batch, stop
+        if model.n_steps_ % self.every == 0:
+            self.entries.append(self._describe(model, batch, stop) | self._snapshot(model, batch))
+            self._check_room(model, batch, _count_bytes(self.entries[-1]))
+
+    def close(self, model: Model) -> None:
+        """End on what ``fit`` left, which may be earlier weights that it kept as the best."""
+        assert self._latest is not None
+        if model.n_steps_ % self.every:
+            self.entries.append(self._describe(model, *self._latest))
+        self.entries[-1] |= {name: _copy(value) for name, value in model._snapshot().items()}
+
+    def _snapshot(self, model: Model, batch: Batch) -> dict[str, Any]:
+        model._finish(batch)
+        return {name: _copy(value) for name, value in model._snapshot().items()}
+
+    def _describe(self, model: Model, batch: Batch, stop: int) -> dict[str, Any]:
+        n_steps = model._count_steps(batch)
+        entry: dict[str, Any] = {"step": model.n_steps_}
+        if isinstance(model, Learner):
+            entry["epoch"] = (model.n_steps_ - 1) // n_steps + 1
+        if n_steps == batch.n_rows and (batch.order is not None or "epoch" not in entry):
+            row = stop - 1 if batch.order is None else batch.order[stop - 1]
+            entry |= {"row": row, "input": batch.X[row]}
+        return {name: _copy(value) for name, value in (entry | (batch.notes or {})).items()}
+
+    def _check_room(self, model: Model, batch: Batch, n_bytes: int) -> None:
+        n_steps = model.horizon_ if isinstance(model, Learner) else model._count_steps(batch)
+        if n_bytes * math.ceil(n_steps / self.every) <= self._room:
+            return
+        if len(self.entries) > 1:
+            # A model that grows may go on at this pace until it has seen every row.
+            pace = (n_bytes - _count_bytes(self.entries[0])) / (model.n_steps_ - self.every)
+            n_bytes += math.ceil(max(pace, 0) * max(batch.n_rows - model.n_steps_, 0))
+        fitting = math.ceil(1.25 * n_bytes * n_steps / self._room)
+        raise ValueError(
+            f"A trace of up to {n_steps:,} steps does not fit in memory at every={self.every}. "
+            f"Use every={min(max(fitting, self.every + 1), n_steps)} or more."
+        )
+
+
+def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any) -> Trace:
+    """Fit a copy of ``model``, and keep its weights after each step.
+
+    The steps are taken by the code that ``fit`` runs, so the last one equals its result bit for
+    bit. A step is a row, a mini-batch or an epoch, whichever the model learns by.
+
+    Parameters
+    ----------
+    model : any hebbkit model
+        It is left as it is. The fitted copy is ``Trace.model``.
+    every : int
+        Keep one step in so many, and the last.
+    **fit_params
+        Passed to ``fit``, such as ``sample_weight``.
+
+    Examples
+    --------
+    >>> from hebbkit import VectorQuantizer
+    >>> unit = VectorQuantizer(1, init=[[0]], learning_rate=0.5, n_epochs=1, shuffle=False)
+    >>> trace(unit, [[8], [2]])
+     step  epoch  row  x1  winner  Δw1  w1
+        1      1    0   8       0    4   4
+        2      1    1   2       0   -1   3
+    """
+    params.instance("a hebbkit model", Model).check("model", model)
+    params.integer(1).check("every", every)
+    copy, recorder = clone(model), _Recorder(int(every))
+    with watching(copy, recorder):
+        copy.fit(X, y, **fit_params)
+    recorder.close(copy)
+    return Trace(copy, recorder.entries, recorder.start or {})
