@@ -1,0 +1,343 @@
+"""The training that the backpropagation classifier and regressor share."""
+
+import dataclasses
+import functools
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hebbkit._base import params
+from hebbkit._base.batch import Batch, sample_rows
+from hebbkit._base.inputs import as_floats, check_rows
+from hebbkit._base.learner import Learner
+from hebbkit._base.state import Tensor
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.threads import block_rows, map_rows
+from hebbkit.error_correction import _layers, _network, _optimizers
+from hebbkit.error_correction._input_scale import input_scale
+from hebbkit.schedules import Schedule
+
+_ACTIVATION = params.one_of("logistic", "tanh", "relu")
+_SIZE = params.integer(1)
+_HIDDEN = _SIZE | params.Allowed(
+    "a tuple of them",
+    lambda sizes: isinstance(sizes, tuple | list) and all(map(_SIZE.accepts, sizes)),
+)
+_AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 1000
+_LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS = 5, 200
+# The automatic decay is this many times the loss over the number of rows, as a Gaussian prior on
+# the weights would have it. So noisy data is smoothed, and clean data is fitted closely.
+_PRIOR, _MOST_DECAY = 10.0, 0.05
+
+
+@dataclasses.dataclass
+class _Validation:
+    """The held-out rows of one fit, and the best that the network has done on them."""
+
+    batch: Batch
+    best: tuple[Array, Array] | None = None
+    least_error: float = np.inf
+    error: float = np.nan
+    epochs_since_best: int = 0
+
+
+class Backprop(Learner):
+    """A layered network, of which a step is one mini-batch."""
+
+    _params: ClassVar[Any] = {
+        "hidden": _HIDDEN,
+        "activation": _ACTIVATION,
+        "optimizer": params.one_of(*_optimizers.MOMENTS),
+        "momentum": params.number(0, below=1),
+        "batch_size": params.one_of("auto", "full") | _SIZE,
+        "weight_decay": params.AUTO | params.number(0),
+        "dropout": params.number(0, below=1),
+        "early_stopping": params.FLAG,
+        "validation_fraction": params.number(above=0, below=1),
+        "patience": _SIZE,
+        "standardize": params.AUTO | params.FLAG,
+        "init": params.one_of("random") | params.instance("(weights, bias) pairs", list, tuple),
+    }
+    _state: ClassVar[Any] = {
+        "layer_sizes_": Tensor("int64", "layers"),
+        "parameters_": Tensor("float", "parameters", in_place=True),
+        "moments_": Tensor("float", "moments parameters", in_place=True),
+        "activation_": _ACTIVATION,
+        "input_offset_": Tensor("float", "features"),
+        "input_scale_": Tensor("float", "features"),
+        "batch_size_": _SIZE,
+        "mean_weight_": params.number(above=0),
+        "auto_decay_": params.number(0),
+    }
+    # Set only while a fit with early stopping runs.
+    _validation: _Validation | None = None
+
+    hidden: Any
+    activation: str
+    optimizer: str
+    momentum: float
+    batch_size: int | str
+    weight_decay: float | str
+    dropout: float
+    early_stopping: bool
+    validation_fraction: float
+    patience: int
+    standardize: bool | str
+    init: Any
+
+    @property
+    def _history_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("error", "validation_error") if self._validation else ("error",)
+
+    def _count_outputs(self) -> int:
+        raise NotImplementedError
+
+    def _output_units(self) -> tuple[str, bool]:
+        """Return the kind of the output units, and whether their loss is the squared error."""
+        raise NotImplementedError
+
+    def _start_outputs(self, batch: Batch) -> None:
+        """Initialise the state that belongs to the output layer."""
+        raise NotImplementedError
+
+    def _target_units(self) -> tuple[Array, Array]:
+        """Return the offset and the scale that turn outputs into the user's units."""
+        return np.zeros(self._count_outputs()), np.ones(self._count_outputs())
+
+    @property
+    def weights_(self) -> list[Array]:
+        """A copy of each layer's weights, of shape (units, inputs), for the data as it is."""
+        return [weights for weights, _ in self._raw_layers()]
+
+    @property
+    def bias_(self) -> list[Array]:
+        """A copy of each layer's biases, for the data as it is."""
+        return [bias for _, bias in self._raw_layers()]
+
+    def _raw_layers(self) -> list[tuple[Array, Array]]:
+        self._require_fitted()
+        layers = _layers.split(self.parameters_.copy(), self.layer_sizes_)
+        (first, first_bias), (last, last_bias) = layers[0], layers[-1]
+        offset, scale = self._target_units()
+        first /= self.input_scale_
+        first_bias -= first @ self.input_offset_
+        last *= scale[:, None]
+        last_bias[:] = last_bias * scale + offset
+        return layers
+
+    def _adopt_raw_layers(self, layers: list[tuple[Array, Array]]) -> None:
+        (first, first_bias), (last, last_bias) = layers[0], layers[-1]
+        offset, scale = self._target_units()
+        last_bias[:] = (last_bias - offset) / scale
+        last /= scale[:, None]
+        first_bias += first @ self.input_offset_
+        first *= self.input_scale_
+
+    def _sizes_asked_for(self) -> list[int]:
+        return [self.n_features_in_, *map(int, np.ravel(self.hidden)), self._count_outputs()]
+
+    def _standardizes(self) -> bool:
+        return isinstance(self.init, str) if self.standardize == "auto" else bool(self.standardize)
+
+    def _training_rows(self, X: Any, *, reset: bool) -> Array:
+        if not reset:
+            self._require_unchanged("activation")
+            if self._sizes_asked_for() != self.layer_sizes_.tolist():
+                raise ValueError("hidden changed since training began. Call fit again.")
+            if _optimizers.MOMENTS[self.optimizer] != len(self.moments_):
+                raise ValueError("optimizer changed since training began. Call fit again.")
+        dtype = None if reset else self.parameters_.dtype
+        return as_floats(check_rows(self, X, reset=reset), dtype=dtype)
+
+    def _initialise(self, batch: Batch) -> None:
+        sizes, dtype = self._sizes_asked_for(), batch.take(slice(1)).X.dtype
+        count = _layers.count_parameters(sizes)
+        n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * _network.CHUNK
+        require_memory(n_numbers * dtype.itemsize, f"A network with hidden={self.hidden}")
+        self.layer_sizes_, self.activation_ = np.array(sizes, np.int64), self.activation
+        self.parameters_ = np.zeros(count, dtype)
+        self.moments_ = np.zeros((_optimizers.MOMENTS[self.optimizer], count), dtype)
+        self.batch_size_, self.auto_decay_ = min(max(batch.n_rows // 32, 32), 200), 0.0
+        self.mean_weight_ = batch.total(_total_weight, 1 << 20, 1)[0] / batch.n_rows
+        if not self.mean_weight_ > 0:
+            raise ValueError("Every training row has weight zero, so there is nothing to learn.")
+        offset, scale = np.zeros(sizes[0]), np.ones(sizes[0])
+        is_constant = np.zeros(sizes[0], bool)
+        if self._standardizes():
+            offset, scale, is_constant = input_scale(batch, self.seed_, self.n_jobs)
+        self.input_offset_, self.input_scale_ = offset.astype(dtype), scale.astype(dtype)
+        self._start_outputs(batch)
+        layers = _layers.split(self.parameters_, self.layer_sizes_)
+        if isinstance(self.init, str):
+            _layers.draw_start(layers, self.activation, self.seed_)
+            # No gradient would ever correct these, and new rows may differ there.
+            layers[0][0][:, is_constant] = 0
+        else:
+            _layers.copy_start(layers, self.init)
+            self._adopt_raw_layers(layers)
+
+    def _count_warmup_rows(self) -> int:
+        return 256 if self._standardizes() else 0
+
+    def _stream_horizon(self) -> int:
+        return 2 * _AUTO_STEPS
+
+    def _visits_rows(self) -> bool:
+        return self.batch_size != "full"
+
+    def _rows_per_step(self, batch: Batch) -> int:
+        if self.batch_size == "full":
+            return batch.n_rows
+        size = self.batch_size_ if self.batch_size == "auto" else int(self.batch_size)
+        return min(size, batch.n_rows)
+
+    def _count_steps(self, batch: Batch) -> int:
+        return -(-batch.n_rows // self._rows_per_step(batch))
+
+    def _step_work(self, batch: Batch) -> float:
+        return (self._rows_per_step(batch) + 8) * (self.parameters_.size + 256)
+
+    def _auto_epochs(self, batch: Batch) -> int:
+        steps = self._count_steps(batch)
+        wanted = _AUTO_STEPS * max(1, self.batch_size_ // (2 * self._rows_per_step(batch)))
+        epochs = min(max(wanted // steps, _LEAST_AUTO_EPOCHS), _MOST_AUTO_EPOCHS)
+        return max(epochs, _LEAST_AUTO_STEPS // steps)
+
+    def _auto_rate(self) -> Schedule:
+        fan_in = int(self.layer_sizes_[:-1].max())
+        return _optimizers.auto_rate(self.optimizer, fan_in, float(self.momentum))
+
+    def _step_rates(self, batch: Batch, start: int, stop: int) -> Array:
+        rates, size = self._rates(stop - start), self._rows_per_step(batch)
+        if self.learning_rate == "auto":
+            # Fewer rows give a noisier gradient, and so a shorter step.
+            n_rows = np.minimum(size, batch.n_rows - size * np.arange(start, stop))
+            rates = rates * np.sqrt(np.minimum(n_rows / self.batch_size_, 1))
+        if self.optimizer == "adam":
+            return _optimizers.unbiased(rates, self.n_steps_, float(self.momentum))
+        return rates
+
+    def _for_kernels(self) -> _network.Network:
+        output, is_squared = self._output_units()
+        return _network.Network(
+            self.parameters_,
+            read_only(self.layer_sizes_),
+            read_only(self.input_offset_),
+            read_only(1 / self.input_scale_),
+            _network.UNITS[self.activation_],
+            _network.UNITS[output],
+            is_squared,
+            1e-15 if self.parameters_.dtype == np.float32 else 1e-100,
+        )
+
+    def _teacher(self) -> "functools.partial[_network.Lesson]":
+        settings = self._target_units(), float(self.mean_weight_), float(self.dropout), self.seed_
+        return functools.partial(_lesson, *settings)
+
+    def _total(self, batch: Batch, step: int | None) -> tuple[Any, ...]:
+        sums = functools.partial(
+            _layers.loss_and_gradient, self._for_kernels(), self._teacher(), step
+        )
+        return batch.total(sums, self._block_rows(), self.n_jobs)
+
+    def _block_rows(self) -> int:
+        return block_rows(self.parameters_.size / 4, least=_network.CHUNK)
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        network, rates = self._for_kernels(), self._step_rates(batch, start, stop)
+        decay = self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
+        is_auto, momentum = self.learning_rate == "auto", float(self.momentum)
+        rule = _optimizers.make_rule(
+            self.optimizer, self.moments_, momentum, decay, is_auto=is_auto
+        )
+        if self.batch_size == "full":
+            batch.tally[0], gradient = self._total(batch, self.n_steps_)
+            _network.update(network, gradient, float(batch.n_rows), rule, rates[0])
+        else:
+            size = self._rows_per_step(batch)
+            rows, plan = batch.order[start * size : stop * size], (self.n_steps_, size, rates)
+            work, gradient = _network.workspace(network, size), np.zeros_like(self.parameters_)
+            lesson = self._teacher()(batch)
+            _network.descend(network, lesson, rows, plan, rule, work, gradient, batch.tally)
+            if size == 1:
+                batch.notes.update(self._describe_row(batch, rows[-1], work[0][-1]))
+        if self._validation and stop == self._count_steps(batch):
+            self._validate(self._validation, self.n_steps_ + stop - start >= self.horizon_)
+
+    def _describe_row(self, batch: Batch, row: int, values: Array) -> dict[str, Array]:
+        (offset, scale), count = self._target_units(), self._count_outputs()
+        output, target = values[:count] * scale + offset, batch.y[row]
+        if batch.y.ndim == 1:
+            target = 1.0 * (target == np.arange(count) + (count == 1))
+        return {"input": batch.X[row], "target": target, "output": output, "error": target - output}
+
+    def _validate(self, validation: _Validation, is_last: bool) -> None:
+        validation.error = self._total(validation.batch, None)[0] / validation.batch.n_rows
+        validation.epochs_since_best += 1
+        if validation.error < validation.least_error:
+            validation.least_error, validation.epochs_since_best = validation.error, 0
+            validation.best = self.parameters_.copy(), self.moments_.copy()
+        if validation.best and (is_last or self._has_converged()):
+            self.parameters_, self.moments_ = validation.best
+
+    def _has_converged(self) -> bool:
+        return self._validation is not None and self._validation.epochs_since_best >= self.patience
+
+    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+        error = float(batch.tally[0]) / batch.n_rows
+        if not np.isfinite(error):
+            raise ValueError(
+                f"Training diverged: the loss overflowed. {self._explain_divergence()}"
+            )
+        if self._standardizes():
+            noise = 4 * error / self._count_outputs() if self._output_units()[1] else error
+            self.auto_decay_ = min(noise, 1.0) * min(_PRIOR / batch.n_rows, _MOST_DECAY)
+        return (error, self._validation.error) if self._validation else (error,)
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        if self.early_stopping and not partial:
+            count = max(1, round(self.validation_fraction * batch.n_rows))
+            if count >= batch.n_rows:
+                raise ValueError(f"early_stopping leaves none of {batch.n_rows} samples to train.")
+            held_out = sample_rows(batch.n_rows, count, self.seed_)
+            self._validation = _Validation(batch.take(held_out))
+            batch = batch.take(np.delete(np.arange(batch.n_rows), held_out))
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
+        vars(self).pop("_validation", None)
+
+    def _outputs(self, X: Any) -> Array:
+        self._require_fitted()
+        X = as_floats(check_rows(self, X), dtype=self.parameters_.dtype)
+        of_block = functools.partial(_layers.outputs, self._for_kernels())
+        return map_rows(of_block, X, self._block_rows(), self.n_jobs)
+
+    def _check_consistency(self) -> None:
+        sizes = self.layer_sizes_.tolist()
+        ends = self.n_features_in_, self._count_outputs()
+        if len(sizes) < 2 or min(sizes) < 1 or (sizes[0], sizes[-1]) != ends:
+            raise ValueError("layer_sizes_ does not lead from the features to the outputs.")
+        if _layers.count_parameters(sizes) != self.parameters_.size:
+            raise ValueError("parameters_ does not have the length that layer_sizes_ needs.")
+        floats = self.parameters_, self.moments_, self.input_offset_, self.input_scale_
+        if len({array.dtype for array in floats}) > 1:
+            raise ValueError("parameters_, moments_ and the input scaling differ in dtype.")
+        if len(self.moments_) > 2 or (self.moments_[1:] < 0).any():
+            raise ValueError("moments_ is not the state of any optimizer.")
+        if (self.input_scale_ <= 0).any() or (self._target_units()[1] <= 0).any():
+            raise ValueError("input_scale_ and target_scale_ must be positive.")
+
+
+def _total_weight(block: Batch) -> tuple[float]:
+    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)
+
+
+def _lesson(
+    units: tuple[Array, Array], mean_weight: float, dropout: float, seed: int, block: Batch
+) -> _network.Lesson:
+    labels, targets = np.zeros(0, np.int64), np.zeros((0, 0))
+    labels, targets = (block.y, targets) if block.y.ndim == 1 else (labels, block.y)
+    weights = np.zeros(0) if block.sample_weight is None else block.sample_weight
+    X, labels, targets, offset, scale, weights = map(
+        read_only, (block.X, labels, targets, *units, weights)
+    )
+    return _network.Lesson(X, labels, targets, offset, scale, weights, mean_weight, dropout, seed)

@@ -1,0 +1,293 @@
+"""The compiled arithmetic of a layered network: forward, backward and update.
+
+All parameters lie in one flat array. A layer takes ``(inputs + 1) * units`` of it: one row of
+weights for each input, and then the biases. So a vector's lanes are units, at any batch size.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hebbkit._engine import online, random, simd, vector_math
+from hebbkit._engine.arrays import Array, aligned_zeros
+from hebbkit._engine.jit import inline, kernel
+
+LINEAR, LOGISTIC, TANH, RELU, SOFTMAX = range(5)
+UNITS = {"linear": LINEAR, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU, "softmax": SOFTMAX}
+
+#: Rows that pass through the network together: few enough to stay in the cache.
+CHUNK = 102
+_TILE_ROWS = 6
+_TILE_REGISTERS = 4 if simd.N_REGISTERS == 32 else 2
+
+
+class Network(NamedTuple):
+    """A network as kernels take it. It sees each input as ``(x - offset) * gain``."""
+
+    parameters: Array
+    sizes: Array
+    offset: Array
+    gain: Array
+    activation: int
+    output: int
+    is_squared: bool
+    #: Smaller numbers count as zero, because subnormal products are many times slower.
+    negligible: float
+
+
+class Lesson(NamedTuple):
+    """Rows with either ``labels`` or ``targets``. What is absent is an empty array."""
+
+    X: Array
+    labels: Array
+    targets: Array
+    target_offset: Array
+    target_scale: Array
+    weights: Array
+    mean_weight: float
+    dropout: float
+    seed: int
+
+
+def workspace(network: Network, n_rows: int) -> tuple[Array, Array, Array, Array]:
+    """Return room for each layer's values, slopes and deltas, and for one transposed layer."""
+    sizes, dtype = network.sizes, network.parameters.dtype
+    shape = len(sizes), min(n_rows, CHUNK) * int(sizes.max())
+    values, slopes, deltas = np.empty((3, *shape), dtype)
+    return values, slopes, deltas, aligned_zeros((max(sizes[1:-1] * sizes[2:], default=0),), dtype)
+
+
+@inline
+def _add_to(out: Array, at: int, width: Any, count: int, sums: Any) -> None:
+    simd.store_part(out, at, simd.load_part(out, at, width, count) + sums, count)
+
+
+@inline
+def _add_columns(
+    left: Array, strides: Any, right: Array, out: Array, shape: Any, first: int, width: Any
+) -> None:
+    n_rows, n_inner, n_columns = shape
+    count, last = n_columns - first, n_rows - 1
+    for row in range(0, n_rows, _TILE_ROWS):
+        # A tile that hangs over the end repeats the last row, and stores it once.
+        a, b, c = row * strides[0], min(row + 1, last) * strides[0], min(row + 2, last) * strides[0]
+        d, e = min(row + 3, last) * strides[0], min(row + 4, last) * strides[0]
+        f = min(row + 5, last) * strides[0]
+        s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(out, width)
+        for k in range(n_inner):
+            vector, at = simd.load_part(right, k * n_columns + first, width, count), k * strides[1]
+            s0 = simd.fma(simd.item(left, a + at), vector, s0)
+            s1 = simd.fma(simd.item(left, b + at), vector, s1)
+            s2 = simd.fma(simd.item(left, c + at), vector, s2)
+            s3 = simd.fma(simd.item(left, d + at), vector, s3)
+            s4 = simd.fma(simd.item(left, e + at), vector, s4)
+            s5 = simd.fma(simd.item(left, f + at), vector, s5)
+        for done in range(row, min(row + _TILE_ROWS, n_rows)):
+            _add_to(out, done * n_columns + first, width, count, s0)
+            s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
+
+
+@kernel
+def _add_product(left: Array, strides: Any, right: Array, out: Array, shape: Any) -> None:
+    """``out += left @ right`` on flat matrices. ``shape`` is (rows, inner, columns)."""
+    wide, double, narrow = simd.lanes(out, _TILE_REGISTERS), simd.lanes(out, 2), simd.lanes(out, 1)
+    first = 0
+    while first < shape[2]:
+        if shape[2] - first > wide - narrow:
+            _add_columns(left, strides, right, out, shape, first, wide)
+            first += wide
+        elif shape[2] - first > narrow:
+            _add_columns(left, strides, right, out, shape, first, double)
+            first += double
+        else:
+            _add_columns(left, strides, right, out, shape, first, narrow)
+            first += narrow
+
+
+@inline
+def _flushed(vector: Any, negligible: float) -> Any:
+    return simd.select(simd.absolute(vector) < negligible, 0, vector)
+
+
+@inline
+def _activate(values: Array, slopes: Array, count: int, kind: int, negligible: float) -> None:
+    width = simd.lanes(values, 1)
+    for at in range(0, count, width):
+        value = simd.load_part(values, at, width, count - at)
+        slope = simd.splat(1, value)
+        if kind == RELU:
+            value, slope = simd.maximum(0, value), simd.select(value > 0, slope, 0)
+        elif kind == TANH:
+            value = vector_math.tanh(value)
+            slope = 1 - value * value
+        elif kind == LOGISTIC:
+            value = _flushed(vector_math.logistic(value), negligible)
+            slope = value * (1 - value)
+        simd.store_part(values, at, value, count - at)
+        simd.store_part(slopes, at, slope, count - at)
+
+
+@inline
+def _softmax(values: Array, first: int, count: int) -> None:
+    width, end = simd.lanes(values, 1), first + count
+    top, total = values[first], 0.0
+    for at in range(first, end):
+        top = max(top, simd.item(values, at))
+    for at in range(first, end, width):
+        powers = vector_math.exp(simd.load_part(values, at, width, end - at) - top)
+        simd.store_part(values, at, powers, end - at)
+        total += simd.total(simd.select(simd.lane_numbers(powers) < end - at, powers, 0))
+    for at in range(first, end, width):
+        simd.store_part(values, at, simd.load_part(values, at, width, end - at) / total, end - at)
+
+
+@inline
+def _drop(values: Array, slopes: Array, layer: int, sizes: Array, n: int, dropout: Any) -> None:
+    share, key = dropout
+    for row in range(n):
+        # A row is known by its contents, so its mask does not depend on the block that holds it.
+        fingerprint = 0.0
+        for j in range(sizes[0]):
+            fingerprint += values[0, row * sizes[0] + j] / (j + np.pi)
+        mask = random.draw(random.draw(key, layer), np.float64(fingerprint).view(np.uint64))
+        for unit in range(sizes[layer]):
+            factor = (random.uniform(mask, unit) >= share) / (1 - share)
+            values[layer, row * sizes[layer] + unit] *= factor
+            slopes[layer, row * sizes[layer] + unit] *= factor
+
+
+@kernel
+def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> None:
+    """Leave each layer's values and slopes in ``work``. ``dropout`` is a share and a key."""
+    values, slopes, sizes, n = work[0], work[1], net.sizes, rows.size
+    for row in range(n):
+        x, staged = online.fetch(X, rows, row), values[0, row * sizes[0] :]
+        for j in range(x.size):
+            staged[j] = (x[j] - net.offset[j]) * net.gain[j]
+    first = 0
+    for layer in range(1, sizes.size):
+        n_in, n_out, out = sizes[layer - 1], sizes[layer], values[layer]
+        weights, bias = net.parameters[first:], net.parameters[first + n_in * n_out :]
+        first += (n_in + 1) * n_out
+        for row in range(n):
+            fields = out[row * n_out :]
+            for unit in range(n_out):
+                fields[unit] = bias[unit]
+        _add_product(values[layer - 1], (n_in, 1), weights, out, (n, n_in, n_out))
+        is_hidden = layer < sizes.size - 1
+        kind = net.activation if is_hidden else net.output
+        if kind == SOFTMAX:
+            for row in range(n):
+                _softmax(out, row * n_out, n_out)
+        else:
+            _activate(out, slopes[layer], n * n_out, kind, net.negligible)
+        if is_hidden and dropout[0] > 0:
+            _drop(values, slopes, layer, sizes, n, dropout)
+
+
+@kernel
+def compare(net: Network, lesson: Lesson, rows: Array, work: Any) -> float:
+    """After `forward`, set the output layer's deltas and return the rows' summed loss."""
+    outputs, slopes, deltas = work[0][-1], work[1][-1], work[2][-1]
+    n_out, total = net.sizes[-1], 0.0
+    for place in range(rows.size):
+        row, first = rows[place], place * n_out
+        weight = lesson.weights[row] / lesson.mean_weight if lesson.weights.size else 1.0
+        label = lesson.labels[row] if lesson.labels.size else -1
+        for unit in range(n_out):
+            if label < 0:
+                target = lesson.targets[row, unit] - lesson.target_offset[unit]
+                target /= lesson.target_scale[unit]
+            else:
+                target = 1.0 if label == (unit if n_out > 1 else 1) else 0.0
+            delta = outputs[first + unit] - target
+            if net.is_squared:
+                total += weight * delta * delta / 2
+                delta *= slopes[first + unit]
+            deltas[first + unit] = 0.0 if abs(delta) < net.negligible else weight * delta
+        if not net.is_squared:
+            right = outputs[first + label] if n_out > 1 else abs(1 - label - outputs[first])
+            total -= weight * np.log(max(right, 1e-15))
+    return total
+
+
+@kernel
+def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
+    """After `compare`, add the ``n`` rows' gradient of the loss."""
+    values, slopes, deltas, transposed = work
+    end = gradient.size
+    for layer in range(net.sizes.size - 1, 0, -1):
+        n_in, n_out, delta = net.sizes[layer - 1], net.sizes[layer], deltas[layer]
+        of_bias = gradient[end - n_out :]
+        end -= (n_in + 1) * n_out
+        _add_product(values[layer - 1], (1, n_in), delta, gradient[end:], (n_in, n, n_out))
+        for row in range(n):
+            of_row = delta[row * n_out :]
+            for unit in range(n_out):
+                of_bias[unit] += of_row[unit]
+        if layer > 1:
+            weights, below, slope = net.parameters[end:], deltas[layer - 1], slopes[layer - 1]
+            for j in range(n_in):
+                for unit in range(n_out):
+                    transposed[unit * n_in + j] = simd.item(weights, j * n_out + unit)
+            for at in range(n * n_in):
+                below[at] = 0
+            _add_product(delta, (n_out, 1), transposed, below, (n, n_out, n_in))
+            for at in range(n * n_in):
+                below[at] *= slope[at]
+
+
+@kernel
+def update(net: Network, gradient: Array, divisor: float, rule: Any, rate: float) -> None:
+    """Step down ``gradient / divisor`` by an `_optimizers.Rule`, and zero the gradient."""
+    width, scale, end = simd.lanes(gradient, 1), 1 / divisor, 0
+    parameters, moments, tiny = net.parameters, rule.moments, net.negligible
+    if rule.longest < np.inf:
+        square = 0.0
+        for at in range(gradient.size):
+            square += float(gradient[at]) ** 2
+        scale = min(scale, rule.longest / np.sqrt(square))
+    for part in range(2 * net.sizes.size - 2):
+        is_bias, layer, start = part % 2, part // 2, end
+        end += net.sizes[layer + 1] * (1 if is_bias else net.sizes[layer])
+        decay = 0.0 if is_bias else rule.decay
+        for at in range(start, end, width):
+            count = end - at
+            weights = simd.load_part(parameters, at, width, count)
+            step = simd.load_part(gradient, at, width, count) * scale + weights * decay
+            step = slope = _flushed(step, tiny)
+            if len(moments) > 0:
+                step = simd.load_part(moments, (0, at), width, count) * rule.momentum
+                step = _flushed(step + slope * rule.intake, tiny)
+                simd.store_part(moments, (0, at), step, count)
+            if len(moments) > 1:
+                power = simd.load_part(moments, (1, at), width, count) * rule.memory
+                power = _flushed(power + slope * slope * (1 - rule.memory), tiny * tiny * 1e-4)
+                simd.store_part(moments, (1, at), power, count)
+                step = step / (simd.sqrt(power) + rule.epsilon)
+            simd.store_part(parameters, at, weights - step * rate, count)
+            simd.store_part(gradient, at, simd.zeros(gradient, width), count)
+
+
+@kernel
+def descend(
+    net: Network,
+    lesson: Lesson,
+    rows: Array,
+    plan: Any,
+    rule: Any,
+    work: Any,
+    gradient: Array,
+    tally: Array,
+) -> None:
+    """Take a step for each mini-batch of ``rows``, adding the loss to ``tally[0]``."""
+    first_step, batch_size, rates = plan
+    for step in range(rates.size):
+        batch = rows[step * batch_size : (step + 1) * batch_size]
+        dropout = lesson.dropout, np.int64(random.draw(lesson.seed, first_step + step))
+        for start in range(0, batch.size, CHUNK):
+            chunk = batch[start : start + CHUNK]
+            forward(net, lesson.X, chunk, work, dropout)
+            tally[0] += compare(net, lesson, chunk, work)
+            backward(net, chunk.size, work, gradient)
+        update(net, gradient, float(batch.size), rule, rates[step])
