@@ -119,7 +119,7 @@ def test_public_weights_act_on_the_data_as_it_is(hidden, dtype):
 
 @pytest.mark.parametrize("activation", ["logistic", "tanh", "relu"])
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adam"])
-def test_xor_is_learned_on_every_seed(activation, optimizer):
+def test_xor_is_learned(activation, optimizer):
     for seed in range(2):
         model = BackpropClassifier(activation=activation, optimizer=optimizer, random_state=seed)
         assert model.fit(*XOR).score(*XOR) == 1
@@ -134,6 +134,19 @@ def test_defaults_work_on_unscaled_tables(optimizer):
     X, test, y, truth = train_test_split(X, 1e6 * y + 1e12, random_state=1)
     model = BackpropRegressor(optimizer=optimizer, random_state=0)
     assert model.fit(X, y).score(test, truth) > 0.38
+
+
+def test_defaults_fit_a_hard_clean_task_closely():
+    angles = np.linspace(0.5, 3 * np.pi, 97)
+    spiral = angles[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    X, y = np.r_[spiral, -spiral], np.repeat([0, 1], 97)
+    assert BackpropClassifier(random_state=0).fit(X, y).score(X, y) > 0.97
+
+
+def test_a_constant_target_is_exact():
+    X = np.random.default_rng(0).normal(size=(60, 30))
+    model = BackpropRegressor(n_epochs=3, random_state=0).fit(X[:50], np.full(50, 7.0))
+    assert_array_equal(model.predict(X[50:]), 7)
 
 
 def test_rarely_lit_pixels_do_not_drown_the_rest():
@@ -211,3 +224,10 @@ def test_state_with_wrong_sizes_is_refused(sizes):
     state = BackpropClassifier(3, n_epochs=1).fit(*XOR)._export_state()
     with pytest.raises(ValueError, match="layer_sizes_"):
         BackpropClassifier(3)._import_state({**state, "layer_sizes_": np.array(sizes)})
+
+
+def test_trial_fits_leave_nothing_behind_and_do_not_depend_on_threads():
+    X, y = load_wine(return_X_y=True)
+    one, two = (BackpropClassifier(8, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(one.parameters_, two.parameters_)
+    assert vars(one).keys() == one._schema().keys() | one.get_params().keys()

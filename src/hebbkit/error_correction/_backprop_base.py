@@ -1,5 +1,6 @@
 """The training that the backpropagation classifier and regressor share."""
 
+import copy
 import dataclasses
 import functools
 from typing import Any, ClassVar
@@ -11,8 +12,8 @@ from hebbkit._base.batch import Batch, sample_rows
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
-from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._engine.threads import block_rows, map_rows
+from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
+from hebbkit._engine.threads import block_rows, map_blocks, map_rows
 from hebbkit.error_correction import _layers, _network, _optimizers
 from hebbkit.error_correction._input_scale import input_scale
 from hebbkit.schedules import Schedule
@@ -23,11 +24,13 @@ _HIDDEN = _SIZE | params.Allowed(
     "a tuple of them",
     lambda sizes: isinstance(sizes, tuple | list) and all(map(_SIZE.accepts, sizes)),
 )
-_AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 1000
-_LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS = 5, 200
+_AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 4000
+_LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS, _TINY_DATA_EPOCHS = 5, 200, 1000
 # The automatic decay is this many times the loss over the number of rows, as a Gaussian prior on
-# the weights would have it. So noisy data is smoothed, and clean data is fitted closely.
-_PRIOR, _MOST_DECAY = 10.0, 0.05
+# the weights would have it. That smooths noisy data, but would keep a hard, clean task from ever
+# being learned. So the factor has a low limit, unless a trial shows the high one to be better.
+_PRIOR, _HIGH_LIMIT, _LOW_LIMIT = 10.0, 0.05, 3e-4
+_TRIAL_ROWS = range(50, 10_000)
 
 
 @dataclasses.dataclass
@@ -69,8 +72,9 @@ class Backprop(Learner):
         "mean_weight_": params.number(above=0),
         "auto_decay_": params.number(0),
     }
-    # Set only while a fit with early stopping runs.
+    # An instance has its own only while fit runs.
     _validation: _Validation | None = None
+    _decay_limit = _LOW_LIMIT
 
     hidden: Any
     activation: str
@@ -99,6 +103,10 @@ class Backprop(Learner):
     def _start_outputs(self, batch: Batch) -> None:
         """Initialise the state that belongs to the output layer."""
         raise NotImplementedError
+
+    def _constant_outputs(self, batch: Batch) -> Array:
+        """Say which outputs are already right with no weights at all."""
+        return np.zeros(self._count_outputs(), bool)
 
     def _target_units(self) -> tuple[Array, Array]:
         """Return the offset and the scale that turn outputs into the user's units."""
@@ -172,6 +180,7 @@ class Backprop(Learner):
             _layers.draw_start(layers, self.activation, self.seed_)
             # No gradient would ever correct these, and new rows may differ there.
             layers[0][0][:, is_constant] = 0
+            layers[-1][0][self._constant_outputs(batch)] = 0
         else:
             _layers.copy_start(layers, self.init)
             self._adopt_raw_layers(layers)
@@ -201,7 +210,7 @@ class Backprop(Learner):
         steps = self._count_steps(batch)
         wanted = _AUTO_STEPS * max(1, self.batch_size_ // (2 * self._rows_per_step(batch)))
         epochs = min(max(wanted // steps, _LEAST_AUTO_EPOCHS), _MOST_AUTO_EPOCHS)
-        return max(epochs, _LEAST_AUTO_STEPS // steps)
+        return max(epochs, min(_LEAST_AUTO_STEPS // steps, _TINY_DATA_EPOCHS))
 
     def _auto_rate(self) -> Schedule:
         fan_in = int(self.layer_sizes_[:-1].max())
@@ -256,7 +265,10 @@ class Backprop(Learner):
         else:
             size = self._rows_per_step(batch)
             rows, plan = batch.order[start * size : stop * size], (self.n_steps_, size, rates)
-            work, gradient = _network.workspace(network, size), np.zeros_like(self.parameters_)
+            work, gradient = (
+                _network.workspace(network, size),
+                aligned_zeros(self.parameters_.shape, self.parameters_.dtype),
+            )
             lesson = self._teacher()(batch)
             _network.descend(network, lesson, rows, plan, rule, work, gradient, batch.tally)
             if size == 1:
@@ -291,7 +303,7 @@ class Backprop(Learner):
             )
         if self._standardizes():
             noise = 4 * error / self._count_outputs() if self._output_units()[1] else error
-            self.auto_decay_ = min(noise, 1.0) * min(_PRIOR / batch.n_rows, _MOST_DECAY)
+            self.auto_decay_ = min(noise, 1.0) * min(_PRIOR / batch.n_rows, self._decay_limit)
         return (error, self._validation.error) if self._validation else (error,)
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
@@ -299,11 +311,33 @@ class Backprop(Learner):
             count = max(1, round(self.validation_fraction * batch.n_rows))
             if count >= batch.n_rows:
                 raise ValueError(f"early_stopping leaves none of {batch.n_rows} samples to train.")
-            held_out = sample_rows(batch.n_rows, count, self.seed_)
-            self._validation = _Validation(batch.take(held_out))
-            batch = batch.take(np.delete(np.arange(batch.n_rows), held_out))
+            batch, held_out = _hold_out(batch, count, self.seed_)
+            self._validation = _Validation(held_out)
+        elif not partial and self.weight_decay == self.n_epochs == "auto" and self._standardizes():
+            self._decay_limit = self._choose_decay_limit(batch)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
-        vars(self).pop("_validation", None)
+        for name in ("_validation", "_decay_limit"):
+            self.__dict__.pop(name, None)
+
+    def _choose_decay_limit(self, batch: Batch) -> float:
+        """Train a network with each limit, and see which does better on other rows."""
+        if batch.n_rows in _TRIAL_ROWS and batch.sample_weight is not None:
+            batch = batch.take(np.flatnonzero(batch.sample_weight))
+        if batch.n_rows not in _TRIAL_ROWS:
+            return _LOW_LIMIT
+        rest, held_out = _hold_out(batch, batch.n_rows // 4, self.seed_)
+        limits = _HIGH_LIMIT, _LOW_LIMIT
+
+        def try_out(which: slice) -> float:
+            trial = copy.copy(self)
+            trial._decay_limit, trial.verbose = limits[which.start], False
+            Learner._train(trial, rest, is_fresh=True, partial=False)
+            return trial._held_out_cost(held_out)
+
+        return limits[int(np.argmin(map_blocks(try_out, len(limits), 1, self.n_jobs)))]
+
+    def _held_out_cost(self, batch: Batch) -> float:
+        return float(self._total(batch, None)[0])
 
     def _outputs(self, X: Any) -> Array:
         self._require_fitted()
@@ -325,6 +359,11 @@ class Backprop(Learner):
             raise ValueError("moments_ is not the state of any optimizer.")
         if (self.input_scale_ <= 0).any() or (self._target_units()[1] <= 0).any():
             raise ValueError("input_scale_ and target_scale_ must be positive.")
+
+
+def _hold_out(batch: Batch, count: int, seed: int) -> tuple[Batch, Batch]:
+    rows = sample_rows(batch.n_rows, count, seed)
+    return batch.take(np.delete(np.arange(batch.n_rows), rows)), batch.take(rows)
 
 
 def _total_weight(block: Batch) -> tuple[float]:

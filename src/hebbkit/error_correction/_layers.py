@@ -32,7 +32,7 @@ def draw_start(layers: list[tuple[Array, Array]], activation: str, seed: int) ->
     for weights, bias in layers[:-1]:
         gain = {"relu": 1.0, "tanh": 1.0, "logistic": 4.0}[activation]
         weights[:] = generator.normal(0, gain / np.sqrt(weights.shape[1]), weights.shape)
-        bias[:] = generator.normal(0, 0.2 * gain, bias.shape)
+        bias[:] = generator.normal(0, 0.5, bias.shape)
     last = layers[-1][0]
     last[:] = generator.normal(0, 0.1 / np.sqrt(last.shape[1]), last.shape)
 

@@ -12,6 +12,7 @@ from hebbkit._base.learner import LearningRate
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit.error_correction import _layers
 from hebbkit.error_correction._backprop_base import Backprop
 
 _LOSS = params.one_of("cross_entropy", "squared_error")
@@ -49,7 +50,8 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
     batch_size : "auto", "full" or int
     n_epochs : "auto" or int
     weight_decay : "auto" or float
-        Adds this times each weight to its gradient. "auto" follows the training loss.
+        Adds this times each weight to its gradient. "auto" follows the training loss, and on
+        small data two trial fits choose its strength, unless ``n_epochs`` is set.
     dropout : float
         The share of hidden units that are silenced for each row in training.
     early_stopping, validation_fraction, patience
@@ -141,15 +143,7 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability, in the order of ``classes_``."""
-        outputs = self._outputs(X)
-        if len(self.classes_) == 1:
-            return np.ones_like(outputs)
-        if len(self.classes_) == 2:
-            return np.hstack([1 - outputs, outputs])
-        if self.loss_ == "squared_error":
-            outputs += np.finfo(outputs.dtype).tiny
-            outputs /= outputs.sum(axis=1, keepdims=True)
-        return outputs
+        return self._probabilities(self._outputs(X))
 
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's most probable class."""
@@ -167,6 +161,21 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
             by_row = self._weigh_classes(codes, weights)[codes]
             weights = read_only(by_row if weights is None else by_row * weights)
         return Batch(X, codes, weights)
+
+    def _probabilities(self, outputs: Array) -> Array:
+        if len(self.classes_) == 1:
+            return np.ones_like(outputs)
+        if len(self.classes_) == 2:
+            return np.hstack([1 - outputs, outputs])
+        if self.loss_ == "squared_error":
+            outputs += np.finfo(outputs.dtype).tiny
+            outputs /= outputs.sum(axis=1, keepdims=True)
+        return outputs
+
+    def _held_out_cost(self, batch: Batch) -> float:
+        # Mistakes are counted, because the loss would punish a few confident ones out of measure.
+        chances = self._probabilities(_layers.outputs(self._for_kernels(), batch.X))
+        return float(np.average(chances.argmax(axis=1) != batch.y, weights=batch.sample_weight))
 
     def _weigh_classes(self, codes: Array, weights: Array | None) -> Array:
         labels = self.classes_.tolist()
@@ -311,6 +320,10 @@ class BackpropRegressor(MultiOutputMixin, RegressorMixin, Backprop):  # type: ig
             offset, deviation = column_moments(batch, self.n_jobs, of_targets=True)
             scale = np.where(deviation > 0, deviation, np.where(offset == 0, 1, np.abs(offset)))
         self.target_offset_, self.target_scale_ = offset, scale
+
+    def _constant_outputs(self, batch: Batch) -> Array:
+        mean, deviation = column_moments(batch, self.n_jobs, of_targets=True)
+        return np.logical_and(deviation == 0, mean == self.target_offset_)
 
     def _target_units(self) -> tuple[Array, Array]:
         return self.target_offset_, self.target_scale_
