@@ -18,6 +18,8 @@ UNITS = {"linear": LINEAR, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU, "so
 #: Rows that pass through the network together: few enough to stay in the cache.
 CHUNK = 102
 _TILE_ROWS = 6
+# As a stride, a plain 1 would be a literal, for which Numba compiles the product again.
+_ONE = np.int64(1)
 _TILE_REGISTERS = 4 if simd.N_REGISTERS == 32 else 2
 
 
@@ -173,7 +175,7 @@ def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> Non
             fields = out[row * n_out :]
             for unit in range(n_out):
                 fields[unit] = bias[unit]
-        _add_product(values[layer - 1], (n_in, 1), weights, out, (n, n_in, n_out))
+        _add_product(values[layer - 1], (n_in, _ONE), weights, out, (n, n_in, n_out))
         is_hidden = layer < sizes.size - 1
         kind = net.activation if is_hidden else net.output
         if kind == SOFTMAX:
@@ -220,7 +222,7 @@ def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
         n_in, n_out, delta = net.sizes[layer - 1], net.sizes[layer], deltas[layer]
         of_bias = gradient[end - n_out :]
         end -= (n_in + 1) * n_out
-        _add_product(values[layer - 1], (1, n_in), delta, gradient[end:], (n_in, n, n_out))
+        _add_product(values[layer - 1], (_ONE, n_in), delta, gradient[end:], (n_in, n, n_out))
         for row in range(n):
             of_row = delta[row * n_out :]
             for unit in range(n_out):
@@ -232,7 +234,7 @@ def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
                     transposed[unit * n_in + j] = simd.item(weights, j * n_out + unit)
             for at in range(n * n_in):
                 below[at] = 0
-            _add_product(delta, (n_out, 1), transposed, below, (n, n_out, n_in))
+            _add_product(delta, (n_out, _ONE), transposed, below, (n, n_out, n_in))
             for at in range(n * n_in):
                 below[at] *= slope[at]
 
