@@ -92,6 +92,14 @@ def test_dropout_has_the_gradient_of_its_own_loss_and_keeps_the_mean(batch_size)
     assert 2 * model.history_["error"][0] == pytest.approx(0.3 / 0.7 / 1000, rel=0.35)
 
 
+def test_skipping_zeros_changes_nothing():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(131, 41)) * (rng.random((131, 41)) < 0.1), rng.normal(size=131)
+    model = BackpropRegressor(init=random_layers([41, 100, 1]), learning_rate=0.1, **ONE_STEP)
+    sparse, dense = (model.fit(rows, y).parameters_ for rows in (X, X + 1e-30))
+    assert_allclose(sparse, dense, atol=1e-14)
+
+
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adam"])
 @pytest.mark.parametrize("batch_size", [1, 7])
 def test_optimizers_follow_their_formulas(optimizer, batch_size):

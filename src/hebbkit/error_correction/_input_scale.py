@@ -13,7 +13,7 @@ _LEAST_ALIKE = 8
 
 
 def input_scale(batch: Batch, seed: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
-    """Return each column's mean, its scale, and whether it is constant.
+    """Return each column's offset, its scale, and whether it is constant.
 
     The scale is the deviation. But that of a column which rests at its lowest value in most rows
     is far below its other values, and dividing by it would let one lit pixel drown all the rest.
@@ -36,7 +36,9 @@ def input_scale(batch: Batch, seed: int, n_jobs: int | None) -> tuple[Array, Arr
     # A stream may yet vary a constant column, and too large a scale is the harmless mistake.
     fallback = np.maximum(np.abs(mean), scale[~is_constant].max(initial=0) or 1.0)
     scale = np.where(is_constant, fallback, scale)
-    return mean, np.maximum(scale, np.finfo(batch.X.dtype).tiny), is_constant
+    # Dark pixels stay zero, which the network's products can skip.
+    offset = np.where(is_rare, low, mean)
+    return offset, np.maximum(scale, np.finfo(batch.X.dtype).tiny), is_constant
 
 
 def _extremes(block: Batch) -> tuple[list[Array], list[Array]]:

@@ -18,6 +18,7 @@ UNITS = {"linear": LINEAR, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU, "so
 #: Rows that pass through the network together: few enough to stay in the cache.
 CHUNK = 102
 _TILE_ROWS = 6
+_PROBE_STRIDE = 37
 # As a stride, a plain 1 would be a literal, for which Numba compiles the product again.
 _ONE = np.int64(1)
 _TILE_REGISTERS = 4 if simd.N_REGISTERS == 32 else 2
@@ -65,45 +66,70 @@ def _add_to(out: Array, at: int, width: Any, count: int, sums: Any) -> None:
 
 
 @inline
-def _add_columns(
-    left: Array, strides: Any, right: Array, out: Array, shape: Any, first: int, width: Any
-) -> None:
-    n_rows, n_inner, n_columns = shape
-    count, last = n_columns - first, n_rows - 1
-    for row in range(0, n_rows, _TILE_ROWS):
-        # A tile that hangs over the end repeats the last row, and stores it once.
-        a, b, c = row * strides[0], min(row + 1, last) * strides[0], min(row + 2, last) * strides[0]
-        d, e = min(row + 3, last) * strides[0], min(row + 4, last) * strides[0]
-        f = min(row + 5, last) * strides[0]
-        s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(out, width)
-        for k in range(n_inner):
-            vector, at = simd.load_part(right, k * n_columns + first, width, count), k * strides[1]
-            s0 = simd.fma(simd.item(left, a + at), vector, s0)
-            s1 = simd.fma(simd.item(left, b + at), vector, s1)
-            s2 = simd.fma(simd.item(left, c + at), vector, s2)
-            s3 = simd.fma(simd.item(left, d + at), vector, s3)
-            s4 = simd.fma(simd.item(left, e + at), vector, s4)
-            s5 = simd.fma(simd.item(left, f + at), vector, s5)
-        for done in range(row, min(row + _TILE_ROWS, n_rows)):
-            _add_to(out, done * n_columns + first, width, count, s0)
-            s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
+def _add_tile(left: Any, terms: Array, right: Array, out: Any, first: int, width: Any) -> None:
+    (factors, (a, b, c, d, e, f), stride), (sums, rows, n_columns) = left, out
+    count = n_columns - first
+    s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(sums, width)
+    for k in terms:
+        vector, at = simd.load_part(right, k * n_columns + first, width, count), k * stride
+        s0 = simd.fma(simd.item(factors, a + at), vector, s0)
+        s1 = simd.fma(simd.item(factors, b + at), vector, s1)
+        s2 = simd.fma(simd.item(factors, c + at), vector, s2)
+        s3 = simd.fma(simd.item(factors, d + at), vector, s3)
+        s4 = simd.fma(simd.item(factors, e + at), vector, s4)
+        s5 = simd.fma(simd.item(factors, f + at), vector, s5)
+    for row in range(rows[0], rows[1]):
+        _add_to(sums, row * n_columns + first, width, count, s0)
+        s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
+
+
+@inline
+def _is_mostly_zero(values: Array, count: int) -> bool:
+    n_zeros = 0
+    for at in range(0, count, _PROBE_STRIDE):
+        n_zeros += simd.item(values, at) == 0
+    return 5 * n_zeros * _PROBE_STRIDE > 3 * count
+
+
+@inline
+def _list_terms(left: Any, terms: Array) -> int:
+    """List the inner indices at which some row of the tile is not zero, and count them."""
+    (factors, starts, stride), count = left, 0
+    for k in range(terms.size):
+        size = abs(simd.item(factors, starts[0] + k * stride))
+        for row in range(1, _TILE_ROWS):
+            size += abs(simd.item(factors, starts[row] + k * stride))
+        terms[np.uint64(count)] = k
+        count += size != 0
+    return count
 
 
 @kernel
 def _add_product(left: Array, strides: Any, right: Array, out: Array, shape: Any) -> None:
     """``out += left @ right`` on flat matrices. ``shape`` is (rows, inner, columns)."""
     wide, double, narrow = simd.lanes(out, _TILE_REGISTERS), simd.lanes(out, 2), simd.lanes(out, 1)
-    first = 0
-    while first < shape[2]:
-        if shape[2] - first > wide - narrow:
-            _add_columns(left, strides, right, out, shape, first, wide)
-            first += wide
-        elif shape[2] - first > narrow:
-            _add_columns(left, strides, right, out, shape, first, double)
-            first += double
-        else:
-            _add_columns(left, strides, right, out, shape, first, narrow)
-            first += narrow
+    (n_rows, n_inner, n_columns), step = shape, strides[0]
+    skips_zeros = n_columns > double and _is_mostly_zero(left, n_rows * n_inner)
+    terms, last = np.empty(n_inner, np.int64), (n_rows - 1) * step
+    for k in range(n_inner):
+        terms[k] = k
+    for row in range(0, n_rows, _TILE_ROWS):
+        # A tile that hangs over the end repeats the last row, and stores it once.
+        a, b, c = row * step, min((row + 1) * step, last), min((row + 2) * step, last)
+        d, e = min((row + 3) * step, last), min((row + 4) * step, last)
+        factors = left, (a, b, c, d, e, min((row + 5) * step, last)), strides[1]
+        sums = out, (row, min(row + _TILE_ROWS, n_rows)), n_columns
+        live, first = terms[: _list_terms(factors, terms) if skips_zeros else n_inner], 0
+        while first < n_columns:
+            if n_columns - first > wide - narrow:
+                _add_tile(factors, live, right, sums, first, wide)
+                first += wide
+            elif n_columns - first > narrow:
+                _add_tile(factors, live, right, sums, first, double)
+                first += double
+            else:
+                _add_tile(factors, live, right, sums, first, narrow)
+                first += narrow
 
 
 @inline
