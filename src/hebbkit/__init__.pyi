@@ -1,12 +1,16 @@
+from . import boltzmann as boltzmann
 from . import competitive as competitive
 from . import error_correction as error_correction
 from . import hebbian as hebbian
 from . import io as io
 from . import memory as memory
 from . import neighbors as neighbors
+from . import optimize as optimize
 from . import plot as plot
 from . import rules as rules
 from . import schedules as schedules
+from .boltzmann.machine import BoltzmannMachine as BoltzmannMachine
+from .boltzmann.rbm import RBM as RBM
 from .competitive.art import ART1 as ART1
 from .competitive.art import FuzzyART as FuzzyART
 from .competitive.artmap import FuzzyARTMAP as FuzzyARTMAP

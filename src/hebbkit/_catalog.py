@@ -41,6 +41,8 @@ MODELS = {
     "BackpropClassifier": Entry("backprop", "error_correction"),
     "BackpropRegressor": Entry("backprop", "error_correction"),
     "AdaptiveFilter": Entry("filter", "error_correction"),
+    "BoltzmannMachine": Entry("boltzmann", "boltzmann"),
+    "RBM": Entry("rbm", "boltzmann"),
 }
 
 

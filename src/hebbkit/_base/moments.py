@@ -36,7 +36,8 @@ def column_moments(
     The deviation of a constant column is exactly 0.
     """
     # Sums about a row of the data do not cancel, however far that is from zero.
-    first = batch.take(slice(1))
+    row = 0 if batch.sample_weight is None else int(batch.sample_weight.argmax())
+    first = batch.take(slice(row, row + 1))
     origin = (first.y if of_targets else first.X)[0].astype(np.float64)
     statistics = functools.partial(_statistics, origin, of_targets)
     weight, sums, squares = batch.total(statistics, block_rows(8 * len(origin)), n_jobs)

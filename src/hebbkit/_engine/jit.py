@@ -24,7 +24,9 @@ def _hash_engine_sources() -> str:
 _ENGINE_HASH = _hash_engine_sources()
 
 
-def kernel(function: Function, variant: str = "", *, cache: bool = True) -> Function:
+def kernel(
+    function: Function, variant: str = "", *, cache: bool = True, allocates: bool = True
+) -> Function:
     """Compile ``function`` on its first call, without the GIL, and keep the result on disk.
 
     Numba's cache watches only the kernel's own file and is indexed by its name, so the name gets
@@ -32,12 +34,21 @@ def kernel(function: Function, variant: str = "", *, cache: bool = True) -> Func
     only. A factory that makes several kernels from one closure names each with ``variant``.
     """
     function.__qualname__ = f"{function.__name__}_{variant}_{_ENGINE_HASH}"
-    dispatcher = numba.njit(**_FLAGS, no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(**_FLAGS, no_cfunc_wrapper=True, _nrt=allocates)(function)
     if cache:
         # With no writable folder Numba refuses to cache, and each process compiles for itself.
         with contextlib.suppress(RuntimeError):
             dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def lean_kernel(function: Function, variant: str = "") -> Function:
+    """A `kernel` that allocates nothing, and so need not count references to arrays.
+
+    Numba leaves that counting in a loop that passes arrays to helpers, where it can cost more than
+    the arithmetic.
+    """
+    return kernel(function, variant, allocates=False)
 
 
 def inline(function: Function) -> Function:

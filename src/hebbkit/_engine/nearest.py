@@ -15,7 +15,7 @@ import numpy as np
 from hebbkit._engine import metrics, topk
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
-from hebbkit._engine.jit import kernel
+from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.screening import QUERIES
 from hebbkit._engine.screens import Screen, Subspace
 from hebbkit._engine.threads import block_rows, map_blocks, map_rows
@@ -30,7 +30,7 @@ _EXACT_COST = 16
 Route = Callable[[Array, Array, Array], Any]
 
 
-@kernel
+@lean_kernel
 def _scan(
     X: Array, prototypes: Array, metric: int, has_gaps: bool, distances: Array, indices: Array
 ) -> None:

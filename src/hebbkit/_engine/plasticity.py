@@ -139,7 +139,7 @@ def trainer(rule: Any, is_layer_rule: bool, *, is_built_in: bool) -> Callable[..
 
 @functools.lru_cache(maxsize=64)
 def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Callable[..., None]:
-    variant = f"{rule.__name__}_{hashlib.blake2s(marshal.dumps(rule.__code__, 2), digest_size=4).hexdigest()}"
+    digest = hashlib.blake2s(marshal.dumps(rule.__code__, 2), digest_size=4).hexdigest()
     if not is_built_in:
         # Numba remembers a function by identity, with the values that its globals had then.
         rule = types.FunctionType(rule.__code__, rule.__globals__, closure=rule.__closure__)
@@ -179,7 +179,7 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
                 for unit in range(len(weights) if regime.normalise else 0):
                     normalise_row(weights[unit])
 
-    return kernel(train, variant, cache=is_built_in)
+    return kernel(train, f"{rule.__name__}_{digest}", cache=is_built_in)
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,7 +13,7 @@ import numpy as np
 
 from hebbkit._engine import metrics, simd, topk
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
 
 QUERIES = simd.N_REGISTERS // 8 * simd.REGISTER_BYTES // 4
 TILE = 6
@@ -166,4 +166,4 @@ def searcher(form: int) -> Callable[..., bool]:
                     return False
         return True
 
-    return kernel(search, str(form))
+    return lean_kernel(search, str(form))

@@ -7,7 +7,7 @@ import numpy as np
 from hebbkit._engine import random, simd
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 
 
 class Acceptance(NamedTuple):
@@ -43,7 +43,7 @@ def _accept(rule: Acceptance, field: float, state: int) -> int:
     return 1 if field > rule.dead_zone else -1 if field < -rule.dead_zone else kept
 
 
-@kernel
+@lean_kernel
 def _update_in_turn(
     rows: Array,
     diagonal: Array,
@@ -108,7 +108,7 @@ def update_in_turn(
     return moved
 
 
-@kernel
+@lean_kernel
 def _update_together(
     fields: Array, states: Array, active: Array, rule: Acceptance, new_states: Array
 ) -> None:

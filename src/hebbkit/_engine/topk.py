@@ -1,7 +1,7 @@
 """The k smallest distances seen so far for each query, as a max-heap. Ties go to the low index."""
 
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 
 
 @inline
@@ -37,7 +37,7 @@ def offer(distances: Array, indices: Array, row: int, distance: float, index: in
         _replace_root(distances, indices, row, distances.shape[1], distance, index)
 
 
-@kernel
+@lean_kernel
 def offer_all(
     distances: Array, indices: Array, rows: Array, new_distances: Array, new_indices: Array
 ) -> None:
@@ -48,7 +48,7 @@ def offer_all(
             offer(distances, indices, rows[line], distance, index)
 
 
-@kernel
+@lean_kernel
 def sort_heaps(distances: Array, indices: Array) -> None:
     """Put each row's candidates in order, nearest first."""
     for row in range(len(distances)):

@@ -109,6 +109,8 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
     }
     _history_columns = ("power",)
 
+    weights_: Array
+
     def __init__(
         self,
         n_units: int = 1,
@@ -264,7 +266,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         require_memory(32.0 * shape[0] * shape[1], f"{shape[0]:,} units")
         if self._function in (rules.sanger, rules.self_scaling_sanger) and shape[0] > shape[1]:
             raise ValueError(
-                f"n_units is {shape[0]}, but n_features={shape[1]} gives only that many principal axes."
+                f"n_units is {shape[0]}, but n_features={shape[1]} gives no more principal axes."
             )
         mean, deviation = column_moments(batch, self.n_jobs)
         is_centred = self._setting("center")

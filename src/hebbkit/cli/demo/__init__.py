@@ -18,6 +18,9 @@ _PARTS = (
     "linear",
     "backprop",
     "filters",
+    "boltzmann",
+    "rbm",
+    "optimize",
 )
 
 

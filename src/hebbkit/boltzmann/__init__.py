@@ -1,0 +1,5 @@
+"""Boltzmann learning: weights follow the difference between clamped and free correlations."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

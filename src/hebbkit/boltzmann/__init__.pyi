@@ -1,0 +1,2 @@
+from .machine import BoltzmannMachine as BoltzmannMachine
+from .rbm import RBM as RBM
