@@ -2,3 +2,4 @@ from .solvers import Solution as Solution
 from .solvers import max_cut as max_cut
 from .solvers import solve_ising as solve_ising
 from .solvers import solve_qubo as solve_qubo
+from .tour_problem import TourProblem as TourProblem
