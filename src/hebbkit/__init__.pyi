@@ -9,6 +9,7 @@ from . import optimize as optimize
 from . import plot as plot
 from . import rules as rules
 from . import schedules as schedules
+from . import tables as tables
 from .boltzmann.machine import BoltzmannMachine as BoltzmannMachine
 from .boltzmann.rbm import RBM as RBM
 from .competitive.art import ART1 as ART1
@@ -43,6 +44,7 @@ from .memory.modern import ModernHopfield as ModernHopfield
 from .neighbors.classifier import KNNClassifier as KNNClassifier
 from .neighbors.regressor import KNNRegressor as KNNRegressor
 from .rules import rule as rule
+from .tables.model import TableModel as TableModel
 from .tracing.learning import trace as trace
 from .tracing.recall import trace_recall as trace_recall
 from .tracing.table import Trace as Trace

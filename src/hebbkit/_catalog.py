@@ -9,20 +9,22 @@ class Entry(NamedTuple):
 
     short_name: str
     family: str
+    #: Whether its input must be two-valued.
+    takes_bits: bool = False
 
 
 # Model files name their class by these keys, so a key never changes.
 MODELS = {
     "AutoAssociator": Entry("auto-associator", "memory"),
     "HeteroAssociator": Entry("hetero-associator", "memory"),
-    "Hopfield": Entry("hopfield", "memory"),
-    "ContinuousHopfield": Entry("continuous-hopfield", "memory"),
+    "Hopfield": Entry("hopfield", "memory", takes_bits=True),
+    "ContinuousHopfield": Entry("continuous-hopfield", "memory", takes_bits=True),
     "ModernHopfield": Entry("modern-hopfield", "memory"),
-    "BAM": Entry("bam", "memory"),
-    "CAM": Entry("cam", "memory"),
+    "BAM": Entry("bam", "memory", takes_bits=True),
+    "CAM": Entry("cam", "memory", takes_bits=True),
     "KNNClassifier": Entry("knn", "neighbors"),
     "KNNRegressor": Entry("knn", "neighbors"),
-    "CompetitiveNetwork": Entry("competitive", "competitive"),
+    "CompetitiveNetwork": Entry("competitive", "competitive", takes_bits=True),
     "VectorQuantizer": Entry("vq", "competitive"),
     "NeuralGas": Entry("neural-gas", "competitive"),
     "GrowingNeuralGas": Entry("growing-neural-gas", "competitive"),
@@ -30,10 +32,10 @@ MODELS = {
     "SOMClassifier": Entry("som", "competitive"),
     "SOMRegressor": Entry("som", "competitive"),
     "LVQ": Entry("lvq", "competitive"),
-    "ART1": Entry("art1", "competitive"),
+    "ART1": Entry("art1", "competitive", takes_bits=True),
     "FuzzyART": Entry("fuzzy-art", "competitive"),
     "FuzzyARTMAP": Entry("fuzzy-artmap", "competitive"),
-    "HebbClassifier": Entry("hebb", "hebbian"),
+    "HebbClassifier": Entry("hebb", "hebbian", takes_bits=True),
     "HebbianLayer": Entry("hebbian", "hebbian"),
     "Perceptron": Entry("perceptron", "error_correction"),
     "DeltaClassifier": Entry("delta", "error_correction"),
@@ -41,11 +43,14 @@ MODELS = {
     "BackpropClassifier": Entry("backprop", "error_correction"),
     "BackpropRegressor": Entry("backprop", "error_correction"),
     "AdaptiveFilter": Entry("filter", "error_correction"),
-    "BoltzmannMachine": Entry("boltzmann", "boltzmann"),
+    "BoltzmannMachine": Entry("boltzmann", "boltzmann", takes_bits=True),
     "RBM": Entry("rbm", "boltzmann"),
 }
+# These hold one of the models, and the preparation of its input. Each has its subpackage here.
+WRAPPERS = {"TableModel": "tables"}
 
 
 def model_class(name: str) -> Any:
-    """Import and return the class that the table lists as ``name``."""
-    return getattr(importlib.import_module(f"hebbkit.{MODELS[name].family}"), name)
+    """Import and return the class that the tables list as ``name``; None if they do not."""
+    family = MODELS[name].family if name in MODELS else WRAPPERS.get(name)
+    return family and getattr(importlib.import_module(f"hebbkit.{family}"), name)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hebbkit._base.model import Model
-from hebbkit._catalog import MODELS, model_class
+from hebbkit._catalog import model_class
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.schedules import Schedule
 
@@ -50,6 +50,8 @@ class Encoder:
         )
 
     def _parameter(self, value: Any, name: str) -> Any:
+        if isinstance(value, Model):
+            return self._model(value, name, is_setting=True)
         if callable(value) and not isinstance(value, Schedule):
             label = getattr(value, "__name__", "")
             return {"kind": "function", "name": label if label.isidentifier() else name}
@@ -76,17 +78,18 @@ class Encoder:
         dtype = {"U": "str", "S": "bytes"}.get(kind, "object")
         return {"kind": "array", "dtype": dtype, "shape": list(array.shape), "items": items}
 
-    def _model(self, model: Model, name: str) -> Any:
+    def _model(self, model: Model, name: str, *, is_setting: bool = False) -> Any:
         class_name = type(model).__name__
-        if class_name not in MODELS or type(model) is not model_class(class_name):
+        if type(model) is not model_class(class_name):
             raise ValueError(
                 f"{class_name} is not one of hebbkit's models, so it could not be loaded."
             )
-        state, params = model._export_state(), model.get_params(deep=False)
+        # A model that is another's parameter is only its settings.
+        state, params = {} if is_setting else model._export_state(), model.get_params(deep=False)
         model._check_params()
         if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
             # The seed that was drawn from it gives the same fit again.
-            params["random_state"] = model.seed_
+            params["random_state"] = state.get("seed_")
         prefix = f"{name}." if name else ""
         return {
             "kind": "model",
@@ -155,8 +158,9 @@ class Decoder:
         return np.fromiter(items, object, len(items)).astype(dtype).reshape(shape)
 
     def _model(self, name: str, params: dict[str, Any], state: dict[str, Any]) -> Any:
-        if name not in MODELS:
+        if model_class(name) is None:
             raise ValueError(f"It holds a {name!r}, which this version of hebbkit does not have.")
         model = model_class(name)(**{key: self.decode(node) for key, node in params.items()})
-        model._import_state({key: self.decode(node) for key, node in state.items()})
+        if state:
+            model._import_state({key: self.decode(node) for key, node in state.items()})
         return model

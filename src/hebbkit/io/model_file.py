@@ -105,6 +105,6 @@ def _read(path: PathLike, custom: Mapping[str, Any]) -> Model:
         raise ValueError("It is damaged or inconsistent: its content does not match its checksum.")
     decoder = Decoder(tensors, custom)
     model = decoder.decode(description["model"])
-    if not isinstance(model, Model) or decoder.unused:
+    if not isinstance(model, Model) or not model.__sklearn_is_fitted__() or decoder.unused:
         raise ValueError("It holds something other than one model.")
     return model
