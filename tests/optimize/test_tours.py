@@ -94,6 +94,17 @@ def test_degenerate_cities(points, length, method):
         assert solution.length == pytest.approx(length)
 
 
+def test_repeated_cities_do_not_lengthen_a_tour():
+    once, often = scatter(40), np.repeat(scatter(40), 15, axis=0)
+    expected = pytest.approx(solve_tsp(cdist(once, once), random_state=0).length)
+    assert solve_tsp(cdist(often, often), random_state=0).length == expected
+
+
+def test_twin_hubs_are_visited_apart_where_that_is_shorter():
+    distances = [[0, 0, 1, 1], [0, 0, 1, 1], [1, 1, 0, 9], [1, 1, 9, 0]]
+    assert solve_tsp(distances, random_state=0).length == 4
+
+
 def test_many_dimensions():
     points, length = circle(60)
     points = points @ np.linalg.qr(scatter(300, 2))[0].T

@@ -45,7 +45,7 @@ class Route(NamedTuple):
         return cls(order, np.argsort(order), *stack, journal, counts, np.zeros(1))
 
 
-@inline
+@lean_kernel
 def _great_circle(radians: Array, a: int, b: int) -> float:
     across = math.cos(radians[a, 1] - radians[b, 1])
     apart = math.cos(radians[a, 0] - radians[b, 0])
@@ -55,6 +55,14 @@ def _great_circle(radians: Array, a: int, b: int) -> float:
 
 
 @lean_kernel
+def _squared_distance(points: Array, a: int, b: int) -> float:
+    square = 0.0
+    for axis in range(points.shape[1]):
+        square += (points[a, axis] - points[b, axis]) ** 2
+    return square
+
+
+@inline
 def _distance(table: Array, metric: int, a: int, b: int) -> float:
     if a == b:
         return 0.0
@@ -62,9 +70,10 @@ def _distance(table: Array, metric: int, a: int, b: int) -> float:
         return float(table[a, b])
     if metric == _GEO:
         return _great_circle(table, min(a, b), max(a, b))
-    square = 0.0
-    for axis in range(table.shape[1]):
-        square += (table[a, axis] - table[b, axis]) ** 2
+    if table.shape[1] == 2:
+        square = (table[a, 0] - table[b, 0]) ** 2 + (table[a, 1] - table[b, 1]) ** 2
+    else:
+        square = _squared_distance(table, a, b)
     if metric == _EUCLIDEAN:
         return math.sqrt(square)
     if metric == _ROUNDED:
@@ -153,7 +162,8 @@ def _or_opt(table: Array, metric: int, near: Array, route: Route, head: int, way
             new = _distance(table, metric, head, to)
             if new >= max(cut - bridge, lead):
                 break
-            if (route.places[to] - route.places[head]) * way % count < length:
+            ahead = (route.places[to] - route.places[head]) * way
+            if ahead + count * (ahead < 0) < length:
                 continue
             for side in (way, -way):
                 other = _along(route, to, side)

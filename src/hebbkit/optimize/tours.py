@@ -23,6 +23,8 @@ _DEFAULT_READS, _MOST_CITIES_FOR_RESTARTS = 4, 5000
 _KICKS_PER_CITY, _MOST_DEFAULT_KICKS, _TIMED_KICKS_PER_CITY = 30, 50_000, 500
 # Distances computed in float32 differ by about this share between the two directions.
 _ROUNDING = 1e-5
+# A detour is a short cut below this share of the direct way, which leaves room for rounding.
+_SHORT_CUT, _DETOUR_TRIALS = 0.9, 32
 _HISTORY = [("stage", "U8"), ("kicks", np.int64), ("length", np.float64)]
 _LENGTH = attrgetter("length")
 
@@ -170,7 +172,24 @@ def _simplify(problem: TourProblem) -> tuple[TourProblem, Array]:
                 "pass (D + D.T) / 2."
             )
         problem = TourProblem(distances=(there + back) / 2)
-    return problem, np.arange(problem.n_cities)
+    return _merge_twins(problem)
+
+
+def _merge_twins(problem: TourProblem) -> tuple[TourProblem, Array]:
+    """Make one city of those with equal distances, which would fill each other's neighbours."""
+    distances, cities = problem.distances, np.arange(problem.n_cities)
+    firsts = (distances == 0).argmax(axis=1)
+    for city in np.flatnonzero(firsts != cities):
+        if not np.array_equal(distances[city], distances[firsts[city]]):
+            firsts[city] = city
+    if not (twins := np.unique(firsts[firsts != cities])).size:
+        return problem, cities
+    kept, places = np.unique(firsts, return_inverse=True)
+    # Where a detour through a twin is a short cut, a good tour calls there more than once.
+    for start in distances[kept[:: len(kept) // _DETOUR_TRIALS + 1]]:
+        if (start[twins, None] + distances[twins] < _SHORT_CUT * start).any():
+            return problem, cities
+    return TourProblem(distances=distances[np.ix_(kept, kept)]), places
 
 
 @functools.cache
