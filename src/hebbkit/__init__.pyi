@@ -7,6 +7,7 @@ from . import memory as memory
 from . import neighbors as neighbors
 from . import optimize as optimize
 from . import plot as plot
+from . import report as report
 from . import rules as rules
 from . import schedules as schedules
 from . import tables as tables
