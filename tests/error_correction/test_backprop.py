@@ -239,3 +239,11 @@ def test_trial_fits_leave_nothing_behind_and_do_not_depend_on_threads():
     one, two = (BackpropClassifier(8, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2))
     assert_array_equal(one.parameters_, two.parameters_)
     assert vars(one).keys() == one._schema().keys() | one.get_params().keys()
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
+@pytest.mark.parametrize("seed", range(3))
+def test_two_hidden_units_learn_xor(activation, seed):
+    assert (
+        BackpropClassifier(2, activation=activation, random_state=seed).fit(*XOR).score(*XOR) == 1
+    )

@@ -153,3 +153,17 @@ def test_the_example_removes_hum():
     hum = 0.5 * np.sin(2 * np.pi * 50.02 * np.arange(len(heart)) / 360 + 1)
     cleaned = example["remove_hum"](heart + hum, 360, 50)
     assert (cleaned - heart)[720:].std() < 0.05 * hum.std()
+
+
+def test_the_default_learns_a_table_of_unscaled_columns():
+    X = noise((500, 3)) * [1000, 1, 0.1] + [3000, 5, 0]
+    y = X @ [0.001, 1, 10]
+    assert AdaptiveFilter().fit(X, y).score(X, y) > 0.99
+
+
+def test_fit_takes_a_signal():
+    x, whole = noise(200), AdaptiveFilter(8)
+    d = echo(x)
+    whole.filter(x, d)
+    parts = AdaptiveFilter(8).fit(x[:90], d[:90]).partial_fit(x[90:], d[90:])
+    np.testing.assert_array_equal(parts.predict(x), whole.apply(x))

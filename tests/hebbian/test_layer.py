@@ -94,3 +94,18 @@ def test_krotov_weights_reach_the_unit_sphere_of_their_norm(rng, power):
 def test_unbounded_growth_raises(rng):
     with pytest.raises(ValueError, match=r"diverged.*normalize=True"):
         HebbianLayer(1, "hebb", learning_rate=0.5).fit(rng.normal(size=(500, 4)))
+
+
+def test_a_stream_refuses_another_number_of_units(rng):
+    X = rng.normal(size=(300, 4))
+    with pytest.raises(ValueError, match="n_units changed"):
+        HebbianLayer(2, n_epochs=1).fit(X).set_params(n_units=3).partial_fit(X)
+
+
+def test_a_rule_that_forgets_a_branch_is_named(rng):
+    def gated(w, pre, post):  # noqa: RET503
+        if post > 0:
+            return pre * post
+
+    with pytest.raises(ValueError, match=r"one of its branches: .*test_layer\.py, line"):
+        HebbianLayer(1, gated).fit(rng.normal(size=(20, 2)))

@@ -2,11 +2,22 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from hebbkit import ART1, SOM, HebbClassifier, KNNClassifier, trace
+from hebbkit import (
+    ART1,
+    SOM,
+    AdaptiveFilter,
+    BackpropRegressor,
+    DeltaRegressor,
+    HebbClassifier,
+    KNNClassifier,
+    Perceptron,
+    trace,
+)
 
 AND = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1]
 
@@ -51,3 +62,42 @@ def test_a_trace_too_large_is_refused_with_a_step_that_fits(rng, monkeypatch, mo
         trace(model, X, y)
     every = int(re.search(r"Use every=(\d+)", str(refusal.value))[1])
     assert 20 < len(trace(model, X, y, every)) < 2000
+
+
+@pytest.mark.parametrize("variant", ["plain", "averaged", "pocket"])
+def test_every_perceptron_shows_the_textbook_steps(variant):
+    table = trace(Perceptron(variant, learning_rate=1, shuffle=False), *AND).to_frame()[:4]
+    assert_array_equal(table[["w1", "w2", "b"]], [[1, 1, 1], [0, 2, 0], [1, 1, -1], [1, 1, -1]])
+    assert_array_equal(table[["Δw1", "mistake"]], [[1, 1], [-1, 1], [1, 1], [0, 0]])
+
+
+def test_columns_keep_their_names():
+    X = pd.DataFrame(AND[0], columns=["rain", "cold"])
+    table = trace(HebbClassifier(), X, AND[1]).to_frame()
+    assert_array_equal(table[["x[cold]", "Δw[cold]", "w[cold]"]][-1:], [[-1, 1, 2]])
+    names = set(trace(BackpropRegressor(2, n_epochs=1), X, AND[1]).to_frame())
+    assert {"L1.w2[rain]", "L2.w2"} <= names
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "rows"), [(3, slice(3, 4)), (2, slice(2, 4)), ("full", slice(4))]
+)
+@pytest.mark.parametrize("model", [DeltaRegressor(), BackpropRegressor((), standardize=False)])
+def test_a_step_of_several_rows_shows_their_loss(model, batch_size, rows):
+    model.set_params(batch_size=batch_size, learning_rate=0.1, n_epochs=2, shuffle=False)
+    table, (X, y) = trace(model, *AND).to_frame(), map(np.array, AND)
+    before = table.iloc[-2, -3:].to_numpy()
+    errors = y[rows] - X[rows] @ before[:2] - before[2]
+    assert_allclose(table["loss"].iloc[-1], np.mean(errors**2) / 2)
+
+
+def test_backpropagation_shows_its_hidden_units():
+    init = [([[3, 4], [6, 5]], [1, -6]), ([[2, 4]], [-3.92])]
+    net = BackpropRegressor(2, activation="logistic", init=init, n_epochs=1)
+    assert_allclose(trace(net, [[1, 0]], [1])["hidden"][0], [[0.982, 0.5]], atol=1e-3)
+
+
+def test_a_filter_is_traced_on_a_signal():
+    recorded = trace(AdaptiveFilter(2, "lms", learning_rate=0.1), [1, 2, 3], [1, 1, 1])
+    assert_array_equal(recorded["input"], [[1, 0], [2, 1], [3, 2]])
+    assert_allclose(recorded["error"], [1, 0.8, 0.06])

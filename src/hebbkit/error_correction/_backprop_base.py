@@ -1,6 +1,5 @@
 """The training that the backpropagation classifier and regressor share."""
 
-import copy
 import dataclasses
 import functools
 from typing import Any, ClassVar
@@ -8,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hebbkit._base import params
-from hebbkit._base.batch import Batch, sample_rows
+from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
-from hebbkit._engine.threads import block_rows, map_blocks, map_rows
-from hebbkit.error_correction import _layers, _network, _optimizers
-from hebbkit.error_correction._input_scale import input_scale
+from hebbkit._engine.threads import block_rows, map_rows
+from hebbkit.error_correction import _layers, _network, _optimizers, _trials
+from hebbkit.error_correction._input_scale import input_scale, mean_weight, widen_scale
 from hebbkit.schedules import Schedule
 
 _ACTIVATION = params.one_of("logistic", "tanh", "relu")
@@ -27,10 +26,8 @@ _HIDDEN = _SIZE | params.Allowed(
 _AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 4000
 _LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS, _TINY_DATA_EPOCHS = 5, 200, 1000
 # The automatic decay is this many times the loss over the number of rows, as a Gaussian prior on
-# the weights would have it. That smooths noisy data, but would keep a hard, clean task from ever
-# being learned. So the factor has a low limit, unless a trial shows the high one to be better.
-_PRIOR, _HIGH_LIMIT, _LOW_LIMIT = 10.0, 0.05, 3e-4
-_TRIAL_ROWS = range(50, 10_000)
+# the weights would have it.
+_PRIOR = 10.0
 
 
 @dataclasses.dataclass
@@ -68,13 +65,15 @@ class Backprop(Learner):
         "activation_": _ACTIVATION,
         "input_offset_": Tensor("float", "features"),
         "input_scale_": Tensor("float", "features"),
+        # None without standardising.
+        "scale_evidence_": Tensor("float64", "features", optional=True),
         "batch_size_": _SIZE,
         "mean_weight_": params.number(above=0),
         "auto_decay_": params.number(0),
     }
     # An instance has its own only while fit runs.
     _validation: _Validation | None = None
-    _decay_limit = _LOW_LIMIT
+    _decay_limit, _attempt = _trials.LOW_LIMIT, 0
 
     hidden: Any
     activation: str
@@ -166,7 +165,7 @@ class Backprop(Learner):
         self.parameters_ = np.zeros(count, dtype)
         self.moments_ = np.zeros((_optimizers.MOMENTS[self.optimizer], count), dtype)
         self.batch_size_, self.auto_decay_ = min(max(batch.n_rows // 32, 32), 200), 0.0
-        self.mean_weight_ = batch.total(_total_weight, 1 << 20, 1)[0] / batch.n_rows
+        self.mean_weight_ = mean_weight(batch)
         if not self.mean_weight_ > 0:
             raise ValueError("Every training row has weight zero, so there is nothing to learn.")
         offset, scale = np.zeros(sizes[0]), np.ones(sizes[0])
@@ -174,10 +173,11 @@ class Backprop(Learner):
         if self._standardizes():
             offset, scale, is_constant = input_scale(batch, self.seed_, self.n_jobs)
         self.input_offset_, self.input_scale_ = offset.astype(dtype), scale.astype(dtype)
+        self.scale_evidence_ = np.zeros(sizes[0]) if self._standardizes() else None
         self._start_outputs(batch)
         layers = _layers.split(self.parameters_, self.layer_sizes_)
         if isinstance(self.init, str):
-            _layers.draw_start(layers, self.activation, self.seed_)
+            _layers.draw_start(layers, self.activation, self.seed_, self._attempt)
             # No gradient would ever correct these, and new rows may differ there.
             layers[0][0][:, is_constant] = 0
             layers[-1][0][self._constant_outputs(batch)] = 0
@@ -262,6 +262,7 @@ class Backprop(Learner):
         if self.batch_size == "full":
             batch.tally[0], gradient = self._total(batch, self.n_steps_)
             _network.update(network, gradient, float(batch.n_rows), rule, rates[0])
+            batch.notes["loss"] = batch.tally[0] / batch.n_rows
         else:
             size = self._rows_per_step(batch)
             rows, plan = batch.order[start * size : stop * size], (self.n_steps_, size, rates)
@@ -270,18 +271,21 @@ class Backprop(Learner):
                 aligned_zeros(self.parameters_.shape, self.parameters_.dtype),
             )
             lesson = self._teacher()(batch)
-            _network.descend(network, lesson, rows, plan, rule, work, gradient, batch.tally)
-            if size == 1:
-                batch.notes.update(self._describe_row(batch, rows[-1], work[0][-1]))
+            loss = _network.descend(network, lesson, rows, plan, rule, work, gradient, batch.tally)
+            batch.notes.update(
+                self._describe_row(batch, rows[-1], work[0]) if size == 1 else {"loss": loss}
+            )
         if self._validation and stop == self._count_steps(batch):
             self._validate(self._validation, self.n_steps_ + stop - start >= self.horizon_)
 
-    def _describe_row(self, batch: Batch, row: int, values: Array) -> dict[str, Array]:
+    def _describe_row(self, batch: Batch, row: int, values: Array) -> dict[str, Any]:
         (offset, scale), count = self._target_units(), self._count_outputs()
-        output, target = values[:count] * scale + offset, batch.y[row]
+        output, target = values[-1, :count] * scale + offset, batch.y[row]
         if batch.y.ndim == 1:
             target = 1.0 * (target == np.arange(count) + (count == 1))
-        return {"input": batch.X[row], "target": target, "output": output, "error": target - output}
+        notes = {"input": batch.X[row], "target": target, "output": output}
+        hidden = [values[layer, :size] for layer, size in enumerate(self.layer_sizes_[:-1])][1:]
+        return notes | {"error": target - output, "hidden": hidden}
 
     def _validate(self, validation: _Validation, is_last: bool) -> None:
         validation.error = self._total(validation.batch, None)[0] / validation.batch.n_rows
@@ -311,30 +315,25 @@ class Backprop(Learner):
             count = max(1, round(self.validation_fraction * batch.n_rows))
             if count >= batch.n_rows:
                 raise ValueError(f"early_stopping leaves none of {batch.n_rows} samples to train.")
-            batch, held_out = _hold_out(batch, count, self.seed_)
+            batch, held_out = _trials.hold_out(batch, count, self.seed_)
             self._validation = _Validation(held_out)
         elif not partial and self.weight_decay == self.n_epochs == "auto" and self._standardizes():
-            self._decay_limit = self._choose_decay_limit(batch)
+            self._decay_limit = _trials.choose_limit(self, batch)
+        if not partial and self.n_epochs == "auto" and not self.early_stopping:
+            self._attempt = _trials.choose_start(self, batch)
+        if not is_fresh and self.scale_evidence_ is not None:
+            self._widen_scales(batch, self.scale_evidence_)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
-        for name in ("_validation", "_decay_limit"):
+        for name in ("_validation", "_decay_limit", "_attempt"):
             self.__dict__.pop(name, None)
 
-    def _choose_decay_limit(self, batch: Batch) -> float:
-        """Train a network with each limit, and see which does better on other rows."""
-        if batch.n_rows in _TRIAL_ROWS and batch.sample_weight is not None:
-            batch = batch.take(np.flatnonzero(batch.sample_weight))
-        if batch.n_rows not in _TRIAL_ROWS:
-            return _LOW_LIMIT
-        rest, held_out = _hold_out(batch, batch.n_rows // 4, self.seed_)
-        limits = _HIGH_LIMIT, _LOW_LIMIT
-
-        def try_out(which: slice) -> float:
-            trial = copy.copy(self)
-            trial._decay_limit, trial.verbose = limits[which.start], False
-            Learner._train(trial, rest, is_fresh=True, partial=False)
-            return trial._held_out_cost(held_out)
-
-        return limits[int(np.argmin(map_blocks(try_out, len(limits), 1, self.n_jobs)))]
+    def _widen_scales(self, batch: Batch, evidence: Array) -> None:
+        offset, scale = self.input_offset_, self.input_scale_
+        factors, self.scale_evidence_ = widen_scale(batch, offset, scale, evidence)
+        if factors.max() > 1:
+            self.input_scale_ = (scale * factors).astype(scale.dtype)
+            # The huge gradients of rows that were far out would stall Adam for thousands of steps.
+            self.moments_ = np.zeros_like(self.moments_)
 
     def _held_out_cost(self, batch: Batch) -> float:
         return float(self._total(batch, None)[0])
@@ -359,15 +358,6 @@ class Backprop(Learner):
             raise ValueError("moments_ is not the state of any optimizer.")
         if (self.input_scale_ <= 0).any() or (self._target_units()[1] <= 0).any():
             raise ValueError("input_scale_ and target_scale_ must be positive.")
-
-
-def _hold_out(batch: Batch, count: int, seed: int) -> tuple[Batch, Batch]:
-    rows = sample_rows(batch.n_rows, count, seed)
-    return batch.take(np.delete(np.arange(batch.n_rows), rows)), batch.take(rows)
-
-
-def _total_weight(block: Batch) -> tuple[float]:
-    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)
 
 
 def _lesson(

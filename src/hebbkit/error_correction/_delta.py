@@ -162,10 +162,12 @@ class DeltaUnits(LinearUnits):
         outputs = np.empty(len(self.inner_weights_))
         arguments = (
             *(X, batch.y, shares, rows, rates, frame, self.inner_weights_),
-            *(ACTIVATIONS[self.activation_], most_load, batch.tally, outputs),
+            *(ACTIVATIONS[self.activation_], most_load, batch.tally, outputs, np.empty(X.shape[1])),
         )
         if size > 1:
-            group_steps(*arguments, size)
+            scratch = np.zeros(self.inner_weights_.shape), np.zeros(len(outputs))
+            cost = group_steps(*arguments, size, *scratch)
+            batch.notes["loss"] = cost / (len(rows) % size or size)
         else:
             online_steps(*arguments)
             x, target = batch.X[rows[-1]], batch.y[rows[-1]]
@@ -184,6 +186,7 @@ class DeltaUnits(LinearUnits):
         if self.whitener_ is not None:
             changes[:, :-1] = changes[:, :-1] @ self.whitener_
         batch.tally[:2] = squares, weight
+        batch.notes["loss"] = squares / weight / 2
         with np.errstate(over="ignore", invalid="ignore"):
             self.inner_weights_ += rate / weight * changes
 

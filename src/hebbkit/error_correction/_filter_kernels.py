@@ -4,13 +4,12 @@ Rows are windows on one flat array, a fixed stride apart. So the rows of a matri
 overlapping rows of a delay line run through the same instructions, and give the same bits.
 """
 
-import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 
-LMS, NLMS, RLS, AUTO_LMS = range(4)
+LMS, NLMS, RLS, AUTO_LMS, TABLE_RLS = range(5)
 
 # A row with less energy cannot be divided by, and counts as silence.
 _SILENCE = 1e-290
@@ -20,6 +19,8 @@ _ENERGY_MEMORY = 10_000
 _NLMS_EPSILON, _FIRST_PIVOT, _LEAST_PIVOT = 0.1, 3e-3, 1e-10
 # RLS' least pivot as a share of its input's square, when the error is as large as the signal.
 _CAUTION = 1e-2
+# In a table each column has its own scale: the least pivot's share of the mean energy is tiny.
+_TABLE_PIVOT = 1e-26
 # An onset has this many times the mean energy. An output is wild, or has diverged, at this many
 # times the largest desired value so far.
 _ONSET, _WILD, _DIVERGED = 16.0, 4.0, 100.0
@@ -51,7 +52,7 @@ def _add_scaled(target: Array, scale: float, source: Array) -> None:
         target[j] += scale * source[j]
 
 
-@kernel
+@lean_kernel
 def _fit_row(
     factors: Array, weights: Array, rest: Array, error: float, weight: float, gain: Array
 ) -> None:
@@ -106,7 +107,7 @@ def _step_rls(
     _fit_row(factors, weights, rest, desired - _dot(weights, row), 1.0, gain)
 
 
-@kernel
+@lean_kernel
 def respond(samples: Array, first: int, stride: int, weights: Array, outputs: Array) -> None:
     """Set each row's output, without learning."""
     for step in range(len(outputs)):
@@ -114,7 +115,7 @@ def respond(samples: Array, first: int, stride: int, weights: Array, outputs: Ar
         outputs[step] = _dot(weights, samples[at : at + len(weights)])
 
 
-@kernel
+@lean_kernel
 def adapt(
     samples: Array,
     first: int,
@@ -126,15 +127,15 @@ def adapt(
     weights: Array,
     factors: Array,
     outputs: Array,
+    scratch: Array,
 ) -> tuple[bool, float, int, float]:
     """Set each row's output and learn from it. Return whether LMS diverged, and the new levels.
 
-    An epsilon below 0 stands for the automatic one.
+    An epsilon below 0 stands for the automatic one. ``scratch`` has two rows of taps.
     """
     rule, epsilon, forgetting, may_restart = settings
     mean_energy, n_active, peak = levels
     width = len(weights)
-    scratch = np.empty((2, width))
     for step in range(len(outputs)):
         at = first + step * stride
         row, rate = samples[at : at + width], rates[step]
@@ -154,10 +155,12 @@ def adapt(
         n_active += 1
         mean_energy += (energy - mean_energy) / min(n_active, _ENERGY_MEMORY)
         error = desired[step] - output
-        if rule == RLS:
+        if rule in (RLS, TABLE_RLS):
             is_starting = epsilon < 0 and n_active <= 2 * width
             least = (_FIRST_PIVOT if is_starting else _LEAST_PIVOT) * mean_energy / width
             caution = _CAUTION * min((error / peak) ** 2, 1.0) if epsilon < 0 and peak else 0.0
+            if rule == TABLE_RLS:
+                least, caution = _TABLE_PIVOT * mean_energy, max(caution, _LEAST_PIVOT)
             _step_rls(factors, weights, row, desired[step], (forgetting, least, caution), scratch)
             continue
         if rule == NLMS:

@@ -1,4 +1,4 @@
-"""The offset and scale in which a network sees each input."""
+"""The offset and scale in which a network sees each input, and how a stream revises them."""
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from hebbkit._engine.threads import block_rows
 _SAMPLE_ROWS = 2048
 # This many columns with the very same range are taken to share a unit, as pixels do.
 _LEAST_ALIKE = 8
+# Learning copes with a scale that is too small by less than this, and keeps what it has learned.
+_FAR, _FAR_SHARE, _ENOUGH_EVIDENCE = 32, 0.1, 8
+_WATCHED_ROWS = 256
 
 
 def input_scale(batch: Batch, seed: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
@@ -39,6 +42,30 @@ def input_scale(batch: Batch, seed: int, n_jobs: int | None) -> tuple[Array, Arr
     # Dark pixels stay zero, which the network's products can skip.
     offset = np.where(is_rare, low, mean)
     return offset, np.maximum(scale, np.finfo(batch.X.dtype).tiny), is_constant
+
+
+def widen_scale(batch: Batch, offset: Array, scale: Array, evidence: Array) -> tuple[Array, Array]:
+    """Return the factor by which each column of a stream has outgrown its scale, and new evidence.
+
+    The evidence counts the values that lie far out, less a share of all values (Page, 1954). So a
+    lasting change builds it up over calls of any size, and a few outliers fade from it.
+    """
+    X = batch.X if batch.sample_weight is None else batch.X[batch.sample_weight > 0]
+    sizes = np.abs(X[:: len(X) // _WATCHED_ROWS + 1] - offset) / scale
+    is_far, factors = sizes > _FAR, np.ones(len(scale))
+    evidence = np.maximum(evidence + is_far.sum(axis=0) - _FAR_SHARE * len(sizes), 0)
+    for column in np.flatnonzero((evidence >= _ENOUGH_EVIDENCE) & is_far.any(axis=0)):
+        factors[column], evidence[column] = np.median(sizes[is_far[:, column], column]), 0
+    return factors, evidence
+
+
+def mean_weight(batch: Batch) -> float:
+    """Return the mean of the rows' weights."""
+    return float(batch.total(_total_weight, 1 << 20, 1)[0] / batch.n_rows)
+
+
+def _total_weight(block: Batch) -> tuple[float]:
+    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)
 
 
 def _extremes(block: Batch) -> tuple[list[Array], list[Array]]:

@@ -26,9 +26,9 @@ def split(parameters: Array, sizes: Array) -> list[tuple[Array, Array]]:
     return [(table[:-1].T, table[-1]) for table in tables]
 
 
-def draw_start(layers: list[tuple[Array, Array]], activation: str, seed: int) -> None:
+def draw_start(layers: list[tuple[Array, Array]], activation: str, seed: int, attempt: int) -> None:
     """Fill layers at random, so that fields keep about the inputs' size from layer to layer."""
-    generator = random.generator(seed, 1)
+    generator = random.generator(seed, 1, attempt) if attempt else random.generator(seed, 1)
     for weights, bias in layers[:-1]:
         gain = {"relu": 1.0, "tanh": 1.0, "logistic": 4.0}[activation]
         weights[:] = generator.normal(0, gain / np.sqrt(weights.shape[1]), weights.shape)

@@ -15,6 +15,7 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit.error_correction._input_scale import mean_weight, widen_scale
 from hebbkit.error_correction._linear_kernels import write_nets
 
 # However few the rows, an epoch has a cost of its own.
@@ -36,6 +37,7 @@ class LinearUnits(Learner):
         "frame_": Tensor("float64", "2 features"),
         # The columns that have been constant so far, whose scale is a guess.
         "is_flat_": Tensor("bool", "features"),
+        "scale_evidence_": Tensor("float64", "features"),
         "is_auto_": params.FLAG,
         "mean_weight_": params.number(above=0),
     }
@@ -46,6 +48,7 @@ class LinearUnits(Learner):
     inner_weights_: Array
     frame_: Array
     is_flat_: Array
+    scale_evidence_: Array
     #: What one call of ``fit`` or ``partial_fit`` works out and needs again.
     _ready_memo: dict[str, Any]
 
@@ -66,6 +69,8 @@ class LinearUnits(Learner):
         self._ready_memo = {"is_fit": not partial}
         if not is_fresh and self.is_flat_.any():
             self._scale_flat_columns(batch.X)
+        if not is_fresh and self.is_auto_:
+            self._widen_scales(batch)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         del self._ready_memo
 
@@ -76,7 +81,7 @@ class LinearUnits(Learner):
         shape = self._count_units(), self.n_features_in_
         self.is_auto_, self.mean_weight_ = isinstance(self.learning_rate, str), 1.0
         self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
-        self.is_flat_ = np.zeros(shape[1], bool)
+        self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), np.zeros(shape[1])
         if self.is_auto_:
             self._standardise(batch)
         self.weights_, self.bias_ = (
@@ -92,7 +97,7 @@ class LinearUnits(Learner):
         self.is_flat_ = deviation == 0
         guess = np.maximum(np.abs(mean), deviation.max() or 1.0)
         self.frame_ = np.array([mean, 1 / np.where(deviation > 0, deviation, guess)])
-        self.mean_weight_ = batch.total(_total_weight, 1 << 20, 1)[0] / batch.n_rows
+        self.mean_weight_ = mean_weight(batch)
 
     def _scale_flat_columns(self, X: Array) -> None:
         """Give a scale to each column that varies for the first time in a stream."""
@@ -105,6 +110,14 @@ class LinearUnits(Learner):
             for weights in self._learned_weights():
                 weights[:, columns] *= self.frame_[1, columns] * reach / 4
             self.frame_[1, columns], self.is_flat_[columns] = 4 / reach, False
+
+    def _widen_scales(self, batch: Batch) -> None:
+        centre, gain = self.frame_
+        factors, self.scale_evidence_ = widen_scale(batch, centre, 1 / gain, self.scale_evidence_)
+        self.frame_ = np.array([centre, gain / factors])
+        # A slope that was learned on a sliver, or from the first far rows, cannot be trusted.
+        for weights in self._learned_weights():
+            weights[:, np.flatnonzero(factors > 1)] = 0
 
     def _learned_weights(self) -> list[Array]:
         return [self.inner_weights_]
@@ -198,7 +211,3 @@ def choose_classes(nets: Array) -> Array:
 def row_weights(block: Batch) -> Array:
     """Return the weight of each row, which is 1 unless given."""
     return read_only(np.ones(block.n_rows)) if block.sample_weight is None else block.sample_weight
-
-
-def _total_weight(block: Batch) -> tuple[float]:
-    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)

@@ -7,14 +7,23 @@ two rows, a centre and a scale, and a unit sees the input ``(x - centre) * scale
 import numpy as np
 
 from hebbkit._engine import simd
-from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
-from hebbkit._engine.online import fetch
+from hebbkit._engine.arrays import CACHE_LINE, Array
+from hebbkit._engine.jit import inline, lean_kernel
 
 ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
 VARIANTS = {"plain": 0, "averaged": 1, "pocket": 2}
 _LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
 _AVERAGED, _POCKET = VARIANTS["averaged"], VARIANTS["pocket"]
+
+
+@inline
+def _row_at(X: Array, rows: Array, step: int) -> int:
+    """Like `online.fetch`, but return the row's number: a lean kernel's helper returns no array."""
+    ahead = rows[min(step + 4, rows.size - 1)]
+    for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
+        simd.prefetch(X, (ahead, j))
+    simd.prefetch(X, (ahead, X.shape[1] - 1))
+    return rows[step]
 
 
 @inline
@@ -66,7 +75,7 @@ def _output(net: float, activation: int) -> float:
     return np.tanh(net) if activation == _TANH else net
 
 
-@kernel
+@lean_kernel
 def write_nets(X: Array, weights: Array, nets: Array) -> None:
     """Write each unit's net input for each row, summed in float64."""
     for row in range(len(X)):
@@ -74,7 +83,7 @@ def write_nets(X: Array, weights: Array, nets: Array) -> None:
             nets[row, unit] = _net(weights, unit, X[row])
 
 
-@kernel
+@lean_kernel
 def perceptron_steps(
     X: Array,
     labels: Array,
@@ -97,7 +106,7 @@ def perceptron_steps(
     """
     n_mistakes = 0
     for step in range(rows.size):
-        _place(fetch(X, rows, step), frame, x)
+        _place(X[_row_at(X, rows, step)], frame, x)
         label, rate = labels[rows[step]], rates[step]
         for unit in range(len(weights)):
             nets[unit] = _net(weights, unit, x)
@@ -135,7 +144,7 @@ def _count_load(tally: Array, load: float) -> None:
     tally[3] += load > 2
 
 
-@kernel
+@lean_kernel
 def online_steps(
     X: Array,
     Y: Array,
@@ -148,16 +157,16 @@ def online_steps(
     most_load: float,
     tally: Array,
     outputs: Array,
+    x: Array,
 ) -> None:
     """Apply the delta rule to one row a step. ``shares`` weighs the steps' rows, unless empty.
 
     A step's *load* is its rate times the curvature of the cost along it. At 1 it lands on the
     least cost, and above 2 it raises the cost. ``tally`` adds up weighted squared errors, weights,
-    loads, and loads above 2.
+    loads, and loads above 2. ``x`` is scratch.
     """
-    x = np.empty(X.shape[1])
     for step in range(rows.size):
-        length, targets = _place(fetch(X, rows, step), frame, x), fetch(Y, rows, step)
+        length, targets = _place(X[_row_at(X, rows, step)], frame, x), Y[_row_at(Y, rows, step)]
         share = shares[step] if shares.size else 1.0
         rate = min(rates[step] * share, most_load / length)
         for unit in range(len(weights)):
@@ -169,7 +178,7 @@ def online_steps(
         _count_load(tally, rate * length)
 
 
-@kernel
+@lean_kernel
 def group_steps(
     X: Array,
     Y: Array,
@@ -182,22 +191,29 @@ def group_steps(
     most_load: float,
     tally: Array,
     outputs: Array,
+    x: Array,
     size: int,
-) -> None:
-    """Like `online_steps`, but each step makes the mean change of ``size`` rows."""
-    x, changes = np.empty(X.shape[1]), np.zeros(weights.shape)
+    changes: Array,
+    bends: Array,
+) -> float:
+    """Like `online_steps`, but each step makes the mean change of ``size`` rows.
+
+    ``changes`` and ``bends`` are scratch, and start at zero. Return the last step's summed cost.
+    """
+    cost = 0.0
     for step in range(rates.size):
+        cost = 0.0
         first, stop = step * size, min(step * size + size, rows.size)
         for at in range(first, stop):
-            _place(fetch(X, rows, at), frame, x)
+            _place(X[_row_at(X, rows, at)], frame, x)
             share = shares[at] if shares.size else 1.0
             for unit in range(len(weights)):
                 outputs[unit] = _output(_net(weights, unit, x), activation)
                 error = Y[rows[at], unit] - outputs[unit]
                 _add(changes, unit, x, share * error)
-                tally[0] += share * error * error
+                cost += share * error * error / 2
             tally[1] += share
-        bends = np.zeros(len(weights))
+        tally[0] += 2 * cost
         for at in range(first, stop):
             _place(X[rows[at]], frame, x)
             for unit in range(len(weights)):
@@ -210,7 +226,9 @@ def group_steps(
                 length += changes[unit, j] ** 2
             curvature = bends[unit] / length if length > 0 else 0.0
             load, factor = max(load, rate * curvature), min(rate, most_load / curvature)
+            bends[unit] = 0
             for j in range(weights.shape[1]):
                 weights[unit, j] += factor * changes[unit, j]
                 changes[unit, j] = 0
         _count_load(tally, load)
+    return cost

@@ -10,7 +10,7 @@ import numpy as np
 
 from hebbkit._engine import online, random, simd, vector_math
 from hebbkit._engine.arrays import Array, aligned_zeros
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
 
 LINEAR, LOGISTIC, TANH, RELU, SOFTMAX = range(5)
 UNITS = {"linear": LINEAR, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU, "softmax": SOFTMAX}
@@ -213,7 +213,7 @@ def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> Non
             _drop(values, slopes, layer, sizes, n, dropout)
 
 
-@kernel
+@lean_kernel
 def compare(net: Network, lesson: Lesson, rows: Array, work: Any) -> float:
     """After `forward`, set the output layer's deltas and return the rows' summed loss."""
     outputs, slopes, deltas = work[0][-1], work[1][-1], work[2][-1]
@@ -239,7 +239,7 @@ def compare(net: Network, lesson: Lesson, rows: Array, work: Any) -> float:
     return total
 
 
-@kernel
+@lean_kernel
 def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
     """After `compare`, add the ``n`` rows' gradient of the loss."""
     values, slopes, deltas, transposed = work
@@ -265,7 +265,7 @@ def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
                 below[at] *= slope[at]
 
 
-@kernel
+@lean_kernel
 def update(net: Network, gradient: Array, divisor: float, rule: Any, rate: float) -> None:
     """Step down ``gradient / divisor`` by an `_optimizers.Rule`, and zero the gradient."""
     width, scale, end = simd.lanes(gradient, 1), 1 / divisor, 0
@@ -297,7 +297,7 @@ def update(net: Network, gradient: Array, divisor: float, rule: Any, rate: float
             simd.store_part(gradient, at, simd.zeros(gradient, width), count)
 
 
-@kernel
+@lean_kernel
 def descend(
     net: Network,
     lesson: Lesson,
@@ -307,15 +307,23 @@ def descend(
     work: Any,
     gradient: Array,
     tally: Array,
-) -> None:
-    """Take a step for each mini-batch of ``rows``, adding the loss to ``tally[0]``."""
+) -> float:
+    """Take a step for each mini-batch of ``rows``, adding the loss to ``tally[0]``.
+
+    Return the last step's mean loss.
+    """
     first_step, batch_size, rates = plan
+    loss = 0.0
     for step in range(rates.size):
+        loss = 0.0
         batch = rows[step * batch_size : (step + 1) * batch_size]
         dropout = lesson.dropout, np.int64(random.draw(lesson.seed, first_step + step))
         for start in range(0, batch.size, CHUNK):
             chunk = batch[start : start + CHUNK]
             forward(net, lesson.X, chunk, work, dropout)
-            tally[0] += compare(net, lesson, chunk, work)
+            loss += compare(net, lesson, chunk, work)
             backward(net, chunk.size, work, gradient)
         update(net, gradient, float(batch.size), rule, rates[step])
+        tally[0] += loss
+        loss /= batch.size
+    return loss

@@ -19,6 +19,7 @@ from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.error_correction import _filter_kernels as kernels
 
 _RULES = {"lms": kernels.LMS, "nlms": kernels.NLMS, "rls": kernels.RLS}
+_MOST_AUTO_RLS_WEIGHTS = 256
 
 
 class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
@@ -31,14 +32,17 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         \text{nlms: } \Delta w = \frac{\mu e u}{\epsilon + u \cdot u} \qquad
         \text{rls: } R \leftarrow \lambda R + u u^T, \; \Delta w = e R^{-1} u
 
-    `filter` takes signals. `fit`, `partial_fit` and `predict` take the rows u themselves.
+    `filter` takes signals. `fit`, `partial_fit` and `predict` take the rows u themselves, or one
+    signal of shape (samples,) if ``n_taps`` is set.
     See Widrow and Hoff (1960), and Haykin, *Adaptive Filter Theory*.
 
     Parameters
     ----------
     n_taps : int, optional
         The samples of each channel in u. By default it follows from the width of the rows.
-    rule : "nlms", "lms" or "rls"
+    rule : "auto", "nlms", "lms" or "rls"
+        "auto" is "nlms" if ``n_taps`` or ``learning_rate`` is set. Else the columns may differ in
+        scale, which only "rls" copes with, and it is that for up to 256 of them.
     learning_rate : "auto", float, schedule or function of the step
         mu. "auto" is 0.1 for "nlms", and for "lms" 0.1 over the running mean of ``u @ u``.
     epsilon : "auto" or float
@@ -67,7 +71,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
 
     _params = {
         "n_taps": params.integer(1) | params.NONE,
-        "rule": params.one_of(*_RULES),
+        "rule": params.AUTO | params.one_of(*_RULES),
         "epsilon": params.AUTO | params.number(0),
         "forgetting": params.AUTO | params.number(above=0, most=1),
     }
@@ -94,7 +98,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def __init__(
         self,
         n_taps: int | None = None,
-        rule: str = "nlms",
+        rule: str = "auto",
         *,
         learning_rate: LearningRate = "auto",
         epsilon: float | str = "auto",
@@ -109,15 +113,25 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         self.n_epochs = n_epochs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start from zero, and learn from rows of taps in order."""
-        return self._learn(X, y, partial=False)
+        """Start from zero, and learn from rows of taps in order, or from a signal."""
+        if not self._is_signal(X):
+            return self._learn(X, y, partial=False)
+        self._check_params()
+        rows, delay_line = _delayed_rows(_check_signal(X, "X"), int(self.n_taps or 1), None)
+        self._learn(rows, y, partial=False).delay_line_ = delay_line
+        return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from more rows of taps. The delay line stays as it is."""
-        return self._learn(X, y, partial=True)
+        """Learn from more rows of taps, which leave the delay line alone, or more of a signal."""
+        if not self._is_signal(X):
+            return self._learn(X, y, partial=True)
+        self.filter(X, y)
+        return self
 
     def predict(self, X: ArrayLike) -> Array:
-        """Return the output for each row of taps."""
+        """Return the output for each row of taps, or for a signal that follows silence."""
+        if self._is_signal(X) and self.n_taps == getattr(self, "n_features_in_", None):
+            return self.apply(X)
         rows = self._check_floats(X)
         return self._respond(read_only(rows, np.float64)).astype(rows.dtype, copy=False)
 
@@ -155,6 +169,9 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         rows, _ = _delayed_rows(signal, self._count_taps(signal, self.delay_line_), None)
         return self._respond(rows).astype(signal.dtype, copy=False)
 
+    def _is_signal(self, X: Any) -> bool:
+        return self.n_taps is not None and np.asarray(X).ndim == 1
+
     def _respond(self, rows: Array) -> Array:
         outputs = np.empty(len(rows))
         kernels.respond(*kernels.flatten(rows), read_only(self.weights_[0]), outputs)
@@ -175,7 +192,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         return n_taps
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        if not reset:
+        if not reset and self.rule != "auto":
             self._require_unchanged("rule")
         if options.get("is_checked"):
             self.n_features_in_ = X.shape[1]
@@ -196,9 +213,12 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def _initialise(self, batch: Batch) -> None:
         width = self.n_features_in_
         self.rule_, self.weights_ = self.rule, np.zeros((1, width))
+        if self.rule == "auto":
+            is_table = self.n_taps is None and self.learning_rate == "auto"
+            self.rule_ = "rls" if is_table and width <= _MOST_AUTO_RLS_WEIGHTS else "nlms"
         self.delay_line_ = self.correlation_factors_ = None
         self.mean_energy_, self.n_active_, self.peak_desired_ = 0.0, 0, 0.0
-        if self.rule == "rls":
+        if self.rule_ == "rls":
             require_memory(16 * width**2, f"RLS with {width:,} weights", "Use rule='nlms'.")
             start = 0.0 if self.epsilon == "auto" else float(self.epsilon)
             self.correlation_factors_ = np.diag(np.full(width, start))
@@ -225,6 +245,8 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def _settings(self) -> tuple[int, float, float, bool]:
         is_auto = (self.learning_rate if self.rule_ == "lms" else self.epsilon) == "auto"
         rule = kernels.AUTO_LMS if self.rule_ == "lms" and is_auto else _RULES[self.rule_]
+        if rule == kernels.RLS and self.rule == "auto":
+            rule = kernels.TABLE_RLS
         epsilon = -1.0 if self.epsilon == "auto" else float(self.epsilon)
         memory = max(1000, 20 * self.n_features_in_)
         forgetting = 1 - 1 / memory if self.forgetting == "auto" else float(self.forgetting)
@@ -245,6 +267,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             self.weights_[0],
             np.empty((0, 0)) if factors is None else factors,
             batch.tally[start:stop],
+            np.empty((2, self.weights_.size)),
         )
         if has_diverged:
             raise ValueError(_explain_bound(batch.X, rates.max()))

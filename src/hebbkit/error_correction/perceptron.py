@@ -123,6 +123,7 @@ class Perceptron(LinearClassifier):
         batch.notes.update(
             input=batch.X[rows[-1]], target=self.classes_[batch.y[rows[-1]]], net=nets[0]
         )
+        batch.notes["mistake"] = int(self.runs_[0] == 0 and rates[-1] > 0)
         batch.notes["output"] = self.classes_.take(choose_classes(nets), mode="clip")[0]
         if is_fit and stop == batch.n_rows:
             if not batch.tally[0]:
@@ -141,6 +142,13 @@ class Perceptron(LinearClassifier):
             if error < best[0]:
                 best = error, weights.copy()
         self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()
+
+    def _snapshot(self) -> dict[str, Any]:
+        if self.variant_ == "plain":
+            return super()._snapshot()
+        weights = self.inner_weights_[:, :-1] * self.frame_[1]
+        bias = self.inner_weights_[:, -1] - weights @ self.frame_[0]
+        return super()._snapshot() | {"running_weights": weights, "running_bias": bias}
 
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
         return batch.tally[0] / batch.n_rows, batch.tally[0]

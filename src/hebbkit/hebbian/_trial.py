@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from hebbkit._engine import plasticity
@@ -36,6 +37,11 @@ def try_rule(rule: Any, is_layer_rule: bool, layer: plasticity.Layer, numbers: A
     if not is_layer_rule and not isinstance(result, int | float):
         raise ValueError(
             f"A rule must return the change in one weight, not {result!r}: {_place(rule)}"
+        )
+    signatures = plasticity.checked(rule).nopython_signatures
+    if any(isinstance(signature.return_type, types.Optional) for signature in signatures):
+        raise ValueError(
+            f"The rule {rule.__name__} returns nothing in one of its branches: {_place(rule)}"
         )
 
 

@@ -243,6 +243,8 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         X = as_floats(
             check_rows(self, X, reset=reset), dtype=None if reset else self.weights_.dtype
         )
+        if not reset and self.n_units != len(self.weights_):
+            raise ValueError("n_units changed since training began. Call fit again.")
         if self._function is rules.outstar and X.min() < 0:
             raise ValueError(
                 f"Negative values in data: X has one at {first_place(X < 0)[1]}, and the outstar "
@@ -254,7 +256,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         if not self.supervised_:
             return Batch(X)
         require_y(self, y)
-        y, width = np.asanyarray(y), self.n_units if reset else len(self.weights_)
+        y, width = np.asanyarray(y), self.n_units
         Y = as_floats(
             check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=X.dtype
         )

@@ -8,9 +8,17 @@ import numpy as np
 from hebbkit._engine.arrays import Array, require_memory
 
 # The order of a textbook's columns, and its letters for them.
-_FIRST = ("step", "epoch", "row", "input", "target", "output", "error")
-_LAST = ("change", "bias_change", "weights", "bias")
+_FIRST = ("step", "epoch", "row", "input", "hidden", "net", "target", "output", "error")
+_LAST = ("change", "bias_change", "running_weights", "running_bias", "weights", "bias")
+_BY_FEATURE = ("input", "change", "running_weights", "weights")
 _LETTERS = {"input": "x", "weights": "w", "bias": "b", "change": "Δw", "bias_change": "Δb"}
+# Where a model predicts with other weights than those that its rule changes, w is the rule's.
+_RUNNING_LETTERS = {
+    "running_weights": "w",
+    "running_bias": "b",
+    "weights": "kept.w",
+    "bias": "kept.b",
+}
 _SHOWN_ROWS, _SHOWN_COLUMNS = 60, 30
 
 
@@ -42,8 +50,9 @@ class Trace:
     """What `hebbkit.trace` recorded. ``t[name]`` has one entry for each step that was kept.
 
     ``t["weights"]`` and ``t["bias"]`` are those after the step, and ``t["change"]`` is the change
-    in the weights since the entry before. For a network of several layers each is a list, with one
-    array for each layer. ``keys()`` lists what else the rule has, such as "error" or "winner".
+    in the weights since the entry before, or in "running_weights" if the rule changes those. For
+    a network of several layers each is a list, with one array for each layer. ``keys()`` lists
+    what else the rule has, such as "error" or "winner".
     """
 
     def __init__(self, model: Any, entries: list[dict[str, Any]], start: dict[str, Any]) -> None:
@@ -52,8 +61,9 @@ class Trace:
         names = [name for name in entries[-1] if all(name in entry for entry in entries)]
         columns = {name: _stack([entry[name] for entry in entries]) for name in names}
         for name, change in (("weights", "change"), ("bias", "bias_change")):
-            if name in columns:
-                columns[change] = _changes(columns[name], start.get(name))
+            source = f"running_{name}" if f"running_{name}" in columns else name
+            if source in columns:
+                columns[change] = _changes(columns[source], start.get(source))
         middle = [name for name in columns if name not in _FIRST + _LAST]
         self._columns = {
             name: columns[name] for name in (*_FIRST, *middle, *_LAST) if name in columns
@@ -76,28 +86,36 @@ class Trace:
 
     def to_frame(self) -> Any:
         """Return a pandas table with one row a step, and one column for each number."""
-        require_memory(sum(2 * array.nbytes for _, array in self._arrays()), "This table")
+        require_memory(sum(2 * array.nbytes for _, array, _ in self._arrays()), "This table")
         return self._frame(slice(None), None)
 
-    def _arrays(self) -> Iterator[tuple[str, Array]]:
+    def _arrays(self) -> Iterator[tuple[str, Array, Any]]:
+        """Yield each array with its letter, and the names of its last axis if it has some."""
+        letters = _LETTERS | (_RUNNING_LETTERS if "running_weights" in self._columns else {})
+        features = getattr(self.model, "feature_names_in_", ())
         for name, value in self._columns.items():
-            letter = _LETTERS.get(name, name)
-            if isinstance(value, list):
-                yield from ((f"L{n}.{letter}", layer) for n, layer in enumerate(value, 1))
-            else:
-                yield letter, value
+            is_layered, letter = isinstance(value, list), letters.get(name, name)
+            for n, array in enumerate(value if is_layered else [value], 1):
+                is_named = n == 1 and name in _BY_FEATURE and array.shape[-1] == len(features)
+                prefix = f"L{n}." if is_layered else ""
+                yield prefix + letter, array, features if is_named else None
 
     def _frame(self, rows: Any, most_each: int | None) -> Any:
         import pandas as pd
 
         parts = []
-        for letter, array in self._arrays():
+        for letter, array, features in self._arrays():
             # A single unit needs no number of its own, but a single input keeps its.
             shape = array.shape[2:] if array.ndim > 2 and array.shape[1] == 1 else array.shape[1:]
             values = array[rows].reshape(-1, int(np.prod(shape)))[:, :most_each]
             places = np.transpose(np.unravel_index(np.arange(values.shape[1]), shape or (1,))) + 1
             labels = [letter + ",".join(map(str, place)) for place in places]
-            if shape in ((), (1,)) and letter not in ("x", "w", "Δw"):
+            if features is not None:
+                labels = [
+                    f"{letter}{','.join(map(str, unit))}[{features[column - 1]}]"
+                    for *unit, column in places
+                ]
+            elif shape in ((), (1,)) and letter not in ("x", "w", "Δw", "kept.w"):
                 labels = [letter]
             parts.append(pd.DataFrame(values, columns=labels))
             if values.shape[1] < np.prod(shape):
@@ -105,7 +123,7 @@ class Trace:
         return pd.concat(parts, axis=1)
 
     def _shown(self) -> tuple[Any, dict[str, Any]]:
-        n_columns = sum(array[0].size for _, array in self._arrays())
+        n_columns = sum(array[0].size for _, array, _ in self._arrays())
         rows = np.arange(len(self))
         if len(self) > _SHOWN_ROWS:
             rows = np.r_[rows[: _SHOWN_ROWS // 2 + 1], rows[-_SHOWN_ROWS // 2 :]]
