@@ -134,8 +134,20 @@ def _relax(state: Any, field: Any, noise: Any, temperature: float, floor: float,
     return vector_math.tanh(field / temperature + simd.convert(noise, dtype) * _MEAN_FIELD_NOISE)
 
 
+@inline
+def _store_energies(network: Network, states: Array, gaps: Array, energies: Array) -> None:
+    total = simd.zeros(energies, LANES)
+    for unit in range(len(states)):
+        state = simd.convert(simd.load(states, (unit, 0), LANES), np.float64)
+        field = simd.convert(_field(network, states, unit), np.float64)
+        total -= state * (field + network.bias[unit])
+        if gaps.size:
+            simd.store(gaps, (unit, 0), state * field * (2 / network.scale))
+    simd.store(energies, 0, total / (2 * network.scale))
+
+
 @functools.cache
-def _sweeper(is_graded: bool) -> Callable[..., int]:
+def _sweeper(is_graded: bool, records: bool) -> Callable[..., int]:
     respond = _relax if is_graded else _flip
 
     def sweep(
@@ -143,6 +155,7 @@ def _sweeper(is_graded: bool) -> Callable[..., int]:
         states: Array,
         held: Array,
         temperatures: Array,
+        energies: Array,
         table: Array,
         at_random: bool,
         seed: int,
@@ -168,21 +181,16 @@ def _sweeper(is_graded: bool) -> Callable[..., int]:
                     )
                 simd.store(states, (unit, 0), new_state)
                 changed |= simd.bits(new_state != state)
+            if records:
+                _store_energies(network, states, energies[:0], energies[step])
         return changed
 
-    return lean_kernel(sweep, str(is_graded))
+    return lean_kernel(sweep, f"{is_graded}_{records}")
 
 
 @lean_kernel
 def _measure(network: Network, states: Array, gaps: Array, energies: Array) -> None:
-    total = simd.zeros(energies, LANES)
-    for unit in range(len(states)):
-        state = simd.convert(simd.load(states, (unit, 0), LANES), np.float64)
-        field = simd.convert(_field(network, states, unit), np.float64)
-        total -= state * (field + network.bias[unit])
-        if gaps.size:
-            simd.store(gaps, (unit, 0), state * field * (2 / network.scale))
-    simd.store(energies, 0, total / (2 * network.scale))
+    _store_energies(network, states, gaps, energies)
 
 
 class Replicas:
@@ -218,18 +226,20 @@ class Replicas:
         rng = random.generator(self._seed, self._stream, self.n_sweeps)
         self.states[:] = 2 * rng.integers(2, size=self.states.shape, dtype=np.int8) - 1
 
-    def sweep(self, temperatures: Array, rule: int) -> bool:
+    def sweep(self, temperatures: Array, rule: int, energies: Array | None = None) -> bool:
         """Take one sweep at each temperature, and say whether anything changed.
 
         `METROPOLIS` and `MEAN_FIELD` visit the units in order. `GLAUBER` picks as many at random,
-        and flips each with probability ``1 / (1 + exp(dE / T))``.
+        and flips each with probability ``1 / (1 + exp(dE / T))``. ``energies``, a float64 array of
+        shape (sweeps, LANES), receives the energies after each sweep.
         """
-        run, changed = _sweeper(rule == MEAN_FIELD), 0
+        run, changed = _sweeper(rule == MEAN_FIELD, energies is not None), 0
+        record = np.zeros((0, LANES)) if energies is None else energies
         work = 8 * (self.network.weights.size + 8 * len(self.states))
         for start, stop in slices(len(temperatures), work):
             arrays = self.states, self._held, read_only(temperatures[start:stop], np.float64)
             draws = _noise_table(rule), rule == GLAUBER, self._seed, self._stream, self.n_sweeps
-            changed |= run(self.network, *arrays, *draws)
+            changed |= run(self.network, *arrays, record[start:stop], *draws)
             self.n_sweeps += stop - start
         return bool(changed)
 
