@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 
-from hebbkit import GrowingNeuralGas, NeuralGas, VectorQuantizer, load, save
+from hebbkit import LVQ, GrowingNeuralGas, NeuralGas, VectorQuantizer, load, save
 from tests.reference import maps as reference
 
 
@@ -68,3 +69,23 @@ def test_growing_gas_finds_two_rings(rng):
     assert len(gas.weights_) == 60
     assert len(set(zip(gas.components()[gas.labels_], radii, strict=True))) == 2
     assert_array_equal(gas.graph().sum(axis=0), 2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_small_clusters_get_a_unit(seed):
+    X, y = make_blobs([1000, 30, 30], centers=[[0, 0], [12, 0], [0, 12]], random_state=seed)
+    labels = VectorQuantizer(3, random_state=seed).fit_predict(X)
+    assert len(set(zip(labels, y, strict=True))) == len(set(labels)) == 3
+
+
+@pytest.mark.parametrize("init", ["k-means++", "sample", np.full((20, 3), 50.0)])
+def test_batch_learning_leaves_no_unit_dead(rng, init):
+    X = rng.normal(size=(20_000, 3)) * (rng.random((20_000, 1)) < 0.003)
+    assert len(set(VectorQuantizer(20, init=init, random_state=0).fit_predict(X))) == 20
+
+
+@pytest.mark.parametrize("model", [NeuralGas(), GrowingNeuralGas(), LVQ()], ids=repr)
+def test_online_steps_refuse_rows_whose_squares_vanish(rng, model):
+    X = (rng.normal(size=(50, 3)) * 1e-25).astype(np.float32)
+    with pytest.raises(ValueError, match="squares vanish in float32"):
+        model.fit(X, np.arange(50) % 2)

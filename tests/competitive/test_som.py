@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -171,3 +171,28 @@ def test_supervised_maps_learn_at_once_and_from_a_stream(rng):
             model.partial_fit(X[rows], y[rows])
         assert model.score(X, y) > 0.93
         assert model.fit(X, y).score(X, y) > 0.93
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_small_clusters_keep_their_own_label_beside_a_large_one(seed):
+    centres = 12 * np.eye(5)[:4]
+    X, y = make_blobs([2000, 200, 30, 30], centers=centres, random_state=seed)
+    assert adjusted_rand_score(y, SOM(n_clusters=4).fit_predict(X)) > 0.99
+
+
+@pytest.mark.parametrize("sides", [[1], [1, 0], [10, 1], [1, 300, 1]])
+def test_the_automatic_shape_keeps_narrow_data_in_order(rng, sides):
+    X = rng.random((1000, len(sides))) * sides
+    assert SOM().fit(X).topographic_error(X) < 0.03
+
+
+def test_an_outlier_does_not_stretch_the_automatic_shape(rng):
+    X = rng.normal(size=(1000, 3))
+    X[0] = 1e6
+    rows, columns = SOM().fit(X).shape_
+    assert columns < 2 * rows
+
+
+def test_the_default_classifier_separates_many_small_classes():
+    X, y = make_blobs(300, centers=20, n_features=10, random_state=0)
+    assert SOMClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.99

@@ -4,7 +4,7 @@ Prototypes are held feature-major as *columns*, so one feature of a row meets a 
 NaN in the row leaves that feature out of the distance and of the update.
 
     columns = to_columns(weights)               # in Python, around each slice
-    distances = np.empty(columns.shape[1], columns.dtype)
+    distances = scratch(columns)[0]             # likewise
     measure(columns, X[row], metric, distances)
     move_one(columns, first_least(distances, n_units), X[row], rate)
 """
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hebbkit._engine import simd
-from hebbkit._engine.arrays import CACHE_LINE, Array, padded_rows
+from hebbkit._engine.arrays import CACHE_LINE, Array, aligned_zeros, padded_rows
 from hebbkit._engine.jit import inline
 from hebbkit._engine.metrics import COSINE, EUCLIDEAN, MANHATTAN
 
@@ -29,14 +29,25 @@ def from_columns(columns: Array, n_units: int) -> Array:
     return columns[:, :n_units].T.copy()
 
 
+def scratch(columns: Array) -> Array:
+    """Return two rows of zeros with a value for each unit, since a lean kernel cannot allocate."""
+    return aligned_zeros((2, columns.shape[1]), columns.dtype)
+
+
 @inline
-def fetch(X: Array, rows: Array, step: int) -> Array:
-    """Return this step's row, and start fetching a later one: shuffled rows miss the cache."""
+def fetch_ahead(X: Array, rows: Array, step: int) -> int:
+    """Return the index of this step's row, and fetch a later one: shuffled rows miss the cache."""
     ahead = rows[min(step + 4, rows.size - 1)]
     for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
         simd.prefetch(X, (ahead, j))
     simd.prefetch(X, (ahead, X.shape[1] - 1))
-    return X[rows[step]]
+    return int(rows[step])
+
+
+@inline
+def fetch(X: Array, rows: Array, step: int) -> Array:
+    """Return the row of `fetch_ahead`. In a lean kernel no helper may return a view."""
+    return X[fetch_ahead(X, rows, step)]
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.metrics import EUCLIDEAN
 
 RULES = ("lvq1", "lvq2.1", "lvq3", "glvq", "gmlvq")
@@ -156,13 +156,15 @@ def _second_least(values: Array, start: int, stop: int) -> int:
     return second
 
 
-@kernel
-def learn(columns: Array, census: Census, rule: Rule, lesson: Lesson, tally: Array) -> int:
+@lean_kernel
+def learn(
+    columns: Array, census: Census, rule: Rule, lesson: Lesson, tally: Array, scratch: Array
+) -> int:
     """Take a step for each row of the lesson, and return the last winner."""
-    distances, winner = np.empty(columns.shape[1], columns.dtype), -1
+    distances, winner = scratch[0], -1
     for at in range(lesson.order.size):
         if lesson.shares[at] > 0:
-            x = lesson.X[lesson.order[at]]
+            x = lesson.X[online.fetch_ahead(lesson.X, lesson.order, at)]
             online.measure(columns, x, EUCLIDEAN, distances)
             own, pull, rival, push, winner = _choose_moves(
                 distances, census, rule, lesson, at, tally
@@ -187,8 +189,9 @@ def _project(projection: Array, scale: Array, x: Array, scaled: Array, image: Ar
 @inline
 def _norm(matrix: Array) -> float:
     total = 0.0
-    for value in matrix.ravel():
-        total += value * value
+    for row in range(len(matrix)):
+        for j in range(matrix.shape[1]):
+            total += matrix[row, j] ** 2
     return math.sqrt(total)
 
 
@@ -197,16 +200,23 @@ def _descend(projection: Array, gradient: Array, length: float) -> None:
     """Take a step of ``length`` against the gradient, and return to unit norm."""
     size = _norm(gradient)
     if size > 0:
-        entries, slopes = projection.ravel(), gradient.ravel()
-        for place in range(entries.size):
-            entries[place] -= length * slopes[place] / size
-            slopes[place] = 0.0
+        for axis in range(len(projection)):
+            for j in range(projection.shape[1]):
+                projection[axis, j] -= length * gradient[axis, j] / size
+                gradient[axis, j] = 0.0
         size = _norm(projection)
-        for place in range(entries.size):
-            entries[place] /= size
+        for axis in range(len(projection)):
+            for j in range(projection.shape[1]):
+                projection[axis, j] /= size
 
 
-@kernel
+def projection_scratch(images: Array, projection: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the room in which `learn_with_projection` works."""
+    (rank, n_features), width = projection.shape, images.shape[1]
+    return np.empty(width), np.empty(n_features), np.empty(rank), np.zeros(width, bool)
+
+
+@lean_kernel
 def learn_with_projection(
     weights: Array,
     projection: Array,
@@ -217,6 +227,7 @@ def learn_with_projection(
     rule: Rule,
     lesson: Lesson,
     tally: Array,
+    scratch: tuple[Array, Array, Array, Array],
 ) -> int:
     """Like `learn`, for GMLVQ. ``images`` is room for the projected prototypes, as columns.
 
@@ -224,8 +235,7 @@ def learn_with_projection(
     are prototypes. An image is always projected afresh, so slicing cannot change its bits.
     """
     n_units, (rank, n_features), winner = len(weights), projection.shape, -1
-    distances, scaled, image = np.empty(images.shape[1]), np.empty(n_features), np.empty(rank)
-    is_current, period = np.zeros(n_units, np.bool_), max(n_units, 16)
+    (distances, scaled, image, is_current), period = scratch, max(n_units, 16)
     for at in range(lesson.order.size):
         if lesson.shares[at] > 0:
             for unit in range(n_units):
@@ -234,7 +244,7 @@ def learn_with_projection(
                     for axis in range(rank):
                         images[axis, unit] = image[axis]
                     is_current[unit] = True
-            x = lesson.X[lesson.order[at]]
+            x = lesson.X[online.fetch_ahead(lesson.X, lesson.order, at)]
             _project(projection, scale, x, scaled, image)
             online.measure(images, image, EUCLIDEAN, distances)
             own, pull, rival, push, winner = _choose_moves(

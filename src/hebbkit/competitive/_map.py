@@ -31,7 +31,6 @@ _SHAPE = params.Allowed(
 _GRID = params.one_of("rectangular", "hexagonal")
 _TOPOLOGY = params.one_of("plane", "torus")
 _MOST_AUTO_UNITS = 1600
-_FINAL_RADIUS = 1.0
 
 
 @functools.lru_cache(maxsize=16)
@@ -56,6 +55,9 @@ class Map(Prototypes):
         "init": params.one_of("pca", "sample") | params.ARRAY,
     }
     _state: ClassVar[Any] = {"shape_": _SHAPE, "grid_": _GRID, "topology_": _TOPOLOGY}
+
+    #: The automatic number of units over the root of the number of rows, and the final radius.
+    _density, _auto_final_radius = 5, 1.0
 
     shape_: tuple[int, int]
 
@@ -156,14 +158,22 @@ class Map(Prototypes):
                 raise ValueError("Give shape=, or an init of shape (rows, columns, features).")
             return len(self.init), len(self.init[0])
         # Vesanto's rule of thumb, with sides in the ratio of the first two principal axes.
-        n_units = min(5 * math.sqrt(batch.n_rows), batch.n_rows, _MOST_AUTO_UNITS)
+        n_units = min(self._density * math.sqrt(batch.n_rows), batch.n_rows, _MOST_AUTO_UNITS)
         n_units = max(n_units, getattr(self, "n_clusters", None) or 1)
-        first, second = np.linalg.norm(self._principal_axes(batch)[1][:2], axis=1)
-        ratio = 1.0 if first == 0 else first / max(second, first / 2)
+        second, first = np.sort(self._extents(batch))[-2:]
+        ratio = 1.0 if first == 0 else first / max(second, first / n_units)
         n_rows = max(1, round(math.sqrt(n_units / ratio)))
-        if self.grid == "hexagonal" and self.topology == "torus":
+        if self.grid == "hexagonal" and self.topology == "torus" and n_rows > 1:
             n_rows += n_rows % 2
         return n_rows, math.ceil(n_units / n_rows)
+
+    def _extents(self, batch: Batch) -> Array:
+        """Return how far the rows reach along each principal axis, leaving outliers aside."""
+        axes = self._principal_axes(batch)[1]
+        lengths = np.linalg.norm(axes, axis=1)
+        along = _seeding.complete_sample(batch, 2000, 0)[0] @ axes.T
+        extents = np.ptp(np.quantile(along, [0.02, 0.98], axis=0), axis=0)
+        return np.asarray(extents / np.where(lengths > 0, lengths, 1))
 
     def _principal_axes(self, batch: Batch) -> tuple[Array, Array]:
         """Return the mean, and four principal axes as long as the deviations along them."""
@@ -216,7 +226,8 @@ class Map(Prototypes):
     def _radius_schedule(self) -> schedules.Schedule:
         longest = max(self.shape_)
         # On a small map, a radius of one unit would drag every unit to the middle.
-        end = min(_FINAL_RADIUS, longest / 6) if self.final_radius == "auto" else self.final_radius
+        auto = min(self._auto_final_radius, longest / 6)
+        end = auto if self.final_radius == "auto" else self.final_radius
         if self.neighborhood == "bubble" and self.final_radius == "auto":
             end = 1.5 * float(end)
         is_ordered = not isinstance(self.init, str) or self.init == "pca"
@@ -243,8 +254,9 @@ class Map(Prototypes):
             return
         columns, grid = online.to_columns(self.weights_), self._grid(kind, self.weights_.dtype)
         targets = None if batch.y is None else (batch.y, online.to_columns(self.outputs_))
+        steps = self._steps(batch, start, stop)
         batch.notes["winner"] = _neighborhood.organise(
-            *self._steps(batch, start, stop), columns, grid, radii, targets, batch.tally
+            *steps, columns, grid, radii, targets, batch.tally, online.scratch(columns)
         )
         self.weights_ = online.from_columns(columns, grid.n_units)
         if targets is not None:

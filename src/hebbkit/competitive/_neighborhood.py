@@ -6,7 +6,7 @@ import numpy as np
 
 from hebbkit._engine import online, simd, vector_math
 from hebbkit._engine.arrays import Array, padded_rows, read_only
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
 from hebbkit._engine.threads import block_rows, map_blocks
 from hebbkit.competitive._cells import Cells
 from hebbkit.competitive.lattice import Lattice
@@ -71,7 +71,7 @@ def _move_within_box(columns: Array, n_units: int, x: Array, pulls: Array) -> No
                 columns[j, unit] = min(max(moved, low), high)
 
 
-@kernel
+@lean_kernel
 def organise(
     X: Array,
     rows: Array,
@@ -82,12 +82,13 @@ def organise(
     radii: Array,
     targets: Any,
     tally: Array,
+    scratch: Array,
 ) -> int:
     """Take Kohonen's online steps. ``targets`` is None, or Y and the columns that learn it."""
-    distances, pulls = np.zeros((2, columns.shape[1]), columns.dtype)
+    distances, pulls = scratch[0], scratch[1]
     reach, winner, last = -np.log(np.finfo(columns.dtype).eps), -1, 0
     for step in range(rows.size):
-        x = online.fetch(X, rows, step)
+        x = X[online.fetch_ahead(X, rows, step)]
         if online.is_empty(x):
             continue
         online.measure(columns, x, metric, distances, (X[last], pulls))

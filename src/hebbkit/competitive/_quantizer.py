@@ -139,6 +139,8 @@ class Prototypes(Learner):
             raise ValueError(
                 f"learning_rate is {rates.max():g}; above 1 a unit overshoots its row."
             )
+        if self.n_steps_ == 0:
+            require_squarable(batch.X)
         if batch.sample_weight is not None:
             # The same move as meeting the row that many times.
             rates = 1 - (1 - rates) ** (batch.sample_weight[rows] / self.mean_weight_)
@@ -158,6 +160,15 @@ class Prototypes(Learner):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def require_squarable(X: Array) -> None:
+    """Refuse rows so small that online steps, which work in X's dtype, would see no distances."""
+    largest = float(np.fmax.reduce(np.abs(X[:: len(X) // 256 + 1]), axis=None))
+    if 0 < largest < np.sqrt(np.finfo(X.dtype).tiny):
+        raise ValueError(
+            f"X has values of about {largest:.0e}, whose squares vanish in {X.dtype}. Rescale it."
+        )
 
 
 def _count_present(block: Batch) -> tuple[Array]:

@@ -8,6 +8,7 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.nearest import Nearest
 from hebbkit.competitive._cells import gather
 
 
@@ -59,7 +60,39 @@ def spread_prototypes(
         centred /= np.abs(centred).max() or 1
         options = {"sample_weight": weights, "random_state": seed % (1 << 32)}
         chosen = kmeans_plusplus(centred, count, **options)[1]
-    prototypes, sample = rows[np.resize(chosen, count)], Batch(read_only(rows), None, weights)
-    for _ in range(n_iterations):
-        prototypes = gather(sample, prototypes, "euclidean", 1).means(prototypes)
+    sample = Batch(read_only(rows), None, weights)
+    prototypes = _settle(sample, rows[np.resize(chosen, count)], n_iterations)
     return prototypes.astype(X.dtype if X.dtype.kind == "f" else np.float64)
+
+
+def _settle(sample: Batch, prototypes: Array, n_iterations: int) -> Array:
+    """Take steps of k-means, until nothing moves."""
+    for _ in range(n_iterations):
+        means = gather(sample, prototypes, "euclidean", 1).means(prototypes)
+        if np.array_equal(means, prototypes):
+            break
+        prototypes = means
+    return prototypes
+
+
+def best_prototypes(batch: Batch, count: int, seed: int, n_tries: int, n_iterations: int) -> Array:
+    """Return the closest fit to a small batch among several short runs of k-means."""
+    rows, weights = complete_sample(batch, batch.n_rows, seed)
+    sample = Batch(read_only(rows), None, weights)
+    # k-means++ seldom draws from a small, distant cluster, so every other try favours far rows.
+    reach = np.square(rows - weights @ rows).sum(axis=1)
+    odds = weights, weights * (reach / (reach.max() or 1) + 1e-6)
+    starts = (spread_prototypes(sample.X, count, seed + n, odds[n % 2], 0) for n in range(n_tries))
+    tries = (_settle(sample, start, n_iterations) for start in starts)
+    return min(tries, key=lambda centres: gather(sample, centres, "euclidean", 1).errors[1])
+
+
+def stray_rows(batch: Batch, prototypes: Array, metric: str, count: int, seed: int) -> Array:
+    """Return up to ``count`` different rows that no prototype matches, the worst served first."""
+    rows = complete_sample(batch, (1 << 20) // prototypes.shape[1] + 256, seed)[0]
+    if metric == "cosine":
+        # A row of zeros has no direction, so no unit could serve it better.
+        rows = rows[rows.any(axis=1)]
+    distances = Nearest(prototypes, metric).search(rows)[0][:, 0]
+    distinct, places = np.unique(distances, return_index=True)
+    return rows[places[distinct > 0][::-1][:count]]

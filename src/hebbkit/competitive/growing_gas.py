@@ -13,7 +13,7 @@ from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit.competitive._quantizer import Quantizer
 
 _NO_EDGE = -1
@@ -73,7 +73,7 @@ def _insert(columns: Array, ages: Array, errors: Array, n_units: int) -> int:
     return n_units + 1
 
 
-@kernel
+@lean_kernel
 def _grow(
     X: Array,
     rows: Array,
@@ -83,12 +83,13 @@ def _grow(
     n_units: int,
     growth: _Growth,
     tally: Array,
+    scratch: Array,
 ) -> tuple[int, int]:
     columns, ages, errors = gas
-    distances, winner = np.empty(columns.shape[1], columns.dtype), -1
+    distances, winner = scratch[0], -1
     fading = np.exp(-1 / (_ERROR_MEMORY * growth.interval))
     for step in range(rows.size):
-        x = online.fetch(X, rows, step)
+        x = X[online.fetch_ahead(X, rows, step)]
         if online.is_empty(x) or not rates[step]:
             continue
         online.measure(columns, x, metric, distances)
@@ -235,8 +236,9 @@ class GrowingNeuralGas(Quantizer):
         growth = _Growth(
             self.n_steps_, interval, most, int(self.max_age), float(self.neighbor_share)
         )
+        steps, gas = self._steps(batch, start, stop), (columns, ages, errors)
         n_units, batch.notes["winner"] = _grow(
-            *self._steps(batch, start, stop), (columns, ages, errors), n_units, growth, batch.tally
+            *steps, gas, n_units, growth, batch.tally, online.scratch(columns)
         )
         self.weights_, self.errors_ = online.from_columns(columns, n_units), errors[:n_units]
         self.edges_ = np.argwhere(np.triu(ages != _NO_EDGE, 1))

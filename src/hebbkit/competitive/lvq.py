@@ -20,6 +20,7 @@ from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.nearest import Nearest
 from hebbkit._engine.threads import block_rows, map_rows, serial_blas
 from hebbkit.competitive import _lvq_kernels as kernels
+from hebbkit.competitive._quantizer import require_squarable
 from hebbkit.competitive._seeding import given_prototypes, spread_prototypes
 
 _COUNT = params.integer(1)
@@ -265,6 +266,8 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         self.scale_ = self.projection_ = self.projection_gradient_ = None
         if self.rule == "gmlvq":
             self._start_projection(batch)
+        else:
+            require_squarable(batch.X)
         if isinstance(self.init, str):
             self._seed_prototypes(batch, sizes)
         else:
@@ -353,13 +356,16 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         )
         if self.projection_ is None:
             columns = online.to_columns(self.weights_)
-            winner = kernels.learn(columns, census, rule, lesson, batch.tally)
+            winner = kernels.learn(
+                columns, census, rule, lesson, batch.tally, online.scratch(columns)
+            )
             self.weights_ = online.from_columns(columns, n_units)
         else:
             metric = self.projection_, self.projection_gradient_, self.scale_
             images = online.to_columns(np.zeros((n_units, len(self.projection_))))
+            scratch = kernels.projection_scratch(images, self.projection_)
             winner = kernels.learn_with_projection(
-                self.weights_, *metric, images, census, rule, lesson, batch.tally
+                self.weights_, *metric, images, census, rule, lesson, batch.tally, scratch
             )
         batch.notes.update(winner=winner, learning_rate=float(rates[-1]))
 

@@ -10,11 +10,11 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
 from hebbkit._engine import online, simd, vector_math
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import kernel
+from hebbkit._engine.jit import lean_kernel
 from hebbkit.competitive._quantizer import Quantizer
 
 
-@kernel
+@lean_kernel
 def _diffuse(
     X: Array,
     rows: Array,
@@ -24,13 +24,14 @@ def _diffuse(
     n_units: int,
     radii: Array,
     tally: Array,
+    scratch: Array,
 ) -> int:
     width, winner = simd.lanes(columns, 1), -1
-    distances, pulls = np.empty((2, columns.shape[1]), columns.dtype)
+    distances, pulls = scratch[0], scratch[1]
     # Beyond this many radii a pull is lost in rounding.
     reach = -np.log(np.finfo(columns.dtype).eps)
     for step in range(rows.size):
-        x = online.fetch(X, rows, step)
+        x = X[online.fetch_ahead(X, rows, step)]
         if online.is_empty(x):
             continue
         online.measure(columns, x, metric, distances)
@@ -129,5 +130,7 @@ class NeuralGas(Quantizer):
         cooling = schedules.exponential(radius, self.final_radius)
         radii = self._scheduled(cooling, stop - start, "radius")
         steps = self._steps(batch, start, stop)
-        batch.notes["winner"] = _diffuse(*steps, columns, n_units, radii, batch.tally)
+        batch.notes["winner"] = _diffuse(
+            *steps, columns, n_units, radii, batch.tally, online.scratch(columns)
+        )
         self.weights_ = online.from_columns(columns, n_units)

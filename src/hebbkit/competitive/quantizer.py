@@ -11,16 +11,20 @@ from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import kernel
+from hebbkit._engine.jit import lean_kernel
+from hebbkit.competitive import _seeding
 from hebbkit.competitive._cells import gather
 from hebbkit.competitive._quantizer import Quantizer
 
 _MOST_BATCH_EPOCHS = 100
 # Batch learning ends once an epoch lowers the squared error by less than this share.
 _TOLERANCE = 1e-4
+_MOST_STARTS = 10
+# Rows times weights, summed over all starts.
+_START_BUDGET = 1 << 23
 
 
-@kernel
+@lean_kernel
 def _compete(
     X: Array,
     rows: Array,
@@ -30,12 +34,13 @@ def _compete(
     n_units: int,
     wins: Array,
     tally: Array,
+    scratch: Array,
 ) -> int:
     """With a conscience ``wins`` has a count for each unit, and else it is empty."""
     winner = -1
-    distances, scores = np.empty((2, columns.shape[1]), columns.dtype)
+    distances, scores = scratch[0], scratch[1]
     for step in range(rows.size):
-        x = online.fetch(X, rows, step)
+        x = X[online.fetch_ahead(X, rows, step)]
         if online.is_empty(x):
             continue
         online.measure(columns, x, metric, distances)
@@ -58,8 +63,9 @@ class VectorQuantizer(Quantizer):
     ----------
     n_units : int
     algorithm : {"auto", "batch", "online"}
-        "batch" moves each unit to the mean of its rows once an epoch, which is k-means. "auto" is
-        "batch" unless ``learning_rate`` or ``conscience`` is set. ``partial_fit`` is always online.
+        "batch" moves each unit to the mean of its rows once an epoch, which is k-means, and a unit
+        without rows to the row that is worst served. "auto" is "batch"
+        unless ``learning_rate`` or ``conscience`` is set. ``partial_fit`` is always online.
     conscience : bool
         Multiply each unit's distance by how often it has won, so that none stays dead and all win
         about equally often (Ahalt et al., 1990). It acts in training only.
@@ -67,6 +73,7 @@ class VectorQuantizer(Quantizer):
     n_epochs : "auto" or int
         "auto" runs batch learning until it settles, and online learning for 200 steps a unit.
     init : {"k-means++", "sample"} or array of shape (units, features)
+        With "k-means++", ``fit`` takes the best of up to ten starts; fewer for a large codebook.
     metric : {"euclidean", "manhattan", "cosine"}
         Chooses the winner.
     shuffle, random_state, n_jobs, verbose
@@ -133,6 +140,16 @@ class VectorQuantizer(Quantizer):
         self._start_at(batch, int(self.n_units))
         self.wins_ = np.zeros(len(self.weights_), np.int64)
 
+    def _run_epochs(self, batch: Batch) -> None:
+        # One start often misses a small cluster. A stream restarts too often to afford more.
+        count = len(self.weights_)
+        sample = batch.sample(max(4000, 20 * count), self.seed_)
+        n_starts = min(_MOST_STARTS, _START_BUDGET // (sample.n_rows * self.weights_.size))
+        if n_starts > 1 and isinstance(self.init, str) and self.init == "k-means++":
+            best = _seeding.best_prototypes(sample, count, self.seed_, n_starts, 3)
+            self.weights_ = best.astype(self.weights_.dtype)
+        super()._run_epochs(batch)
+
     def _auto_epochs(self, batch: Batch) -> int:
         if self._visits_rows():
             return self._epochs_for(self._stream_horizon(), batch)
@@ -148,6 +165,10 @@ class VectorQuantizer(Quantizer):
         if batch.order is None:
             cells = gather(batch, self.weights_, self.metric_, self.n_jobs)
             self.weights_ = cells.means(self.weights_).astype(self.weights_.dtype)
+            if (dead := np.flatnonzero(cells.hits == 0)).size:
+                seed = self.seed_ + self.n_steps_
+                rows = _seeding.stray_rows(batch, self.weights_, self.metric_, dead.size, seed)
+                self.weights_[dead[: len(rows)]] = rows
             batch.tally[:3] = cells.hits.sum(), *cells.errors
             return
         columns, wins = (
@@ -155,7 +176,9 @@ class VectorQuantizer(Quantizer):
             self.wins_[: None if self.conscience else 0],
         )
         steps = self._steps(batch, start, stop)
-        batch.notes["winner"] = _compete(*steps, columns, len(self.weights_), wins, batch.tally)
+        batch.notes["winner"] = _compete(
+            *steps, columns, len(self.weights_), wins, batch.tally, online.scratch(columns)
+        )
         self.weights_ = online.from_columns(columns, len(self.weights_))
 
     def _has_converged(self) -> bool:

@@ -15,9 +15,7 @@ from hebbkit._engine.threads import serial_blas
 from hebbkit.competitive._cells import gather
 from hebbkit.competitive._map import Map
 from hebbkit.competitive._quantizer import Quantizer
-from hebbkit.competitive._seeding import spread_prototypes
-
-_CLUSTERING_TRIES = 10
+from hebbkit.competitive._seeding import best_prototypes
 
 
 class SOM(Quantizer, Map):
@@ -32,9 +30,10 @@ class SOM(Quantizer, Map):
     Parameters
     ----------
     shape : (rows, columns) or int, optional
-        One number is a chain. By default about :math:`5 \sqrt n` units, at most 1,600.
+        One number is a chain. By default about :math:`5 \sqrt n` units, at most 1,600,
+        with sides in the proportions of the data.
     n_clusters : int, optional
-        Group the units by k-means, weighted by their hits. `predict` then gives the cluster.
+        Group the units by k-means on their rows. `predict` then gives the cluster.
     algorithm : {"batch", "online"}
         For ``fit``. ``partial_fit`` is always online.
     grid : {"rectangular", "hexagonal"}
@@ -135,7 +134,7 @@ class SOM(Quantizer, Map):
             som._begin(batch)
             som.init, som.n_steps_, som.horizon_, som.labels_ = init, 2, 2, None
             som.hits_ = np.ones(len(som.weights_))
-            som.unit_clusters_ = som._cluster_units()
+            som.unit_clusters_ = som._cluster_units(som.weights_)
             som._prepare()
         return som
 
@@ -161,22 +160,22 @@ class SOM(Quantizer, Map):
             batch = Batch(self.warmup_X_, None, self.warmup_weight_)
         units = self._search(batch.X)[1][:, 0]
         self.hits_ = self.hits_ + self._count_hits(units, batch.sample_weight)
-        self.unit_clusters_ = self._cluster_units()
+        places = self.weights_
+        if self.n_clusters and not partial:
+            # Neighbours drag a small cluster's units far from it, but their rows stay where it is.
+            places = gather(batch, places, self.metric_, self.n_jobs).means(places)
+        self.unit_clusters_ = self._cluster_units(places)
         self.labels_ = None if partial else self._clusters_of(units)
 
-    def _cluster_units(self) -> Array | None:
+    def _cluster_units(self, places: Array) -> Array | None:
         if not self.n_clusters:
             return None
-        points = self.weights_.astype(np.float64)
+        points = places.astype(np.float64)
         if self.metric_ == "cosine":
             points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-300)
         units = Batch(read_only(points), None, self.hits_ if self.hits_.any() else None)
         # Fixed seeds: a batch map from principal axes is the same for any random_state.
-        tries = [
-            spread_prototypes(units.X, int(self.n_clusters), seed, units.sample_weight, 15)
-            for seed in range(_CLUSTERING_TRIES)
-        ]
-        centres = min(tries, key=lambda centres: gather(units, centres, "euclidean", 1).errors[1])
+        centres = best_prototypes(units, int(self.n_clusters), 0, 10, 15)
         clusters = Nearest(centres).search(units.X)[1][:, 0]
         # Number the clusters from the largest down.
         sizes = np.bincount(clusters, self.hits_, len(centres))

@@ -19,6 +19,8 @@ class _LabelledMap(Map):
     """The map is learned from X alone. A unit's output is the mean target of the rows near it."""
 
     _state: ClassVar[Any] = {"outputs_": Tensor("float", "units outputs")}
+    # Predictions gain more from a close fit than from a smooth map.
+    _auto_final_radius = 0.5
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the map and its outputs afresh. NaN in X marks a missing value."""
@@ -60,7 +62,8 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
     """A `SOM` whose units each hold the class shares of the rows that they win.
 
     A unit that wins no row takes them from its neighbours on the grid. The parameters and the
-    measures of the map are those of `SOM`; ``outputs_`` has the shares.
+    measures of the map are those of `SOM`; ``outputs_`` has the shares. By default the map has
+    twice as many units, and a final radius of 0.5.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
     """
 
     _state = {**targets.CLASSIFIER_STATE, "outputs_": Tensor("float", "units classes")}
+    _density = 10
 
     def partial_fit(
         self,
@@ -102,7 +106,8 @@ class SOMRegressor(RegressorMixin, _LabelledMap):  # type: ignore[misc]
     """A `SOM` whose units each hold the mean target of the rows that they win.
 
     A unit that wins no row takes it from its neighbours on the grid. The parameters and the
-    measures of the map are those of `SOM`; ``outputs_`` has the means.
+    measures of the map are those of `SOM`; ``outputs_`` has the means. By default the final radius
+    is 0.5.
 
     Examples
     --------
