@@ -177,7 +177,10 @@ def test_supervised_maps_learn_at_once_and_from_a_stream(rng):
 def test_small_clusters_keep_their_own_label_beside_a_large_one(seed):
     centres = 12 * np.eye(5)[:4]
     X, y = make_blobs([2000, 200, 30, 30], centers=centres, random_state=seed)
-    assert adjusted_rand_score(y, SOM(n_clusters=4).fit_predict(X)) > 0.99
+    som = SOM(n_clusters=4)
+    labels = som.fit_predict(X)
+    assert adjusted_rand_score(y, labels) > 0.99
+    assert_array_equal(som.partial_fit(X[:1]).predict(X), labels)
 
 
 @pytest.mark.parametrize("sides", [[1], [1, 0], [10, 1], [1, 300, 1]])
@@ -196,3 +199,11 @@ def test_an_outlier_does_not_stretch_the_automatic_shape(rng):
 def test_the_default_classifier_separates_many_small_classes():
     X, y = make_blobs(300, centers=20, n_features=10, random_state=0)
     assert SOMClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.99
+
+
+def test_a_classifier_learns_from_a_short_stream():
+    X, y = load_digits(return_X_y=True)
+    model = SOMClassifier(random_state=0)
+    for rows in np.array_split(np.arange(len(X)), 30):
+        model.partial_fit(X[rows], y[rows], classes=range(10))
+    assert model.score(X, y) > 0.85

@@ -161,11 +161,18 @@ class SOM(Quantizer, Map):
         units = self._search(batch.X)[1][:, 0]
         self.hits_ = self.hits_ + self._count_hits(units, batch.sample_weight)
         places = self.weights_
+        # Fine-tuning moves units little, and the rows that `fit` clustered them by are gone.
+        if partial and len(self.history_) and self._count_clusters() == self.n_clusters:
+            self.labels_ = None
+            return
         if self.n_clusters and not partial:
             # Neighbours drag a small cluster's units far from it, but their rows stay where it is.
             places = gather(batch, places, self.metric_, self.n_jobs).means(places)
         self.unit_clusters_ = self._cluster_units(places)
         self.labels_ = None if partial else self._clusters_of(units)
+
+    def _count_clusters(self) -> int | None:
+        return None if self.unit_clusters_ is None else int(self.unit_clusters_.max()) + 1
 
     def _cluster_units(self, places: Array) -> Array | None:
         if not self.n_clusters:

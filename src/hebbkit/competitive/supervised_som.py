@@ -34,6 +34,10 @@ class _LabelledMap(Map):
     def _count_warmup_rows(self) -> int:
         return max(256, super()._count_warmup_rows())
 
+    def _stream_horizon(self) -> int:
+        # While the radius is wide, each row overwrites what its neighbours knew of other targets.
+        return 5 * len(self.weights_)
+
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         if not partial:
