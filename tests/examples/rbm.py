@@ -1,0 +1,15 @@
+import numpy as np
+
+from hebbkit import RBM
+from tests.examples import Example
+
+ROWS = np.random.default_rng(0).random((70, 6))
+QUICK = {"n_epochs": 5, "batch_size": 8, "random_state": 0}
+
+EXAMPLES = [
+    Example(RBM(3, **QUICK), np.where(ROWS > 0.5, 1, -1)),
+    Example(RBM(9, algorithm="cd", k=2, momentum=0.5, decay=0.01, **QUICK), ROWS),
+    Example(RBM(4, algorithm="tempering", **QUICK), 100 + 5 * ROWS),
+]
+
+FOR_SKLEARN = [RBM(3, n_epochs=3)]
