@@ -59,7 +59,8 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
 
     def _machine(self) -> Machine:
         is_gaussian = self.visible_ == "gaussian"
-        base = self.visible_centre_ if is_gaussian else logit(self.visible_centre_)
+        # Halfway from uniform to the data's means, annealing misses fewer modes than from those.
+        base = self.visible_centre_ if is_gaussian else logit(self.visible_centre_) / 2
         return Machine(self.weights_.T, self.visible_bias_, self.bias_, base, is_gaussian)
 
     def _prepare(self) -> None:

@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine: Boltzmann learning between two layers."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -250,7 +251,9 @@ class RBM(Restricted):
         # Hidden units that move together add up in the visible fields.
         if self.visible_ == "gaussian":
             return min(0.05, 1 / len(self.weights_))
-        return min(0.3, 8 / self.weights_.size**0.5, 8 / len(self.weights_))
+        rate = min(0.3, 8 / math.sqrt(self.weights_.size), 8 / len(self.weights_))
+        # A long run can afford small steps, which leave fewer stray modes.
+        return rate * math.sqrt(min(1, _LEAST_STEPS / self.horizon_))
 
     def _auto_rate(self) -> schedules.Schedule:
         return schedules.linear(self._first_rate(), self._first_rate() / 1000)
