@@ -46,6 +46,7 @@ from .neighbors.classifier import KNNClassifier as KNNClassifier
 from .neighbors.regressor import KNNRegressor as KNNRegressor
 from .rules import rule as rule
 from .tables.model import TableModel as TableModel
+from .tables.pictures import PictureModel as PictureModel
 from .tracing.learning import trace as trace
 from .tracing.recall import trace_recall as trace_recall
 from .tracing.table import Trace as Trace

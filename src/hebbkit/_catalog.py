@@ -47,7 +47,7 @@ MODELS = {
     "RBM": Entry("rbm", "boltzmann"),
 }
 # These hold one of the models, and the preparation of its input. Each has its subpackage here.
-WRAPPERS = {"TableModel": "tables"}
+WRAPPERS = {"TableModel": "tables", "PictureModel": "tables"}
 
 
 def model_class(name: str) -> Any:

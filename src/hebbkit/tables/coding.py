@@ -14,6 +14,7 @@ from hebbkit._base import params
 from hebbkit._base.state import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.tables import columns
+from hebbkit.tables.wrapper import WORDS
 
 MOST_CATEGORIES = 50
 _MOST_CUTS = 7
@@ -21,20 +22,17 @@ _MOST_CUTS = 7
 _LEAST_COLUMNS_OF_ONE_UNIT = 32
 _SAMPLE_ROWS = 100_000
 
-_WORDS = params.Allowed(
-    "a list of text", lambda words: isinstance(words, list) and all(type(w) is str for w in words)
-)
 _SCHEMA: dict[str, Field] = {
     "form": params.one_of("standard", "shared", "unit", "raw", "bits"),
-    "numbers": _WORDS,
+    "numbers": WORDS,
     "fills": Tensor("float64", "numbers"),
     "centres": Tensor("float64", "numbers"),
     "scales": Tensor("float64", "numbers"),
     "levels": Tensor("float64", "numbers levels", allows_nan=True),
     "cuts": Tensor("float64", "numbers cuts", allows_nan=True),
-    "texts": _WORDS,
+    "texts": WORDS,
     "categories": params.Allowed(
-        "lists of text", lambda lists: isinstance(lists, list) and all(map(_WORDS.accepts, lists))
+        "lists of text", lambda lists: isinstance(lists, list) and all(map(WORDS.accepts, lists))
     ),
 }
 

@@ -31,6 +31,11 @@ def as_frame(table: Any) -> Any:
     return table.set_axis([str(name) for name in table.columns], axis=1)
 
 
+def are_made_up(names: Sequence[str]) -> bool:
+    """Say whether names are x1, x2, ..., as a table without a header gets."""
+    return all(name == f"x{place}" for place, name in enumerate(names, 1))
+
+
 def _plain(name: str) -> str:
     return name.strip().casefold()
 
@@ -46,8 +51,12 @@ def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
     for name in map(str, names):
         found = exact.get(name) or loose.get(_plain(name))
         if not found:
-            close = difflib.get_close_matches(name, among, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {_some(among)}."
+            close = difflib.get_close_matches(_plain(name), loose, 1)
+            hint = (
+                f"Did you mean {among[loose[close[0]][0]]!r}?"
+                if close
+                else f"It has {listed(among)}."
+            )
             raise ValueError(f"The table has no column {name!r}. {hint}")
         if len(found) > 1:
             raise ValueError(f"The table has {len(found)} columns called {name!r}. Rename one.")
@@ -55,7 +64,8 @@ def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
     return places
 
 
-def _some(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """Return the first few names, in quotes."""
     return ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
 
 
@@ -80,7 +90,27 @@ def as_words(column: Any) -> tuple[Any, list[str]]:
     return np.append(merged, -1)[codes], list(words)
 
 
-def reason_to_leave_out(name: str, column: Any, *, is_alone: bool) -> str | None:
+def choose(
+    frame: Any, wanted: Sequence[str] | None, unwanted: Sequence[str] | None
+) -> tuple[Any, list[str]]:
+    """Return the columns to learn from, and a sentence for each that was left out unasked."""
+    names = list(frame.columns)
+    dropped = set(find(unwanted or (), names))
+    asked = dict.fromkeys(find(names if wanted is None else wanted, names))
+    places = [place for place in asked if place not in dropped]
+    is_alone = wanted is not None or len(places) == 1
+    kept, notes = [], []
+    for place in places:
+        if reason := _reason_to_leave_out(names[place], frame.iloc[:, place], is_alone=is_alone):
+            notes.append(f"Left out {names[place]!r}: {reason}.")
+        else:
+            kept.append(place)
+    if not kept:
+        raise ValueError(" ".join(["No column is left to learn from.", *notes[:5]]))
+    return frame.iloc[:, kept], notes
+
+
+def _reason_to_leave_out(name: str, column: Any, *, is_alone: bool) -> str | None:
     """Return why a column says nothing about new rows, or None if it may."""
     present = column.dropna()
     if present.empty:

@@ -1,24 +1,19 @@
 """Any model, together with the preparation that lets it take a table as it is."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
 
 from hebbkit._base import params
-from hebbkit._base.model import Model
-from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
 from hebbkit.tables.coding import MOST_CATEGORIES, Coding, as_numbers
+from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits
 
-Method = TypeVar("Method")
-
-_MODEL = params.Allowed("one of hebbkit's models", lambda model: type(model).__name__ in MODELS)
 _NAMES = params.instance("a list of column names", list, tuple) | params.NONE
 _SCALED = {
     "standard": "Scaled {} to mean 0 and deviation 1.",
@@ -29,20 +24,15 @@ _SCALED = {
 }
 
 
-def _offers(*methods: str) -> Callable[[Method], Method]:
-    return available_if(lambda self: any(hasattr(self.model, method) for method in methods))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-class TableModel(Model):
+class TableModel(Wrapper):
     """A model that takes raw rows: numbers of any scale, text and gaps, matched by column name.
 
     Numbers are standardised, or cut into bits at their quantiles for a two-valued model. Text
-    becomes one bit a category. Gaps stay for a model that can use them, and are else filled with the
-    median. Identifiers, dates and empty columns are left out. `hebbkit.save` keeps all of that.
+    becomes one bit a category. Gaps stay for a model that can use them, and are else filled with
+    the median. Identifiers, dates and empty columns are left out. `hebbkit.save` keeps all of that.
+
+    In ``fit``, y is the name of a column of X, a list of such names, or the targets themselves.
+    Rows without a target are left out.
 
     Parameters
     ----------
@@ -57,6 +47,7 @@ class TableModel(Model):
     ----------
     model_ : the fitted model, which works on coded rows
     coding_ : turns rows into those (``encode``), and prototypes back (``decode``)
+    column_names_ : the names of all of the table's columns, in its order
     target_names_ : the names of the targets; empty if there are none
     notes_ : sentences that say what ``fit`` did to the table
 
@@ -69,16 +60,14 @@ class TableModel(Model):
     ['cat']
     """
 
-    _params = {"model": _MODEL, "columns": _NAMES, "drop": _NAMES, "scale": params.FLAG}
+    _params = {"columns": _NAMES, "drop": _NAMES, "scale": params.FLAG}
     _state = {
-        "model_": _MODEL,
         "inputs_": params.instance("a coding", dict),
         "targets_": params.instance("a coding", dict) | params.NONE,
-        "target_names_": params.instance("a list", list),
-        "notes_": params.instance("a list", list),
+        "column_names_": WORDS,
+        "target_names_": WORDS,
     }
 
-    model_: Any
     targets_: dict[str, Any] | None
 
     def __init__(
@@ -101,35 +90,26 @@ class TableModel(Model):
         return self._ready_inputs
 
     @property
-    def classes_(self) -> Array:
-        """A classifier's labels."""
-        return self.model_.classes_
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the preparation, and fit a copy of the model on the prepared rows.
-
-        y is the name of a column of X, a list of such names, or the targets themselves. Rows
-        without a target are left out.
-        """
-        with self._all_or_nothing():
-            rows, targets = self.prepare(X, y)
-            self.model_.fit(rows, targets)
-            self.n_steps_, self.seed_ = self.model_.n_steps_, self.model_.seed_
-        return self
+    def input_names_(self) -> list[str]:
+        """The columns that the model reads, in the table's order."""
+        used = {*self.coding_.numbers, *self.coding_.texts}
+        return [name for name in self.column_names_ if name in used]
 
     def prepare(self, X: Any, y: Any = None) -> tuple[Array, Any]:
         """Learn the preparation only, and return the rows and targets that ``model_`` is to fit."""
         self._check_params()
         self._reset()
         self.model_, self.notes_ = clone(self.model), []
-        frame, targets = self._split(columns.as_frame(X), y)
+        self.column_names_ = list((frame := columns.as_frame(X)).columns)
+        frame, targets = _split(frame, y)
         if targets is not None:
-            if not (has_target := _has_target(targets)).any():
+            if not (is_known := has_target(targets)).any():
                 raise ValueError("No row has a target.")
-            if not has_target.all():
-                self.notes_.append(f"Left out {_count((~has_target).sum(), 'row')} with no target.")
-                frame, targets = frame[has_target], targets[has_target]
-        frame = self._choose_columns(frame)
+            if not is_known.all():
+                self.notes_.append(f"Left out {counted((~is_known).sum(), 'row')} with no target.")
+                frame, targets = frame[is_known], targets[is_known]
+        frame, reasons = columns.choose(frame, self.columns, self.drop)
+        self.notes_ += reasons
         coding = Coding.learn(frame, self._form())
         self.inputs_, self.n_features_in_ = coding.to_state(), frame.shape[1]
         self.target_names_ = [] if targets is None else list(targets.columns)
@@ -140,107 +120,59 @@ class TableModel(Model):
         rows = coding.encode(frame, keep_gaps=keeps_gaps)
         return rows, None if targets is None else self._code_targets(targets)
 
+    def names_by_position(self, width: int) -> list[str]:
+        """Name the columns of a table without a header: all, all but targets, or those in use."""
+        others = [name for name in self.column_names_ if name not in self.target_names_]
+        layouts = {len(names): names for names in (self.input_names_, others, self.column_names_)}
+        if width not in layouts:
+            raise ValueError(
+                f"The table has {counted(width, 'column')} and no header. The model takes "
+                f"{' or '.join(map(str, layouts))} in the order of fitting, or any number by name."
+            )
+        return layouts[width]
+
+    def _named(self, X: Any) -> Any:
+        self._require_fitted()
+        frame = columns.as_frame(X)
+        names, known = list(frame.columns), self.column_names_
+        # Names that a reader made up say where a column stands, not which it is.
+        is_made_up = columns.are_made_up(names) and (
+            len(names) < len(known) if columns.are_made_up(known) else not {*names} & {*known}
+        )
+        if is_made_up or not (hasattr(X, "columns") or isinstance(X, pd.Series)):
+            return frame.set_axis(self.names_by_position(len(names)), axis=1)
+        return frame
+
     def encode(self, X: Any) -> Array:
         """Return raw rows as ``model_`` takes them."""
         keeps_gaps = get_tags(self.model).input_tags.allow_nan
-        return self.coding_.encode(columns.as_frame(X), keep_gaps=keeps_gaps)
+        return self.coding_.encode(self._named(X), keep_gaps=keeps_gaps)
 
-    def predict(self, X: Any) -> Any:
-        """Return the model's answer for each row: `recall` for a memory, or else its outputs."""
-        self._require_fitted()
-        if hasattr(self.model_, "recall"):
-            return self.recall(X)
-        method = "predict" if hasattr(self.model_, "predict") else "transform"
-        return getattr(self.model_, method)(self.encode(X))
-
-    @_offers("recall", "complete")
+    @offers("recall", "complete")
     def recall(self, X: Any) -> Any:
         """Return a frame of the recalled rows, or a memory of pairs' targets. Gaps are unknown."""
-        cues = self.coding_.encode(frame := columns.as_frame(X), keep_gaps=True)
-        recalled = (getattr(self.model_, "recall", None) or self.model_.complete)(cues)
+        cues = self.coding_.encode(frame := self._named(X), keep_gaps=True)
+        recalled = self._recall_rows(cues)
         if self.target_names_ and self._ready_targets is None:
             return recalled
         coding = self._ready_targets or self._ready_inputs
         answers = coding.decode(recalled.reshape(len(cues), -1)).set_axis(frame.index)
         return answers.iloc[:, 0].to_numpy() if len(self.target_names_) == 1 else answers
 
-    @_offers("predict_proba")
-    def predict_proba(self, X: Any) -> Array:
-        """Return each class's probability."""
-        return self._call("predict_proba", X)
-
-    @_offers("transform")
-    def transform(self, X: Any) -> Array:
-        """Return the model's ``transform`` of the coded rows."""
-        return self._call("transform", X)
-
-    @_offers("score_samples")
-    def score_samples(self, X: Any) -> Array:
-        """Return how ordinary each row is to the model."""
-        return self._call("score_samples", X)
-
-    @_offers("score")
+    @offers("score")
     def score(self, X: Any, y: Any = None) -> float:
         """Return the model's own score. The targets may be left in X, under their names."""
         self._require_fitted()
         if not self.target_names_:
             return float(self._call("score", X))
-        frame, targets = self._split(columns.as_frame(X), self.target_names_ if y is None else y)
-        is_known = _has_target(targets)
+        frame, targets = _split(self._named(X), self.target_names_ if y is None else y)
+        is_known = has_target(targets)
         return float(self._call("score", frame[is_known], self._code_targets(targets[is_known])))
 
-    def _call(self, method: str, X: Any, *arguments: Any) -> Any:
-        rows = self.encode(X)
-        return getattr(self.model_, method)(rows, *arguments)
-
-    def _split(self, frame: Any, y: Any) -> tuple[Any, Any]:
-        if y is None:
-            return frame, None
-        is_names = (
-            isinstance(y, list | tuple) and len(y) < frame.shape[1] and {*map(type, y)} == {str}
-        )
-        if isinstance(y, str) or (
-            is_names and (len(y) != len(frame) or set(y) <= set(frame.columns))
-        ):
-            places = columns.find([y] if isinstance(y, str) else y, list(frame.columns))
-            return frame.iloc[:, np.delete(np.arange(frame.shape[1]), places)], frame.iloc[
-                :, places
-            ]
-        if not hasattr(y, "columns") and np.ndim(y) == 1:
-            y = pd.DataFrame(
-                {getattr(y, "name", None) or "y": y if isinstance(y, pd.Series) else list(y)}
-            )
-        if len(targets := columns.as_frame(y)) != len(frame):
-            raise ValueError(f"X has {len(frame)} rows but y has {len(targets)}.")
-        return frame, targets.set_axis(frame.index)
-
-    def _choose_columns(self, frame: Any) -> Any:
-        names = list(frame.columns)
-        wanted = columns.find(names if self.columns is None else self.columns, names)
-        unwanted = set(columns.find(self.drop or (), names))
-        places = [place for place in dict.fromkeys(wanted) if place not in unwanted]
-        kept = []
-        for place in places:
-            is_alone = self.columns is not None or len(places) == 1
-            if reason := columns.reason_to_leave_out(
-                names[place], frame.iloc[:, place], is_alone=is_alone
-            ):
-                self.notes_.append(f"Left out {names[place]!r}: {reason}.")
-            else:
-                kept.append(place)
-        if not kept:
-            raise ValueError(" ".join(["No column is left to learn from.", *self.notes_[:5]]))
-        return frame.iloc[:, kept]
-
     def _form(self) -> str:
-        if getattr(self.model, "threshold", None) is not None or getattr(
-            self.model, "packed", False
-        ):
+        if cuts_for_itself(self.model):
             return "raw"
-        if (
-            MODELS[type(self.model).__name__].takes_bits
-            or getattr(self.model, "rule", "") == "willshaw"
-        ):
+        if takes_bits(self.model):
             return "bits"
         if not self.scale or hasattr(self.model, "n_taps"):
             return "raw"
@@ -269,7 +201,11 @@ class TableModel(Model):
             elif columns.is_number(column):
                 values = column.to_numpy(np.float64)
                 is_whole = (values == np.rint(values)).all()
-                parts.append(column.to_numpy(np.int64) if is_whole else values)
+                if is_whole:
+                    parts.append(column.to_numpy(np.int64))
+                else:
+                    # As classes, fractions are only names.
+                    parts.append(values.astype(str) if is_classifier(self.model_) else values)
             else:
                 codes, words = columns.as_words(column)
                 parts.append(np.array(words)[codes])
@@ -278,7 +214,7 @@ class TableModel(Model):
     def _describe(self, frame: Any, coding: Coding, keeps_gaps: bool) -> None:
         if coding.numbers:
             self.notes_.append(
-                _SCALED[coding.form].format(_count(len(coding.numbers), "number column"))
+                _SCALED[coding.form].format(counted(len(coding.numbers), "number column"))
             )
         for name, words in zip(coding.texts, coding.categories, strict=True):
             which = "the commonest " * (len(words) == MOST_CATEGORIES)
@@ -289,7 +225,7 @@ class TableModel(Model):
                 if keeps_gaps
                 else "Filled {}: a number with its column's median, a text with no category."
             )
-            self.notes_.append(treatment.format(_count(n_gaps, "missing value")))
+            self.notes_.append(treatment.format(counted(n_gaps, "missing value")))
 
     def _prepare(self) -> None:
         self._ready_inputs = Coding.from_state(self.inputs_)
@@ -301,14 +237,35 @@ class TableModel(Model):
             raise ValueError("The coded columns are not as many as the model's features.")
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.model)
-        tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
-        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
         return tags
 
 
-def _has_target(targets: Any) -> Array:
+def _split(frame: Any, y: Any) -> tuple[Any, Any]:
+    """Return the columns other than the targets, and a frame of those."""
+    if y is None:
+        return frame, None
+    if isinstance(y, str) or _are_names(y, frame):
+        places = columns.find([y] if isinstance(y, str) else y, list(frame.columns))
+        others = np.delete(np.arange(frame.shape[1]), places)
+        return frame.iloc[:, others], frame.iloc[:, places]
+    if not hasattr(y, "columns") and np.ndim(y) == 1:
+        name = getattr(y, "name", None) or "y"
+        y = pd.DataFrame({name: y if isinstance(y, pd.Series | np.ndarray) else list(y)})
+    if len(targets := columns.as_frame(y)) != len(frame):
+        raise ValueError(f"X has {len(frame)} rows but y has {len(targets)}.")
+    return frame, targets.set_axis(frame.index)
+
+
+def _are_names(y: Any, frame: Any) -> bool:
+    """Tell a list of column names from a list of labels, one for each row."""
+    is_text = isinstance(y, list | tuple) and len(y) <= frame.shape[1] and {*map(type, y)} == {str}
+    return is_text and (len(y) != len(frame) or set(y) <= set(frame.columns))
+
+
+def has_target(targets: Any) -> Array:
+    """Say for each row of a frame whether none of its cells is missing or blank."""
     present = [
         column.notna().to_numpy() if columns.is_number(column) else columns.as_words(column)[0] >= 0
         for _, column in targets.items()
