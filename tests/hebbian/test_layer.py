@@ -109,3 +109,11 @@ def test_a_rule_that_forgets_a_branch_is_named(rng):
 
     with pytest.raises(ValueError, match=r"one of its branches: .*test_layer\.py, line"):
         HebbianLayer(1, gated).fit(rng.normal(size=(20, 2)))
+
+
+def test_a_rule_for_one_synapse_cannot_make_arrays(rng):
+    def wasteful(w, pre, post):
+        return np.full(3, pre * post).mean()
+
+    with pytest.raises(ValueError, match="Only a layer rule may make arrays"):
+        HebbianLayer(1, wasteful).fit(rng.normal(size=(20, 2)))

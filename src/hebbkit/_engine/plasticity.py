@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from hebbkit._engine import online
-from hebbkit._engine.arrays import Array
+from hebbkit._engine import simd
+from hebbkit._engine.arrays import CACHE_LINE, Array
 from hebbkit._engine.jit import inline, kernel
 
 LINEAR, RELU, TANH, LOGISTIC, WINNER = range(5)
@@ -28,6 +28,8 @@ class Layer(NamedTuple):
     post: Array
     #: The outputs for the last row.
     output: Array
+    #: Scratch for the lengths of the units' weights.
+    lengths: Array
 
 
 class Regime(NamedTuple):
@@ -76,9 +78,19 @@ def activate_rows(responses: Array, activation: int, lengths: Array) -> None:
 
 
 @inline
+def row_at(X: Array, rows: Array, step: int) -> int:
+    """Like `online.fetch`, but return the row's number: a lean kernel's helper returns no array."""
+    ahead = rows[min(step + 4, rows.size - 1)]
+    for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
+        simd.prefetch(X, (ahead, j))
+    simd.prefetch(X, (ahead, X.shape[1] - 1))
+    return rows[step]
+
+
+@inline
 def _present(X: Array, rows: Array, first: int, mean: Array, n_rows_seen: int, pre: Array) -> None:
     for place in range(len(pre)):
-        x = online.fetch(X, rows, first + place)
+        x = X[row_at(X, rows, first + place)]
         if n_rows_seen:
             share = 1 / (n_rows_seen + first + place + 1)
             for j in range(x.size):
@@ -87,10 +99,16 @@ def _present(X: Array, rows: Array, first: int, mean: Array, n_rows_seen: int, p
             pre[place, j] = x[j] - mean[j]
 
 
+@kernel
+def _multiply(pre: Array, weights: Array, post: Array) -> None:
+    # A kernel of its own, because a lean one cannot call BLAS.
+    np.dot(pre, weights.T, post)
+
+
 @inline
 def _respond(weights: Array, pre: Array, activation: int, lengths: Array, post: Array) -> None:
     if len(pre) > 1:
-        np.dot(pre, weights.T, post)
+        _multiply(pre, weights, post)
     for unit in range(len(weights)):
         if len(pre) == 1:
             post[0, unit] = _dot(weights[unit], pre[0])
@@ -156,7 +174,7 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
         numbers: tuple[Any, ...],
         tally: Array,
     ) -> None:
-        weights, lengths = layer.weights, np.ones(len(layer.weights), X.dtype)
+        weights, lengths = layer.weights, layer.lengths
         for step in range(rates.size):
             first = step * regime.batch_size
             count = min(regime.batch_size, rows.size - first)
@@ -179,10 +197,14 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
                 for unit in range(len(weights) if regime.normalise else 0):
                     normalise_row(weights[unit])
 
-    return kernel(train, f"{rule.__name__}_{digest}", cache=is_built_in)
+    allocates = is_layer_rule and not is_built_in
+    return kernel(train, f"{rule.__name__}_{digest}", cache=is_built_in, allocates=allocates)
 
 
 @functools.lru_cache(maxsize=64)
-def checked(rule: Any) -> Any:
-    """Return ``rule`` compiled alone and with bounds checks, for a trial run."""
-    return numba.njit(boundscheck=True, error_model="numpy")(rule)
+def checked(rule: Any, is_layer_rule: bool) -> Any:
+    """Return ``rule`` compiled alone and with bounds checks, for a trial run.
+
+    As in training, only a rule for a whole layer may make arrays.
+    """
+    return numba.njit(boundscheck=True, error_model="numpy", _nrt=is_layer_rule)(rule)

@@ -7,23 +7,14 @@ two rows, a centre and a scale, and a unit sees the input ``(x - centre) * scale
 import numpy as np
 
 from hebbkit._engine import simd
-from hebbkit._engine.arrays import CACHE_LINE, Array
+from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, lean_kernel
+from hebbkit._engine.plasticity import row_at
 
 ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
 VARIANTS = {"plain": 0, "averaged": 1, "pocket": 2}
 _LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
 _AVERAGED, _POCKET = VARIANTS["averaged"], VARIANTS["pocket"]
-
-
-@inline
-def _row_at(X: Array, rows: Array, step: int) -> int:
-    """Like `online.fetch`, but return the row's number: a lean kernel's helper returns no array."""
-    ahead = rows[min(step + 4, rows.size - 1)]
-    for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
-        simd.prefetch(X, (ahead, j))
-    simd.prefetch(X, (ahead, X.shape[1] - 1))
-    return rows[step]
 
 
 @inline
@@ -106,7 +97,7 @@ def perceptron_steps(
     """
     n_mistakes = 0
     for step in range(rows.size):
-        _place(X[_row_at(X, rows, step)], frame, x)
+        _place(X[row_at(X, rows, step)], frame, x)
         label, rate = labels[rows[step]], rates[step]
         for unit in range(len(weights)):
             nets[unit] = _net(weights, unit, x)
@@ -166,7 +157,7 @@ def online_steps(
     loads, and loads above 2. ``x`` is scratch.
     """
     for step in range(rows.size):
-        length, targets = _place(X[_row_at(X, rows, step)], frame, x), Y[_row_at(Y, rows, step)]
+        length, targets = _place(X[row_at(X, rows, step)], frame, x), Y[row_at(Y, rows, step)]
         share = shares[step] if shares.size else 1.0
         rate = min(rates[step] * share, most_load / length)
         for unit in range(len(weights)):
@@ -205,7 +196,7 @@ def group_steps(
         cost = 0.0
         first, stop = step * size, min(step * size + size, rows.size)
         for at in range(first, stop):
-            _place(X[_row_at(X, rows, at)], frame, x)
+            _place(X[row_at(X, rows, at)], frame, x)
             share = shares[at] if shares.size else 1.0
             for unit in range(len(weights)):
                 outputs[unit] = _output(_net(weights, unit, x), activation)

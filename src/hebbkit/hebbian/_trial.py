@@ -19,13 +19,14 @@ def try_rule(rule: Any, is_layer_rule: bool, layer: plasticity.Layer, numbers: A
         pre, post = np.ones_like(weights[0]), np.ones(len(weights), weights.dtype)
         arguments = (weights.copy(), pre, post, one / 100, layer.state.copy())
     try:
-        result = plasticity.checked(rule)(*arguments, *numbers)
+        result = plasticity.checked(rule, is_layer_rule)(*arguments, *numbers)
     except (NumbaError, UnsupportedBytecodeError) as error:
         text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
         reason = next(line for line in text.splitlines() if line and "pipeline" not in line)
         raise ValueError(
             f"The rule {rule.__name__} cannot be compiled, at {_place(rule, text)}\n{reason}\n"
-            "A rule may use arithmetic, math, NumPy functions, and helpers marked @numba.njit."
+            "A rule may use arithmetic, math, NumPy functions, and helpers marked @numba.njit. "
+            "Only a layer rule may make arrays."
         ) from None
     except IndexError:
         raise ValueError(
@@ -38,7 +39,7 @@ def try_rule(rule: Any, is_layer_rule: bool, layer: plasticity.Layer, numbers: A
         raise ValueError(
             f"A rule must return the change in one weight, not {result!r}: {_place(rule)}"
         )
-    signatures = plasticity.checked(rule).nopython_signatures
+    signatures = plasticity.checked(rule, is_layer_rule).nopython_signatures
     if any(isinstance(signature.return_type, types.Optional) for signature in signatures):
         raise ValueError(
             f"The rule {rule.__name__} returns nothing in one of its branches: {_place(rule)}"

@@ -339,7 +339,8 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         size, dtype = min(int(self.batch_size), batch.n_rows), self.weights_.dtype
         rows = batch.order[start * size : stop * size]
         pre, post = (np.empty((size, length), dtype) for length in self.weights_.shape[::-1])
-        layer = plasticity.Layer(self.weights_, self.state_, self.mean_, pre, post, post[0].copy())
+        output, lengths = np.ones((2, len(self.weights_)), dtype)
+        layer = plasticity.Layer(self.weights_, self.state_, self.mean_, pre, post, output, lengths)
         numbers = tuple(map(dtype.type, self._named_numbers().values()))
         if not self._is_built_in and not start:
             try_rule(function, traits.layer, layer, numbers)
