@@ -1,6 +1,17 @@
+from .layout import Layout as Layout
 from .model_file import ModelFileError as ModelFileError
 from .model_file import load as load
 from .model_file import save as save
+from .pictures import Pictures as Pictures
+from .pictures import is_picture_source as is_picture_source
+from .pictures import read_pictures as read_pictures
+from .pictures import write_picture as write_picture
 from .quadratic import read_gset as read_gset
 from .quadratic import read_qbsolv as read_qbsolv
+from .table_file import Chunk as Chunk
+from .table_file import TableFile as TableFile
+from .table_file import open_table as open_table
+from .table_file import read_table as read_table
+from .table_output import table_writer as table_writer
+from .table_output import write_table as write_table
 from .tsplib import read_tsplib as read_tsplib

@@ -1,0 +1,56 @@
+"""The cells of a text file or a sheet, as text, each row with the line it starts on."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from .layout import TableError
+
+SAMPLE_ROWS = 1000
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Block(NamedTuple):
+    lines: Any
+    columns: list[Any]
+
+
+class Extent(NamedTuple):
+    """Where the data lies: from ``line`` on, in cells ``start:stop`` of rows of ``size`` cells."""
+
+    line: int
+    start: int
+    stop: int
+    size: int
+
+
+class Cells(Protocol):
+    sep: str | None
+    sample: list[Row]
+
+    def blocks(self, extent: Extent) -> Iterator[Block]: ...
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
+    """Turn rows into columns, and refuse any that does not fit the table."""
+    _, start, stop, _ = extent
+    for line, cells in rows:
+        if len(cells) < stop or not is_blank(cells[:start] + cells[stop:]):
+            raise TableError(
+                f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, which do not fit "
+                f"the table's {stop - start} columns. Correct or delete the line{advice}."
+            )
+    flat = pa.array([cell for row in rows for cell in row.cells[start:stop]], pa.string())
+    width = stop - start
+    columns = [flat.take(np.arange(place, len(flat), width)) for place in range(width)]
+    return Block(np.array([row.line for row in rows], np.int64), columns)

@@ -1,0 +1,170 @@
+"""Turns a column of cells into numbers or words, the same way in every block of a file."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import _numbers
+from ._numbers import MISSING, MISSING_NUMBER, PATTERNS, blank_out
+from .layout import TableError
+
+_PROBE = 64
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What is known of a file's decimal mark: ``given`` by the user, or ``seen`` in its cells."""
+
+    given: str | None
+    seen: str | None
+    sep: str | None
+
+    def settle(self, cell: str) -> str | None:
+        """Return the decimal mark for a cell such as 1.011, or None if it may be either."""
+        if "." in cell:
+            return "." if self.seen == "." or (not self.seen and self.sep != ";") else None
+        if self.seen == "." and self.sep in (",", None):
+            return "."
+        return "," if self.seen == "," else None
+
+
+def _first(mask: Any) -> int:
+    return int(pc.index(mask, True).as_py())
+
+
+def _cast(cells: Any, kind: Any) -> Any:
+    """Return the cells in that type, or None. A failure is slow, so a few are tried first."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells[:_PROBE].cast(kind)
+        return cells.cast(kind)
+    return None
+
+
+class ColumnReader:
+    """Remembers the ``kind`` of a column, "number" or "text", once a block has shown it."""
+
+    def __init__(self, name: str, kind: str | None, marks: Marks, notes: list[str]) -> None:
+        self.name, self.kind, self._marks, self._notes = name, kind, marks, notes
+        self._is_forced = kind is not None
+        self._decimal = marks.given
+        self._unit: str | None = None
+
+    def read(self, cells: Any, lines: Any) -> Any:
+        if self.kind != "text":
+            numbers = self._read_numbers(cells, lines)
+            if numbers is not None:
+                if numbers.null_count < len(numbers):
+                    self.kind = "number"
+                return numbers
+            self.kind = "text"
+        return blank_out(pc.utf8_trim_whitespace(cells), MISSING)
+
+    def _note(self, sentence: str) -> None:
+        if (note := f"Column {self.name!r} {sentence}") not in self._notes:
+            self._notes.append(note)
+
+    def _read_numbers(self, cells: Any, lines: Any) -> Any:
+        is_plain = not self._unit and (
+            self._decimal == "." or (not self._decimal and self._marks.settle(".") == ".")
+        )
+        plain = cells
+        numbers = _cast(plain, pa.float64()) if is_plain else None
+        if numbers is None:
+            plain = blank_out(pc.utf8_trim_whitespace(cells), MISSING_NUMBER)
+            if plain.null_count == len(plain):
+                is_gaps = self.kind or not pc.count(blank_out(cells, MISSING | {" "})).as_py()
+                return pa.nulls(len(plain), pa.float64()) if is_gaps else None
+            numbers = _cast(plain, pa.float64()) if is_plain else None
+        if numbers is None:
+            if (plain := self._rewrite(plain, lines)) is None:
+                return None
+            numbers = plain.cast(pa.float64())
+        self._unit = self._unit or ""
+        if not pc.all(pc.equal(pc.floor(numbers), numbers)).as_py():
+            return numbers
+        return self._read_whole(plain, numbers, lines)
+
+    def _read_whole(self, plain: Any, numbers: Any, lines: Any) -> Any:
+        """Return whole numbers as integers, or None if they are codes that a number would spoil."""
+        whole = None if plain.null_count else _cast(plain, pa.int64())
+        is_digits = pc.ascii_is_decimal(plain)
+        length = pc.binary_length(plain)
+        is_code = pc.and_(pc.starts_with(plain, "0"), pc.greater(length, 1))
+        if whole is None:
+            is_code = pc.or_(is_code, pc.greater(numbers, 2.0**53))
+        is_code = pc.and_(is_code, is_digits)
+        if self._is_forced or not is_code.true_count:
+            return numbers if whole is None else whole
+        place = _first(is_code)
+        what = f"{plain[place].as_py()!r}, which would lose digits as a number"
+        if self.kind:
+            raise TableError(
+                f"line {lines[place]}: column {self.name!r} held numbers so far, but now has "
+                f"{what}. Correct the cell, or move its row to the top to make the column text."
+            )
+        self._note(f"is read as text: line {lines[place]} has {what}.")
+        return None
+
+    def _rewrite(self, cells: Any, lines: Any) -> Any:
+        """Return the cells as plain numbers, or None if the column is one of words."""
+        present = cells.drop_null()
+        if not self.kind:
+            spread = present.take(np.linspace(0, len(present) - 1, _PROBE).astype(int))
+            if not any(map(_numbers.looks_like_number, spread.to_pylist())):
+                return None
+        unit = _numbers.unit_of(present[0].as_py()) if self._unit is None else self._unit
+        bare = _numbers.undress(cells, unit)
+        marks = self._decimal or ".,"
+        fits = {mark: pc.match_substring_regex(bare, PATTERNS[mark]) for mark in marks}
+        if unit == "%":
+            fits = {mark: pc.and_(fit, pc.ends_with(cells, "%")) for mark, fit in fits.items()}
+        mark = max(fits, key=lambda mark: fits[mark].true_count)
+        if fits[mark].true_count < len(present):
+            self._judge_words(cells, pc.invert(fits[mark]), lines)
+            return None
+        if len(marks) == 1 or fits["."].true_count != fits[","].true_count:
+            self._decimal = mark
+        elif (is_marked := pc.match_substring_regex(bare, "[.,]")).true_count:
+            place = _first(is_marked)
+            cell = bare[place].as_py()
+            self._decimal = self._marks.settle(cell)
+            if not self._decimal:
+                own, other = ".," if "." in cell else ",."
+                raise TableError(
+                    f"line {lines[place]}: {cell!r} in column {self.name!r} may be a fraction or "
+                    f"{cell.replace(own, '')}. Give --decimal '{own}' for the first, or "
+                    f"--decimal '{other}' for the second."
+                )
+        self._unit = unit
+        if unit:
+            self._note(f"is read as numbers, without its {unit} sign.")
+        return _numbers.to_plain(bare, self._decimal or ".")
+
+    def _judge_words(self, cells: Any, is_word: Any, lines: Any) -> None:
+        """Refuse a few words among numbers. Many different ones make a column of codes."""
+        n_words, n_cells = is_word.true_count, len(cells) - cells.null_count
+        place = _first(is_word)
+        cell = cells[place].as_py()
+        n_kinds = pc.count_distinct(cells.filter(is_word)).as_py()
+        n_values = pc.count_distinct(cells).as_py() - n_kinds
+        is_few = n_words <= max(0.1 * n_cells, min(2, n_cells / 2))
+        is_stray = is_few or (n_kinds <= 3 and n_values > 12)
+        if _numbers.looks_like_number(cell) and n_words < n_cells:
+            is_stray = is_stray or all(map(_numbers.looks_like_number, _some(cells, is_word)))
+            cause = "is not written like the other numbers of"
+            cure = "Use one unit and one decimal mark, and name the mark with --decimal."
+        else:
+            cause, cure = "is not a number, unlike the rest of", "Correct it, or leave it empty."
+        if self.kind or is_stray:
+            raise TableError(
+                f"line {lines[place]}: {cell[:60]!r} {cause} column {self.name!r}. {cure}"
+            )
+        self._note(f"is read as text: line {lines[place]} has {cell[:60]!r}.")
+
+
+def _some(cells: Any, mask: Any) -> list[str]:
+    return cells.filter(mask).unique()[:1000].to_pylist()

@@ -1,0 +1,153 @@
+"""Finds where a table starts, and whether its first row holds names."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from ._cells import Extent, Row
+from ._numbers import MISSING_NUMBER, looks_like_number
+from .layout import Layout, TableError, check_distinct, check_width, numbered_names
+
+_ROWS_JUDGED = 200
+_COLUMNS_JUDGED = 200
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d\d?:\d\d")
+
+
+def _filled(row: Row) -> list[int]:
+    return [place for place, cell in enumerate(row.cells) if cell.strip()]
+
+
+def _is_title(row: Row, used: list[int], size: int) -> bool:
+    filled = _filled(row)
+    if len(row.cells) <= used[-1]:
+        return True
+    if row.cells[0].startswith("#") and len(row.cells) != size:
+        return True
+    # An empty corner is usual in a header, above the names of the rows.
+    is_corner = len(used) == 2 and filled == used[1:]
+    return 2 * len(filled) <= len(used) and len(filled) <= 3 and not is_corner
+
+
+def _is_quantity(cell: str) -> bool:
+    return looks_like_number(cell) or bool(_DATE.match(cell))
+
+
+def _value(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _numbers_are_names(columns: list[list[str]], *, has_names: bool) -> bool | None:
+    """Judge columns of numbers that start with a number, which may be a year or a wavelength."""
+    first = np.array([_value(column[0]) for column in columns])
+    if len(first) < 2 or not np.isfinite(first).all():
+        return None if has_names else False
+    steps = np.diff(first)
+    is_ordered = bool((steps > 0).all() or (steps < 0).all())
+    is_counted = bool((steps == 1).all())
+    if has_names and is_ordered:
+        return True
+    below = [np.nan_to_num([_value(cell) for cell in column[1:]]) for column in columns]
+    is_apart = all(
+        len(rest) > 1 and abs(top - rest.mean()) > 2 * np.ptp(rest)
+        for top, rest in zip(first, below, strict=True)
+    )
+    if is_counted and first[0] == 0 and len(first) > 2 and all((r % 1).any() for r in below):
+        return True
+    is_repeated = bool((np.diff([rest[0] for rest in below]) == 1).all())
+    is_run = is_counted and not is_repeated and (len(first) > 3 or 1900 < first[0] < 2100)
+    return None if has_names or is_run or (is_ordered and is_apart) else False
+
+
+def _holds_names(first: list[str], body: list[list[str]]) -> bool | None:
+    """Say whether the first row is a header, or None if it may be either."""
+    if not body:
+        return not any(map(_is_quantity, first))
+    n_words = n_strangers = n_members = 0
+    numbered = []
+    for place, top in enumerate(first[:_COLUMNS_JUDGED]):
+        rest = [row[place] for row in body if row[place] not in MISSING_NUMBER]
+        if not rest or top in MISSING_NUMBER:
+            continue
+        if 2 * sum(map(_is_quantity, rest)) >= len(rest):
+            if _is_quantity(top):
+                numbered.append([top, *rest])
+            else:
+                n_words += 1
+        elif top in rest:
+            n_members += 1
+        elif len(set(rest)) <= 0.6 * len(rest):
+            n_strangers += 1
+    if n_words > len(numbered):
+        return True if n_words + n_strangers > n_members else None
+    if numbered:
+        verdict = _numbers_are_names(numbered, has_names=n_words > 0)
+        if verdict is None and n_strangers and not n_members and not n_words:
+            return _numbers_are_names(numbered, has_names=True)
+        return verdict
+    if n_strangers and not n_members:
+        return True
+    return False if n_members > n_strangers else None
+
+
+def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[list[str], Extent]:
+    """Return the names of the columns, and where their cells lie."""
+    if not sample:
+        raise TableError("it has no rows after --skip." if layout.skip else "it has no rows.")
+    lower = sample[len(sample) // 3 :]
+    sizes = Counter(len(row.cells) for row in lower)
+    # A tie goes to the size that a row above has too, such as the header.
+    size = max(sizes, key=lambda n: (sizes[n], sum(len(row.cells) == n for row in sample), n))
+    check_width(size)
+    used = sorted({place for row in lower if len(row.cells) == size for place in _filled(row)})
+    n_titles = 0
+    if layout.skip is None:
+        n_titles = next((n for n, row in enumerate(sample) if not _is_title(row, used, size)), 0)
+    titles, (top, *rows) = sample[:n_titles], sample[n_titles:]
+
+    def trimmed(row: Row) -> list[str]:
+        return [cell.strip() for cell in row.cells] + [""] * (size - len(row.cells))
+
+    first = trimmed(top)
+    body = [cells for cells in map(trimmed, rows[:_ROWS_JUDGED]) if cells != first]
+    has_header = layout.header
+    if has_header is None:
+        is_constant = bool(rows) and not body
+        has_header = not is_constant and _holds_names(first[:size], body)
+    if titles:
+        _check_titles(titles[-1], top, size, has_header=has_header is not False)
+        notes.append(f"The table starts on line {top.line}; the text above it is left out.")
+    if has_header is None:
+        raise TableError(
+            f"line {top.line} ({', '.join(first[:4])[:60]}) may be the names of the columns or a "
+            "row of data. Give --header or --no-header."
+        )
+    edges = _filled(top) + [p for row in rows if len(row.cells) == size for p in _filled(row)]
+    start, stop = min(edges), max(edges) + 1
+    if not has_header:
+        if layout.header is None:
+            notes.append(f"Line {top.line} is data, so the columns are called x1, x2 and so on.")
+        return numbered_names(stop - start), Extent(top.line, start, stop, size)
+    if not rows:
+        raise TableError(f"it has names on line {top.line}, but no rows.")
+    first[0] = first[0].removeprefix("# ")
+    names = [name or f"unnamed{place}" for place, name in enumerate(first[start:stop], 1)]
+    check_distinct(names, f"line {top.line}: ")
+    if layout.header is None and any(map(looks_like_number, names)):
+        notes.append(f"Line {top.line} is read as names, though some are numbers.")
+    return names, Extent(rows[0].line, start, stop, size)
+
+
+def _check_titles(last: Row, top: Row, size: int, *, has_header: bool) -> None:
+    """Refuse to leave out a line that may be a short header or a short row."""
+    if last.cells[0].startswith(("#", "sep=")) or top.line > last.line + 1 or has_header:
+        return
+    raise TableError(
+        f"line {last.line} fills {len(_filled(last))} of the {size} cells that line {top.line} "
+        f"has. Give --skip {top.line - 1} if it is a title. If it belongs to the table, complete "
+        f"it and give --skip {last.line - 1}"
+        + ("; for one column with decimal commas, give --sep ';'." if size == 2 else ".")
+    )

@@ -1,0 +1,211 @@
+"""Splits delimited or space-aligned text into cells."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
+from ._numbers import looks_like_number
+from .layout import MAX_LINE_CHARACTERS, Layout, TableError, check_width
+
+_BLOCK_CHARACTERS = 2**23
+_SAMPLE_CHARACTERS = 2**20
+# A comma comes last, because it may also be a decimal mark.
+_SEPARATORS = "\t;|,"
+
+
+class _Lines:
+    """Hands out the lines of a text and counts them."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self.count = 0
+        self._lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+
+    def take(self, n_characters: int, n_lines: int | None = None) -> list[str]:
+        lines, length = [], 0
+        for line in itertools.islice(self._lines, n_lines):
+            lines.append(line)
+            length += len(line)
+            if length >= n_characters:
+                break
+        if lines and len(lines[-1]) == MAX_LINE_CHARACTERS:
+            raise TableError(
+                f"line {self.count + len(lines)} is longer than the limit of "
+                f"{MAX_LINE_CHARACTERS:,} characters."
+            )
+        if lines and not self.count:
+            lines[0] = lines[0].removeprefix("\ufeff")
+        self.count += len(lines)
+        return lines
+
+
+def _check_text(lines: list[str], first_line: int) -> str:
+    """Join the lines, and refuse those with bytes that the encoding has no character for."""
+    text = "".join(lines)
+    if ("\0" in text or not text.isascii()) and (bad := re.search("[\0\udc80-\udcff]", text)):
+        line = first_line + text.count("\n", 0, bad.start())
+        raise TableError(
+            f"line {line} is not text in this encoding (UTF-8 unless given). Give --encoding, "
+            "such as cp1252 for a CSV from Windows or utf-16 for Excel's Unicode text."
+        )
+    return text
+
+
+def _sniff(lines: list[str]) -> str | None:
+    """Return the separator of the first stretch of lines that agree on one, as titles do not."""
+    bare = re.sub(r'"[^"]*"', "q", "".join(lines))
+    kept = [line[:100_000] for line in bare.split("\n") if line.strip() and line[0] != "#"]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    for length in (10, 3, 2):
+        for start in range(min(40, max(1, len(kept) - length + 1))):
+            # Other characters cannot be the answer, and the sniffer's patterns are slow on them.
+            marks = [re.sub(f"[^{_SEPARATORS}]+", "x", line) for line in kept[start:][:length]]
+            with contextlib.suppress(csv.Error):
+                return sniffer.sniff("\n".join(marks), _SEPARATORS).delimiter
+    return None
+
+
+def _reader(lines: Any, sep: str, *, strict: bool = False) -> Any:
+    if sep == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+
+
+def _split(lines: list[str], first_line: int, sep: str, rest: _Lines | None) -> list[Row]:
+    """Return the rows that start in ``lines``. A quoted cell may run on into the ``rest``."""
+    n_lines, lines = len(lines), list(lines)
+
+    def supply() -> Iterator[str]:
+        yield from lines[:n_lines]
+        while rest and (more := rest.take(1)):
+            lines.append(_check_text(more, rest.count))
+            yield lines[-1]
+
+    reader, rows = _reader(supply(), sep), []
+    while (done := reader.line_num) < n_lines:
+        try:
+            cells = next(reader)
+            if rest and cells and (reader.line_num > done + 1 or cells[-1].endswith("\n")):
+                list(_reader(lines[done : reader.line_num], sep, strict=True))
+        except csv.Error:
+            raise TableError(
+                f"line {first_line + done} opens a quotation mark that is not closed, or has a "
+                f"cell of over {csv.field_size_limit():,} characters. Correct the line."
+            ) from None
+        if not is_blank(cells):
+            rows.append(Row(first_line + done, cells))
+    return rows
+
+
+def _agreement(rows: list[Row]) -> tuple[int, int]:
+    """Return the usual number of cells in a row, and how many rows have it."""
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0] if rows else (0, 0)
+
+
+def _choose_separator(lines: list[str]) -> str:
+    sep = _sniff(lines)
+    if sep in (";", "|"):
+        return sep
+    marked, spaced = (_split(lines, 1, mark, None) for mark in (sep or ",", " "))
+    (width, n_marked), (spaced_width, n_spaced) = _agreement(marked), _agreement(spaced)
+    last = [cell for row in spaced[-20:] for cell in row.cells]
+    n_numbers = sum(map(looks_like_number, last))
+    if sep is None:
+        is_aligned = spaced_width > 1 and (n_numbers or n_spaced == len(spaced))
+    elif sep == ",":
+        # Decimal commas between spaces: as separators they would leave cells such as "5 2".
+        cut = [cell.strip() for row in marked[-20:] for cell in row.cells]
+        is_aligned = (
+            n_spaced >= n_marked
+            and 2 * n_numbers > len(last)
+            and any(re.fullmatch(r"\d+\s+-?\d+", cell) for cell in cut)
+            and not any(cell.endswith(",") or cell.count(",") > 1 for cell in last)
+        )
+    else:
+        # Tabs that only align: doubled in some rows, or mixed with runs of spaces.
+        has_runs = re.search(r"\d\.? {2,}-?\d", marked[-1].cells[0])
+        is_aligned = (n_spaced > n_marked and spaced_width == width) or (
+            n_spaced >= n_marked and spaced_width > width and has_runs is not None
+        )
+    return " " if is_aligned else sep or ","
+
+
+class TextCells:
+    """Arrow splits blocks in which each line is a row. The csv module splits all others."""
+
+    def __init__(self, opener: Callable[[], Any], layout: Layout, notes: list[str]) -> None:
+        self._opener, self._encoding = opener, layout.encoding
+        skip = layout.skip or 0
+        with self._lines_after(skip) as rest:
+            lines = rest.take(_SAMPLE_CHARACTERS, SAMPLE_ROWS)
+            lines += rest.take(_BLOCK_CHARACTERS, max(0, 20 - len(lines)))
+            _check_text(lines, skip + 1)
+            check_width(max((line.count(mark) + 1 for line in lines for mark in ",;\t"), default=0))
+            sep = layout.sep or _choose_separator(lines)
+            self.sample = _split(lines, skip + 1, sep, rest)
+        self.sep: str | None = sep
+        if not layout.sep and sep != ",":
+            name = {"\t": "tabs", " ": "spaces", ";": "semicolons", "|": "bars"}[sep]
+            notes.append(f"Cells are separated by {name}.")
+
+    @contextlib.contextmanager
+    def _lines_after(self, n_lines: int) -> Iterator[_Lines]:
+        with self._opener() as stream:
+            # Bad bytes are let through so that _check_text can name their line.
+            text = io.TextIOWrapper(stream, self._encoding or "utf-8-sig", "surrogateescape")
+            lines = _Lines(text)
+            try:
+                while lines.count < n_lines and lines.take(1):
+                    pass
+                yield lines
+            except UnicodeError as error:
+                raise TableError(f"it is not text in that --encoding: {error}.") from None
+
+    def blocks(self, extent: Extent) -> Iterator[Block]:
+        sep = self.sep or ","
+        with self._lines_after(extent.line - 1) as rest:
+            while lines := rest.take(_BLOCK_CHARACTERS):
+                first_line = rest.count - len(lines) + 1
+                columns = _split_plain(lines, _check_text(lines, first_line), sep, extent)
+                if columns:
+                    yield Block(np.arange(first_line, rest.count + 1), columns)
+                else:
+                    rows = _split(lines, first_line, sep, rest)
+                    yield to_block(rows, extent, f", or give --sep if it is not {sep!r}")
+
+
+def _split_plain(lines: list[str], text: str, sep: str, extent: Extent) -> list[Any] | None:
+    """Return the columns if each line is one row of the usual size, or else None."""
+    if not sep.isascii() or ('"' in text and (f'{sep} "' in text or lines[-1].count('"') % 2)):
+        return None
+    if sep == " ":
+        if '"' in text:
+            return None
+        text = "".join(" ".join(line.split()) + "\n" for line in lines)
+    names = list(map(str, range(extent.size)))
+    data = text.encode()
+    try:
+        table = pa.csv.read_csv(
+            pa.BufferReader(data),
+            pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            pa.csv.ParseOptions(sep, newlines_in_values=True, ignore_empty_lines=False),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    margins = columns[: extent.start] + columns[extent.stop :]
+    if len(table) != len(lines) or any(pc.max(pc.binary_length(c)).as_py() for c in margins):
+        return None
+    return columns[extent.start : extent.stop] if extent.stop <= extent.size else None

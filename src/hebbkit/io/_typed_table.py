@@ -1,0 +1,134 @@
+"""Tables whose files state their types: Parquet, npy and idx."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ._columns import ColumnReader, Marks
+from .layout import MAX_ARRAY_BYTES, TableError, check_distinct, check_width, numbered_names
+
+IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_BATCH_ROWS = 65_536
+
+
+def _check_size(shape: tuple[int, ...], dtype: Any) -> int:
+    check_width(math.prod(shape[1:]))
+    size = math.prod(shape) * dtype.itemsize
+    if size > MAX_ARRAY_BYTES:
+        raise TableError(f"its array has {size:,} bytes, and the limit is {MAX_ARRAY_BYTES:,}.")
+    return size
+
+
+def read_idx(stream: Any) -> Any:
+    _, _, code, n_axes = stream.read(4)
+    shape = tuple(np.frombuffer(stream.read(4 * n_axes), ">u4").tolist())
+    dtype = np.dtype(IDX_TYPES[code])
+    size = _check_size(shape, dtype)
+    data = stream.read(size + 1)
+    if len(data) != size:
+        raise TableError(f"its length does not match the shape {shape} that it states.")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def read_npy(stream: Any) -> Any:
+    form = np.lib.format
+    is_first = form.read_magic(stream) == (1, 0)
+    shape, _, dtype = (form.read_array_header_1_0 if is_first else form.read_array_header_2_0)(
+        stream
+    )
+    if dtype.hasobject:
+        raise TableError("it holds pickled objects, which are never loaded. Save plain numbers.")
+    _check_size(shape, dtype)
+    stream.seek(0)
+    return form.read_array(stream, allow_pickle=False)
+
+
+def _retyped(table: Any, kinds: dict[int, str], first_row: int) -> Any:
+    for place, field in enumerate(table.schema):
+        column, kind = table[place], kinds.get(place)
+        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+        if pa.types.is_nested(field.type):
+            raise TableError(f"column {field.name!r} holds lists or records. Give each a column.")
+        if kind == "text":
+            column = column.cast(pa.string())
+        elif pa.types.is_decimal(field.type):
+            column = column.cast(pa.float64())
+        elif kind == "number" and not is_number:
+            reader = ColumnReader(field.name, kind, Marks(".", None, None), [])
+            cells = column.cast(pa.string()).fill_null("").combine_chunks()
+            column = reader.read(cells, range(first_row, first_row + len(table)))
+        elif pa.types.is_date(field.type):
+            column = column.cast(pa.timestamp("ms"))
+        else:
+            continue
+        table = table.set_column(place, field.name, column)
+    return table
+
+
+class TypedTable:
+    sep: str | None = None
+    decimal = "."
+
+    def __init__(self, names: list[str], parts: Callable[[], Iterator[Any]]) -> None:
+        check_width(len(names))
+        check_distinct(names, "")
+        self.names, self._parts = names, parts
+
+    def tables(self, kinds: dict[int, str], *, whole: bool) -> Iterator[tuple[Any, Any]]:
+        parts: Any = (part for part in self._parts() if len(part))
+        if whole and (parts := list(parts)):
+            parts = [pa.concat_tables(parts)]
+        n_rows = 0
+        for part in parts:
+            yield _retyped(part, kinds, n_rows + 1), part
+            n_rows += len(part)
+        if not n_rows:
+            raise TableError("it has no rows.")
+
+
+def from_array(array: Any, notes: list[str]) -> TypedTable:
+    if not array.ndim or not array.size or array.dtype.kind == "c":
+        raise TableError(f"its array ({array.dtype}, shape {array.shape}) is not a table.")
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.ndim > 2:
+        notes.append(f"Each {' x '.join(map(str, array.shape[1:]))} array is one row.")
+    if array.dtype.names:
+        names, columns = list(array.dtype.names), [array[name] for name in array.dtype.names]
+    else:
+        columns = list(np.ascontiguousarray(array.reshape(len(array), -1).T))
+        names = numbered_names(len(columns))
+    table = pa.table(columns, names)
+    return TypedTable(names, lambda: iter([table]))
+
+
+def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
+    """Join Parquet files, by name. A folder such as ``year=2024`` in a name adds a column."""
+
+    def keys(name: str) -> dict[str, str]:
+        return dict(part.split("=", 1) for part in name.split("/")[:-1] if "=" in part)
+
+    schemas = []
+    for name, opener in openers.items():
+        with opener() as stream:
+            own = pq.read_schema(stream).remove_metadata()
+        check_distinct(own.names, "")
+        fields = [field for field in own if not field.name.startswith("__index_level_")]
+        fields += [pa.field(key, pa.string()) for key in keys(name) if key not in own.names]
+        schemas.append(pa.schema(fields))
+        if set(schemas[-1].names) != set(schemas[0].names):
+            raise TableError(f"{name} has other columns than {next(iter(openers))}. Move one away.")
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+
+    def parts() -> Iterator[Any]:
+        for name, opener in openers.items():
+            with opener() as stream:
+                for batch in pq.ParquetFile(stream).iter_batches(_BATCH_ROWS):
+                    columns = {k: pa.repeat(value, len(batch)) for k, value in keys(name).items()}
+                    columns.update(zip(batch.schema.names, batch.columns, strict=True))
+                    yield pa.table(columns).select(schema.names).cast(schema)
+
+    return TypedTable(schema.names, parts)

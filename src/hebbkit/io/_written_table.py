@@ -1,0 +1,129 @@
+"""A table that people typed or exported: text or a sheet, with its totals and blank rows."""
+
+import contextlib
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ._cells import Block, Cells
+from ._columns import ColumnReader, Marks
+from ._header import find_table
+from ._numbers import looks_like_number, proven_mark
+from .layout import Layout, TableError
+
+_TOTAL = re.compile(
+    r"(?i)((grand |sub-?)?totals?|totale?s?|totaal|sum|summe|gesamt|average|mean)( ?\(.*\))?:?"
+)
+_ISO_DATE = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$"
+
+
+def _without_blank_rows(block: Block) -> Block:
+    is_blank = np.ones(len(block.lines), bool)
+    for column in block.columns:
+        is_blank &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy(zero_copy_only=False)
+        if not is_blank.any():
+            return block
+    return Block(block.lines[~is_blank], [column.filter(~is_blank) for column in block.columns])
+
+
+def _joined(blocks: list[Block]) -> Block:
+    parts = zip(*(block.columns for block in blocks), strict=True)
+    columns = [pa.concat_arrays([p.cast(pa.large_string()) for p in part]) for part in parts]
+    return Block(np.concatenate([block.lines for block in blocks]), columns)
+
+
+def _check_last_row(block: Block) -> None:
+    row = [column[-1].as_py().strip() for column in block.columns]
+    place, label = next((place, cell) for place, cell in enumerate(row) if cell)
+    others = [cell for cell in row[place + 1 :] if cell]
+    if len(block.lines) < 2 or pc.equal(block.columns[place], label).true_count > 1:
+        return
+    if _TOTAL.fullmatch(label) and any(map(looks_like_number, others)):
+        raise TableError(
+            f"line {block.lines[-1]} ({label!r}) looks like a totals row. Delete the line, or "
+            "change its label if it is data."
+        )
+    is_apart = block.lines[-1] > block.lines[-2] + 1
+    if len(row) > 1 and not others and (is_apart or re.search(r"^[#*]|: ", label)):
+        raise TableError(
+            f"line {block.lines[-1]} ({label[:60]!r}) looks like a note below the table. Delete "
+            "the line, or write NA in its empty cells if it is data."
+        )
+
+
+def _check_sums(values: list[Any], sums: Any, line: int) -> None:
+    """Refuse a last row whose numbers are the sums of all rows above."""
+    n_sums = n_others = 0
+    for column, total in zip(values, sums, strict=True):
+        last = column[-1].as_py()
+        if isinstance(last, int | float) and last:
+            is_sum = abs(total - 2 * last) <= 1e-6 * abs(last)
+            is_sum = is_sum and pc.not_equal(column, 0).true_count > 3
+            n_sums, n_others = n_sums + is_sum, n_others + (not is_sum)
+    if n_sums > n_others and (n_sums > 1 or len(values[0]) > 10):
+        raise TableError(
+            f"line {line} holds the sums of the rows above, like a totals row. Delete the line, "
+            "or move it up if it is data."
+        )
+
+
+class WrittenTable:
+    def __init__(self, cells: Cells, layout: Layout, notes: list[str]) -> None:
+        self._cells, self._notes, self.sep = cells, notes, cells.sep
+        self.names, self._extent = find_table(cells.sample, layout, notes)
+        rows = (row.cells for row in cells.sample if row.line >= self._extent.line)
+        some = itertools.islice(itertools.chain.from_iterable(rows), 20_000)
+        votes = Counter(filter(None, (proven_mark(cell.strip()) for cell in some)))
+        seen = votes.most_common(1)[0][0] if votes else None
+        # A sheet's own numbers have a point, whatever its cells of text have.
+        self._marks = Marks(layout.decimal, seen if self.sep else ".", self.sep)
+        self.decimal = layout.decimal or self._marks.seen or "."
+        if self.decimal == "," and not layout.decimal:
+            notes.append("Numbers have decimal commas.")
+
+    def _check_repeated_header(self, block: Block) -> None:
+        same = np.ones(len(block.lines), bool)
+        for name, column in zip(self.names, block.columns, strict=True):
+            same &= pc.equal(pc.utf8_trim_whitespace(column), name).to_numpy(zero_copy_only=False)
+            if not same.any():
+                return
+        if not all(map(looks_like_number, self.names)):
+            raise TableError(f"line {block.lines[same][0]} repeats the header. Delete the line.")
+
+    def tables(self, kinds: dict[int, str], *, whole: bool) -> Iterator[tuple[Any, Any]]:
+        """Yield pairs of Arrow tables: the values, and the cells as they were written."""
+        readers = [
+            ColumnReader(name, kinds.get(place), self._marks, self._notes)
+            for place, name in enumerate(self.names)
+        ]
+        found = map(_without_blank_rows, self._cells.blocks(self._extent))
+        blocks: Any = (block for block in found if len(block.lines))
+        if whole:
+            blocks = [_joined(list(blocks))]
+        sums = np.zeros(len(readers))
+        for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
+            self._check_repeated_header(block)
+            if following is None:
+                _check_last_row(block)
+            values = [r.read(c, block.lines) for r, c in zip(readers, block.columns, strict=True)]
+            for place, reader in enumerate(readers):
+                if reader.kind == "number":
+                    sums[place] = float(sums[place]) + (pc.sum(values[place]).as_py() or 0)
+                elif reader.kind and self.sep is None and place not in kinds:
+                    values[place] = _as_dates(values[place])
+            if following is None:
+                _check_sums(values, sums.tolist(), block.lines[-1])
+            yield pa.table(values, self.names), pa.table(block.columns, self.names)
+
+
+def _as_dates(words: Any) -> Any:
+    if pc.all(pc.match_substring_regex(words, _ISO_DATE)).as_py():
+        with contextlib.suppress(pa.ArrowInvalid):
+            return words.cast(pa.timestamp("us"))
+    return words

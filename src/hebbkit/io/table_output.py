@@ -1,0 +1,231 @@
+"""Writes tables piece by piece, so that users' text stays text in a spreadsheet."""
+
+import contextlib
+import csv
+import datetime
+import gzip
+import io
+import math
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from ..tables.columns import as_frame
+from ._numbers import PATTERNS
+from .atomic import PathLike, atomic_write
+from .table_file import Chunk, TableFile
+
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+
+
+def _is_number(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _disarmed(words: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run. A lone sign is harmless."""
+    is_formula = pc.match_substring_regex(words, r"(?s)^\s*[-+=@].")
+    if not pc.any(is_formula).as_py():
+        return words
+    for pattern in PATTERNS.values():
+        is_number = pc.match_substring_regex(pc.utf8_trim_whitespace(words), pattern)
+        is_formula = pc.and_not(is_formula, is_number)
+    return pc.if_else(is_formula, pc.utf8_replace_slice(words, 0, 0, "'"), words)
+
+
+def _to_arrow(column: Any) -> Any:
+    try:
+        return pa.array(column, from_pandas=True)
+    except pa.ArrowException:  # Objects of several types.
+        return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
+
+
+class _TextSink:
+    def __init__(self, stream: Any, sep: str, decimal: str) -> None:
+        self._stream, self._sep, self._decimal = stream, sep, decimal
+        self._has_header = False
+
+    def _write_quoted(self, rows: Any) -> None:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._sep, lineterminator="\n").writerows(rows)
+        self._stream.write(text.getvalue().encode())
+
+    def _as_text(self, values: Any, cells: Any) -> Any:
+        text = cells.cast(pa.string())
+        if not _is_number(values.type):
+            return _disarmed(pc.replace_substring(text, "\r", "\n"))
+        if self._decimal == "," and _is_number(cells.type):
+            return pc.replace_substring(text, ".", ",")
+        return text
+
+    def write(self, values: Any, cells: Any) -> None:
+        names = values.column_names
+        if not self._has_header:
+            self._write_quoted([_disarmed(pa.array(names, pa.string())).to_pylist()])
+            self._has_header = True
+        columns = list(map(self._as_text, values.columns, cells.columns))
+        # Arrow is fast, but it quotes either all text or none. A lone empty cell needs quotes too.
+        if len(columns) > 1:
+            with contextlib.suppress(pa.ArrowInvalid):
+                plain = pa.BufferOutputStream()
+                options = pa.csv.WriteOptions(
+                    include_header=False, delimiter=self._sep, quoting_style="none"
+                )
+                pa.csv.write_csv(pa.table(columns, names), plain, options)
+                self._stream.write(plain.getvalue())
+                return
+        self._write_quoted(zip(*(column.to_pylist() for column in columns), strict=True))
+
+    def finish(self) -> None:
+        self._stream.flush()
+
+
+class _ParquetSink:
+    """Holds the pieces on disk until the end, since a later one may widen a column's type."""
+
+    def __init__(self, stream: Any, spool: Any) -> None:
+        self._stream, self._spool = stream, spool
+        self._schemas: list[Any] = []
+
+    def write(self, values: Any, cells: Any) -> None:
+        with pa.ipc.new_stream(self._spool, values.schema) as piece:
+            piece.write_table(values)
+        kinds = [c.type if c.null_count < len(c) else pa.null() for c in values.columns]
+        self._schemas.append(pa.schema(zip(values.column_names, kinds, strict=True)))
+
+    def finish(self) -> None:
+        schema = pa.unify_schemas(self._schemas or [pa.schema([])], promote_options="permissive")
+        schema = pa.schema(f.with_type(pa.float64()) if f.type == pa.null() else f for f in schema)
+        self._spool.seek(0)
+        with pq.ParquetWriter(self._stream, schema) as writer:
+            for _ in self._schemas:
+                columns = [
+                    column.cast(kind)
+                    if column.null_count < len(column)
+                    else pa.nulls(len(column), kind)
+                    for column, kind in zip(
+                        pa.ipc.open_stream(self._spool).read_all().columns,
+                        schema.types,
+                        strict=True,
+                    )
+                ]
+                writer.write_table(pa.table(columns, schema=schema))
+
+
+class _SheetSink:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._pieces: list[Any] = []
+
+    def write(self, values: Any, cells: Any) -> None:
+        self._pieces.append(values)
+        if sum(map(len, self._pieces)) >= _SHEET_ROWS or values.num_columns > _SHEET_COLUMNS:
+            raise ValueError(
+                f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns at most. "
+                "Write .csv or .parquet instead."
+            )
+        for column in values.columns:
+            is_text = column.type in (pa.string(), pa.large_string())
+            if is_text and (pc.max(pc.utf8_length(column)).as_py() or 0) > _CELL_CHARACTERS:
+                raise ValueError(
+                    f"A sheet's cell holds {_CELL_CHARACTERS:,} characters at most. "
+                    "Write .csv or .parquet instead."
+                )
+
+    def finish(self) -> None:
+        import openpyxl  # It is slow to import.
+        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet()
+
+        def as_cell(value: Any) -> Any:
+            if value is None or (isinstance(value, float) and math.isnan(value)):
+                return None
+            # A sheet has no infinity or time zone, and keeps 15 digits.
+            if isinstance(value, int) and abs(value) < 10**15:
+                return value
+            if isinstance(value, float) and math.isfinite(value):
+                return value
+            if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
+                return value
+            cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)))
+            cell.data_type = "s"
+            return cell
+
+        for place, piece in enumerate(self._pieces):
+            if not place:
+                sheet.append(list(map(as_cell, piece.column_names)))
+            for row in zip(*(column.to_pylist() for column in piece.columns), strict=True):
+                sheet.append(list(map(as_cell, row)))
+        book.save(self._stream)
+
+
+class TableWriter:
+    def __init__(self, sink: Any) -> None:
+        self._sink = sink
+
+    def write(self, frame: Any, beside: Chunk | None = None) -> None:
+        """Write the rows of a DataFrame, after the cells of the chunk ``beside`` if given."""
+        if beside is not None and len(beside) != len(frame):
+            raise ValueError(f"{len(frame)} rows cannot go beside a chunk of {len(beside)}.")
+        names = [] if beside is None else beside.values.column_names
+        values, cells = (
+            ([], []) if beside is None else (beside.values.columns, beside.cells.columns)
+        )
+        taken = set(names)
+        for name in map(str, frame.columns):
+            free, count = name, 1
+            while free in taken:
+                count += 1
+                free = f"{name}_{count}"
+            names.append(free)
+            taken.add(free)
+        added = [_to_arrow(column) for _, column in frame.items()]
+        self._sink.write(pa.table(values + added, names), pa.table(cells + added, names))
+
+
+@contextlib.contextmanager
+def table_writer(path: PathLike | None, like: TableFile | None = None) -> Iterator[TableWriter]:
+    """Yield a writer of .csv, .tsv, .parquet or .xlsx, perhaps with .gz, or of standard output.
+
+    Text takes the semicolons and the decimal mark of the table ``like``. The file appears only
+    when the block ends without an error.
+    """
+    name = "" if path is None else Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in ("", ".csv", ".tsv", ".txt", ".parquet", ".xlsx"):
+        raise ValueError(f"Cannot write {path}: use .csv, .tsv, .parquet or .xlsx, or add .gz.")
+    with contextlib.ExitStack() as stack:
+        stream: Any
+        if path is None or str(path) == "-":
+            sys.stdout.flush()
+            stream = sys.stdout.buffer
+        else:
+            stream = stack.enter_context(atomic_write(path))
+        if name.endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
+        sink: Any
+        if suffix == ".parquet":
+            sink = _ParquetSink(stream, stack.enter_context(tempfile.TemporaryFile()))
+        elif suffix == ".xlsx":
+            sink = _SheetSink(stream)
+        else:
+            decimal = like.decimal if like else "."
+            is_semicolon = decimal == "," or (like is not None and like.sep == ";")
+            sink = _TextSink(stream, "\t" if suffix == ".tsv" else ",;"[is_semicolon], decimal)
+        yield TableWriter(sink)
+        sink.finish()
+
+
+def write_table(frame: Any, path: PathLike | None) -> None:
+    """Write a dataframe or an array, without its index, as `table_writer` does."""
+    with table_writer(path) as writer:
+        writer.write(as_frame(frame) if len(frame) else frame)
