@@ -1,56 +1,119 @@
 """Patterns drawn as pictures."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize, to_rgb
 from numpy.typing import ArrayLike
+
+from hebbkit._engine.arrays import Array
+from hebbkit.plot import style
+
+_MOST_IN_A_ROW, _LONGEST_SIDE = 24, 256
+_CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+
+
+def square_shape(n_features: int) -> tuple[int, int] | None:
+    side = math.isqrt(n_features)
+    return (side, side) if side * side == n_features else None
+
+
+def as_pictures(patterns: ArrayLike, shape: Sequence[int] | None) -> Array:
+    """Return an array of (n, height, width), or of (n, height, width, 3) for colour."""
+    array = np.asarray(patterns)
+    if shape is None and array.ndim > 2:
+        shape = array.shape[1:]
+    n_values = array.shape[-1] if array.ndim < 3 else math.prod(array.shape[1:])
+    shape = tuple((math.isqrt(n_values),) * 2 if shape is None else shape)
+    if len(shape) < 2 or shape[2:] not in ((), (3,)):
+        raise ValueError(
+            f"A picture's shape is (height, width) or (height, width, 3), not {shape}."
+        )
+    if not array.size:
+        raise ValueError("There are no patterns to draw.")
+    if array.shape != shape and n_values != math.prod(shape):
+        raise ValueError(
+            f"Patterns of {n_values} values do not fill {' x '.join(map(str, shape))}. Set shape=."
+        )
+    return array.reshape(-1, *shape)
+
+
+def shading(groups: Sequence[Array]) -> ScalarMappable:
+    """Return one scale for sets of pictures: light for pixels of 0 to 255, and else ink."""
+    scale = style.scale_of(np.concatenate([group.ravel() for group in groups]))
+    if any(group.dtype == np.uint8 and group.max() > 1 for group in groups):
+        return ScalarMappable(Normalize(0, 255), style.GREY)
+    return ScalarMappable(scale, style.INKED)
+
+
+def paint(pictures: Array, scale: ScalarMappable) -> Array:
+    """Return pictures as RGB from 0 to 1, the large ones thinned out."""
+    stride = math.ceil(max(pictures.shape[1:3]) / _LONGEST_SIDE)
+    pictures = pictures[:, ::stride, ::stride].astype(np.float64)
+    shares = np.ma.filled(scale.norm(pictures.ravel()), np.nan).reshape(pictures.shape)
+    if pictures.ndim == 3:
+        return scale.cmap(shares)[..., :3]
+    is_unknown = np.isnan(shares).any(axis=-1, keepdims=True)
+    return np.where(is_unknown, to_rgb(style.ORANGE), shares.clip(0, 1))
+
+
+def mosaic(rows: Sequence[Array], gap_below: float = 0.0) -> tuple[Array, Array]:
+    """Lay rows of RGB tiles out on white. Return the image, and each tile's four corners in it."""
+    height, width = rows[0].shape[1:3]
+    gap = max(1, round(0.1 * max(height, width)))
+    down, across = height + gap + round(gap_below * height), width + gap
+    image = np.ones((len(rows) * down - gap, max(map(len, rows)) * across - gap, 3), np.float32)
+    origins = [
+        (column * across, line * down)
+        for line, row in enumerate(rows)
+        for column in range(len(row))
+    ]
+    for (left, top), tile in zip(origins, np.concatenate(rows), strict=True):
+        image[top : top + height, left : left + width] = tile
+    return image, np.array(origins)[:, None] + _CORNERS * [width, height]
+
+
+def draw_mosaic(ax: Axes, rows: Sequence[Array], gap_below: float = 0.0) -> Array:
+    """Draw a `mosaic` as one image with a frame round each tile, and return the tiles' corners."""
+    image, corners = mosaic(rows, gap_below)
+    height, width = image.shape[:2]
+    ax.imshow(image, extent=(0, width, height, 0))
+    outlines: Any = corners
+    frames = PolyCollection(outlines, fc="none", ec=style.FAINT, lw=0.6, clip_on=False)
+    ax.add_collection(frames, autolim=False)
+    style.bare(ax)
+    return corners
 
 
 def pattern_grid(
-    rows: Mapping[str, ArrayLike], shape: tuple[int, int] | None = None, *, ax: Axes | None = None
+    rows: Mapping[str, ArrayLike], shape: Sequence[int] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw labelled rows of patterns, such as stored, cue and recalled, one below the other.
 
     Parameters
     ----------
-    rows : dict from a label to an array of shape (patterns, features)
-        High values are dark. NaN is drawn in orange.
-    shape : (height, width), optional
-        Of one picture. By default, a square.
+    rows : dict from a label to an array of patterns, flat or shaped as pictures
+        High values are dark, but uint8 pixels and colour pictures look as they are. NaN is drawn
+        in orange. The first 24 of each row are drawn.
+    shape : (height, width) or (height, width, 3), optional
+        Of one picture. By default, a flat pattern is a square.
     """
-    patterns = [np.atleast_2d(np.asarray(row, np.float64)) for row in rows.values()]
-    n_features = patterns[0].shape[1]
-    height, width = shape or (math.isqrt(n_features),) * 2
-    if any(row.shape[1] != height * width for row in patterns):
-        raise ValueError(
-            f"Patterns of {n_features} values do not fill {height} x {width}. Set shape=."
-        )
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(layout="constrained")[1]
-    style: dict[str, Any] = {
-        "cmap": colormaps["gray_r"].with_extremes(bad="#E69F00"),
-        "vmin": min(np.nanmin(row) for row in patterns),
-        "vmax": max(np.nanmax(row) for row in patterns),
-    }
-    gap = 0.12 * max(height, width)
-    for line, row in enumerate(patterns):
-        for column, pattern in enumerate(row):
-            left, top = column * (width + gap), line * (height + gap)
-            extent = (left, left + width, top + height, top)
-            ax.imshow(pattern.reshape(height, width), extent=extent, **style)
-            ax.add_patch(Rectangle((left, top), width, height, fill=False, ec="0.7"))
-    ax.set_xlim(-gap, max(map(len, patterns)) * (width + gap))
-    ax.set_ylim(len(patterns) * (height + gap), -gap)
-    middles = np.arange(len(patterns)) * (height + gap) + height / 2
-    ax.set_yticks(middles, list(rows), parse_math=False)
-    ax.set_xticks([])
+    if not isinstance(rows, Mapping) or not rows:
+        raise ValueError("rows must be a dict from a label to patterns, with at least one entry.")
+    groups = [as_pictures(row, shape) for row in rows.values()]
+    if len(shapes := {group.shape[1:3] for group in groups}) > 1:
+        raise ValueError(f"The rows' pictures differ in shape: {sorted(shapes)}.")
+    longest, groups = max(map(len, groups)), [group[:_MOST_IN_A_ROW] for group in groups]
+    scale, ax = shading(groups), style.axes_or_new(ax)
+    corners = draw_mosaic(ax, [paint(group, scale) for group in groups])
+    middles = np.unique(corners[:, :, 1].mean(axis=1))
+    ax.set_yticks(middles, [style.short(label) for label in rows], parse_math=False)
     ax.tick_params(length=0)
-    ax.set_frame_on(False)
+    if longest > _MOST_IN_A_ROW:
+        ax.set_xlabel(f"the first {_MOST_IN_A_ROW} of {longest:,}")
     return ax

@@ -1,0 +1,121 @@
+"""Energy, error and recall, as curves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from hebbkit._engine.arrays import Array
+from hebbkit.memory.capacity import CapacityCurve
+from hebbkit.plot import style
+from hebbkit.plot._subject import Subject
+from hebbkit.tracing.recall import RecallTrace
+from hebbkit.tracing.table import Trace
+
+_MOST_MARKERS = 40
+# A curve that falls by more than this factor is drawn on a logarithmic scale.
+_LOG_RANGE = 200
+
+
+def _draw(ax: Axes, curves: Mapping[Any, tuple[Array, Array]], **look: Any) -> None:
+    entries = []
+    for place, (label, (x, y)) in enumerate(curves.items()):
+        (line,) = ax.plot(
+            x,
+            y,
+            color=style.PALETTE[place % len(style.PALETTE)],
+            ls=style.DASHES[place % len(style.DASHES)],
+            marker=style.marker(place) if len(x) <= _MOST_MARKERS else "",
+            ms=4,
+            **look,
+        )
+        entries.append((line, label))
+    if all(x.dtype.kind in "iu" for x, _ in curves.values()):
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    ax.grid(color="0.92")
+    if len(entries) > 1:
+        style.legend(ax, entries, outside=len(entries) > 5)
+
+
+def energy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a `RecallTrace`'s energy, or the value or tour length on the way to a solution."""
+    fields = getattr(getattr(result, "history", None), "dtype", np.dtype(float)).names or ()
+    if not fields and not isinstance(result, RecallTrace):
+        raise ValueError(
+            f"energy_curve needs a result of trace_recall or a solver, not {type(result).__name__}."
+        )
+    ax = style.axes_or_new(ax)
+    if isinstance(result, RecallTrace):
+        is_by_flip = len(np.unique(result.steps)) < len(result)
+        _draw(ax, {"": (np.arange(len(result)) if is_by_flip else result.steps, result.energy)})
+        ending = "converged" if result.converged else "cycled" if result.cycled else "out of steps"
+        style.name_axes(
+            ax, "units flipped" if is_by_flip else "step", "energy", f"Recall: {ending}"
+        )
+    elif "sweep" in fields:
+        history = result.history
+        sweeps = history["sweep"].astype(np.int64)
+        _draw(ax, {f"{name} of the reads": (sweeps, history[name]) for name in ("best", "mean")})
+        style.name_axes(ax, "sweep", "value", f"Best value: {result.value:,.10g}")
+    else:
+        history = result.history
+        _draw(ax, {"": (history["kicks"], history["length"])}, drawstyle="steps-post")
+        title = f"From the network's {style.number(history['length'][0], 5)}"
+        style.name_axes(ax, "kicks", "tour length", f"{title} to {style.number(result.length, 5)}")
+    return ax
+
+
+def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw a column of ``history_`` against the epoch: by default the first, and its validation.
+
+    ``model`` may be a `Trace`. If that has less than two epochs, the size of each step's change in
+    the weights is drawn.
+    """
+    subject = Subject(model.model if isinstance(model, Trace) else model)
+    history = getattr(subject.model, "history_", np.zeros(0))
+    if isinstance(model, Trace) and len(history) < 2 and column is None and "change" in model:
+        layers = model["change"] if isinstance(model["change"], list) else [model["change"]]
+        squares = [np.nansum(np.square(layer.reshape(len(model), -1)), axis=1) for layer in layers]
+        x_name, y_name = "step", "size of the change in the weights"
+        curves = {"": (model["step"], np.sqrt(np.sum(squares, axis=0)))}
+    else:
+        if not len(history):
+            raise ValueError(
+                f"This {subject.kind} has no epochs to draw. Draw hebbkit.trace(model, X, y)."
+            )
+        fields = history.dtype.names or ()
+        if (column := column or fields[0]) not in fields:
+            raise ValueError(f"The history has no {column!r}. It has {list(fields)}.")
+        epochs, x_name, y_name = np.arange(1, len(history) + 1), "epoch", column.replace("_", " ")
+        curves = {"training": (epochs, history[column])}
+        if f"validation_{column}" in fields:
+            curves["validation"] = epochs, history[f"validation_{column}"]
+    _draw(ax := style.axes_or_new(ax), curves)
+    values = np.concatenate([y for _, y in curves.values()])
+    if 0 < _LOG_RANGE * values.min() < values.max():
+        ax.set_yscale("log")
+    style.name_axes(ax, x_name, y_name, "Learning curve")
+    return ax
+
+
+def capacity_curve(
+    curves: CapacityCurve | Mapping[str, CapacityCurve], *, ax: Axes | None = None
+) -> Axes:
+    """Draw recall against load: one curve's retrieved and exact shares, or several by name."""
+    parts = list(curves.values()) if isinstance(curves, Mapping) else [curves]
+    if not parts or not all(isinstance(part, CapacityCurve) for part in parts):
+        raise ValueError("Give a result of hebbkit.memory.capacity_curve, or a dict of them.")
+    ax, title = style.axes_or_new(ax), "Capacity"
+    if isinstance(curves, Mapping):
+        _draw(ax, {name: (curve.loads, curve.retrieved) for name, curve in curves.items()})
+        if len(curves) == 1:
+            title += f": {style.short(next(iter(curves)))}"
+    else:
+        shares = {"with small errors": curves.retrieved, "exactly": curves.exact}
+        _draw(ax, {name: (curves.loads, share) for name, share in shares.items()})
+    ax.set_ylim(-0.04, 1.04)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    style.name_axes(ax, "patterns stored for each unit", "cues recalled", title)
+    return ax

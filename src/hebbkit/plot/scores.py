@@ -1,0 +1,76 @@
+"""Predictions set against the truth."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hebbkit.plot import style
+from hebbkit.plot._plane import bounds, dot_size
+from hebbkit.plot._subject import classes_of
+
+_MOST_CLASSES = 30
+
+
+def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """Count the rows of each true class by their predicted class, shaded by the share of the row.
+
+    Rows with a gap are left out. Beyond 30 classes, the rarest are drawn as one.
+    """
+    (rows, columns), classes = classes_of(true, predicted)
+    if len(rows) != len(columns):
+        raise ValueError(f"There are {len(rows):,} true labels but {len(columns):,} predicted.")
+    if not (is_known := (rows >= 0) & (columns >= 0)).any():
+        raise ValueError("No row has both a true and a predicted label.")
+    rows, columns = rows[is_known], columns[is_known]
+    title = f"{(rows == columns).mean():.1%} of {len(rows):,} rows are right"
+    if len(classes) > _MOST_CLASSES:
+        sizes = np.bincount(rows, minlength=len(classes))
+        kept = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_CLASSES - 1])
+        places = np.full(len(classes), len(kept))
+        places[kept] = np.arange(len(kept))
+        rows, columns = places[rows], places[columns]
+        classes = [*(classes[at] for at in kept), f"{len(classes) - len(kept):,} others"]
+    side = len(classes)
+    counts = np.bincount(rows * side + columns, minlength=side * side).reshape(side, side)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax = style.axes_or_new(ax)
+    image = ax.imshow(shares, cmap=style.COUNTS, vmin=0, vmax=1, interpolation="nearest")
+    style.name_ticks(ax, "x", classes)
+    style.name_ticks(ax, "y", classes)
+    size = min(10, style.points_per_unit(ax, side, side) / max(1.5, 0.75 * len(str(counts.max()))))
+    if size >= style.SMALLEST_FONT:
+        inks = style.ink_on(style.COUNTS(shares))
+        look: dict[str, Any] = {"ha": "center", "va": "center", "size": size, "in_layout": False}
+        for row, column in np.argwhere(counts):
+            ax.text(column, row, str(counts[row, column]), color=inks[row, column], **look)
+    else:
+        style.colour_bar(ax, image, "share of the true class")
+    style.name_axes(ax, "predicted", "true", title)
+    return ax
+
+
+def prediction_error(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """Scatter predicted against true numbers, beside the line on which they are equal.
+
+    The error in the title is of all rows without a gap, though at most 3,000 are drawn.
+    """
+    x, y = (np.asarray(part, np.float64).ravel() for part in (true, predicted))
+    if len(x) != len(y):
+        raise ValueError(f"There are {len(x):,} true values but {len(y):,} predicted.")
+    points = np.column_stack([x, y])[np.isfinite(x) & np.isfinite(y)]
+    if not len(points):
+        raise ValueError("No row has both a true and a predicted value.")
+    error = np.sqrt(np.mean(np.square(points[:, 1] - points[:, 0])))
+    ax, shown = style.axes_or_new(ax), points[style.sample(len(points))]
+    is_large = len(shown) > style.MOST_VECTOR_MARKS
+    look: dict[str, Any] = {"c": style.BLUE, "lw": 0, "alpha": 0.3 if is_large else 0.7}
+    ax.scatter(shown[:, 0], shown[:, 1], dot_size(len(shown)), rasterized=is_large, **look)
+    ends = bounds(shown.reshape(-1, 1))[:, 0]
+    ax.plot(ends, ends, color=style.INK, lw=1, ls="--")
+    ax.set(xlim=ends, ylim=ends, aspect="equal")
+    name = getattr(true, "name", None)
+    of = "" if name is None else f" {style.short(name)}"
+    title = f"Root mean squared error: {style.number(error)}"
+    style.name_axes(ax, f"true{of}", f"predicted{of}", title)
+    return ax

@@ -1,0 +1,182 @@
+"""Models drawn among their data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from sklearn.base import is_regressor
+from sklearn.utils import get_tags
+
+from hebbkit._catalog import MODELS
+from hebbkit._engine.arrays import Array
+from hebbkit.plot import style
+from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
+from hebbkit.plot._subject import Subject, classes_of, labels_of
+
+_FINEST, _COARSEST, _MOST_MESH_VALUES = 220, 64, 1_500_000
+_MOST_NAMED_CLUSTERS = 12
+
+
+def _rows_to_draw(subject: Subject, X: Any) -> tuple[Array, Array]:
+    """Return the places and the coded values of a sample of rows. Only the sample is coded."""
+    places = style.sample(len(X))
+    if len(places) < len(X):
+        X = (
+            X.iloc[places]
+            if hasattr(X, "iloc")
+            else X[places]
+            if hasattr(X, "shape")
+            else [X[place] for place in places]
+        )
+    return places, subject.encode(X)
+
+
+def _predict_on(subject: Subject, cells: Array, rows: Array) -> Array:
+    """Predict at points of the plane, after moving them to where the model takes input."""
+    model = subject.model
+    if MODELS[subject.kind].takes_bits and getattr(model, "threshold", None) is None:
+        low, high = min(np.nanmin(rows), 0), 1
+        cells = np.where(cells > (low + high) / 2, high, low)
+    elif get_tags(model).input_tags.positive_only:
+        cells = np.maximum(cells, 0)
+    answers = np.asarray(model.predict(subject.named(cells)))
+    if answers.size != len(cells):
+        raise ValueError(f"decision_regions needs one output a row, not {answers.shape[1]}.")
+    return answers.ravel()
+
+
+def decision_regions(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    columns: Sequence[str | int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Colour the plane by what the model predicts there, under the rows and any prototypes.
+
+    With more than two features, the plane is that of the first two principal components of the
+    rows as the model sees them, or that of two ``columns`` with the others at their means. Rows
+    are projected onto it, so one that lies far from the plane may show in another's region.
+    y has one label a row, or names a column of X.
+    """
+    subject = Subject(model)
+    if not hasattr(subject.model, "predict") or hasattr(subject.model, "recall"):
+        raise ValueError(f"{subject.kind} predicts no classes, clusters or numbers to draw.")
+    places, rows = _rows_to_draw(subject, X)
+    labels = None if y is None else labels_of(X, y).iloc[places]
+    plane, prototypes = Plane(subject, rows, columns), subject.prototypes
+    points = plane.project(rows)
+    marks = np.zeros((0, 2)) if prototypes is None else plane.project(prototypes)
+    ax = style.axes_or_new(ax)
+    title = "Predictions" if is_regressor(subject.model) else "Decision regions"
+    title += ", on a plane through the mean" * plane.is_partial
+    corners = plane.frame(ax, np.vstack([points, marks]), title)
+    # A search through stored rows costs far more a point than a product with weights.
+    cost = rows.shape[1] * max(1, len(getattr(subject.model, "rows_", ())) // 1000)
+    side = int(np.clip(np.sqrt(_MOST_MESH_VALUES / cost), _COARSEST, _FINEST))
+    cells = mesh(corners, side)
+    answers = _predict_on(subject, plane.lift(cells), rows)
+    backdrop: dict[str, Any] = {"extent": corners.T.ravel(), "origin": "lower", "aspect": "auto"}
+    size = dot_size(len(points))
+
+    if is_regressor(subject.model):
+        values = None if labels is None else labels.to_numpy(np.float64, na_value=np.nan)
+        scale = style.scale_of(answers if values is None else values)
+        shading: dict[str, Any] = {"cmap": style.SEQUENTIAL, "norm": scale}
+        image = ax.imshow(answers.reshape(side, side), **backdrop, **shading)
+        dots = {"c": "white"} if values is None else {"c": values, **shading}
+        ax.scatter(points[:, 0], points[:, 1], size, ec=style.INK, lw=0.3, rasterized=True, **dots)
+        style.colour_bar(ax, image, style.short(getattr(labels, "name", None) or "prediction"))
+        return ax
+
+    is_classifier = hasattr(subject.model, "classes_")
+    known = subject.model.classes_ if is_classifier else []
+    owners = getattr(subject.model, "prototype_labels_", [])
+    if labels is None and not is_classifier:
+        labels = subject.model.predict(subject.named(rows))
+    (regions, codes, owners, _), classes = classes_of(
+        answers if is_classifier or y is None else [],
+        [] if labels is None else labels,
+        owners,
+        known,
+    )
+    if len(regions):
+        shades = style.colours(regions, 0.25)
+    else:
+        # Clusters have nothing to do with the labels' colours, so only their borders are drawn.
+        regions, shades = classes_of(answers)[0][0], np.ones((len(cells), 4))
+    ax.imshow(shades.reshape(side, side, 4), interpolation="nearest", **backdrop)
+    borders: Any = _borders(regions.reshape(side, side), corners)
+    ax.add_collection(LineCollection(borders, colors="0.4", lw=0.6, rasterized=True), autolim=False)
+    scatter_classes(ax, points, codes if len(codes) else np.full(len(points), -1), size)
+    entries = [(style.key(place), name) for place, name in enumerate(classes)]
+    if not is_classifier and y is None:
+        is_few = len(classes) <= _MOST_NAMED_CLUSTERS
+        entries = [(mark, f"cluster {name}") for mark, name in entries if is_few]
+    if len(marks):
+        large = min(130, 7 * dot_size(len(marks)) / (1 + len(marks) / 15))
+        if len(owners):
+            scatter_classes(ax, marks, owners, large, linewidths=1.5, zorder=3)
+        else:
+            ax.scatter(marks[:, 0], marks[:, 1], large, "white", ec=style.INK, lw=1, zorder=3)
+        entries.insert(0, (style.key(0, color="white", mew=1.5, ms=9), "prototype"))
+    style.legend(ax, entries)
+    return ax
+
+
+def _borders(regions: Array, corners: Array) -> Array:
+    """Return the sides of the mesh's cells that lie between two regions."""
+    upright = np.argwhere(regions[:, 1:] != regions[:, :-1])[:, None, ::-1]
+    level = np.argwhere(regions[1:] != regions[:-1])[:, None, ::-1]
+    sides = np.vstack([upright + np.array([[1, 0], [1, 1]]), level + np.array([[0, 1], [1, 1]])])
+    return corners[0] + sides / len(regions) * (corners[1] - corners[0])
+
+
+def grid_edges(model: Any) -> Array:
+    """Return the pairs of a map's units that share a side."""
+    edges = model.lattice_.edges
+    return edges[np.isclose(model.lattice_.distance(*edges.T), 1)]
+
+
+def gas_graph(
+    gas: Any, X: Any = None, *, columns: Sequence[str | int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw prototypes and the edges between them, over the rows of X if it is given.
+
+    A growing gas has its own edges, and a map those of its grid. For a plain `NeuralGas`, the two
+    units nearest to each row are joined (Martinetz and Schulten, 1994). More than two features
+    are projected as in `decision_regions`.
+    """
+    subject = Subject(gas)
+    if (prototypes := subject.prototypes) is None:
+        raise ValueError(f"{subject.kind} has no prototypes to draw.")
+    rows = prototypes[:0] if X is None else _rows_to_draw(subject, X)[1]
+    model, edges = subject.model, np.zeros((0, 2), np.int64)
+    if hasattr(model, "edges_"):
+        edges = model.edges_
+    elif hasattr(model, "lattice_"):
+        edges = grid_edges(model)
+    elif subject.kind == "NeuralGas" and len(rows) and len(prototypes) > 1:
+        distances = np.asarray(model.transform(subject.named(rows)))
+        nearest = np.argpartition(distances[np.isfinite(distances).all(axis=1)], 1)[:, :2]
+        edges = np.unique(np.sort(nearest, axis=1), axis=0)
+    plane = Plane(subject, rows if len(rows) else prototypes.astype(np.float64), columns)
+    ax, points, units = style.axes_or_new(ax), plane.project(rows), plane.project(prototypes)
+    title = f"{len(units):,} prototypes" + f" and {len(edges):,} edges" * bool(len(edges))
+    plane.frame(ax, np.vstack([points, units]), title)
+    draw_graph(ax, points, units, edges)
+    return ax
+
+
+def draw_graph(ax: Axes, points: Array, units: Array, edges: Array) -> tuple[Any, Any]:
+    """Draw faint rows, and over them a graph. Return the artists of its edges and its units."""
+    is_large = len(points) > style.MOST_VECTOR_MARKS
+    ax.scatter(*points.T, s=dot_size(len(points)), c=style.FAINT, lw=0, rasterized=is_large)
+    segments: Any = units[edges]
+    lines = LineCollection(segments, colors=style.BLUE, lw=1 if len(edges) < 500 else 0.5)
+    ax.add_collection(lines, autolim=False)
+    size = 0.6 * dot_size(len(units))
+    return lines, ax.scatter(*units.T, s=size, c=style.BLUE, ec="white", lw=0.4, zorder=3)

@@ -1,0 +1,159 @@
+"""The colours and markers of all pictures, and the pieces that they share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from hebbkit._engine.arrays import Array
+
+#: Okabe and Ito's colours, which stay apart under each common kind of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
+#: Nine shapes against eight colours, so that no pair comes twice among 72 classes.
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">")
+DASHES = ("-", "--", ":", "-.")
+BLUE, ORANGE, RED, INK, FAINT = PALETTE[0], PALETTE[1], PALETTE[5], "#222222", "#BBBBBB"
+SEQUENTIAL, DIVERGING, COUNTS = colormaps["viridis"], colormaps["RdBu"], colormaps["Blues"]
+GREY = colormaps["gray"].with_extremes(bad=ORANGE)
+INKED = colormaps["gray_r"].with_extremes(bad=ORANGE)
+
+MOST_POINTS = 3000
+#: Above so many marks, a vector file holds them as a bitmap.
+MOST_VECTOR_MARKS = 1000
+SMALLEST_FONT = 5.0
+#: The mean width of a letter, as a share of the font's size.
+LETTER_WIDTH = 0.62
+_MOST_IN_LEGEND, _LEGEND_ROWS, _MOST_TICKS = 36, 18, 40
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    """Return ``ax``, or the axes of a new pyplot figure."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def short(label: Any, most: int = 28) -> str:
+    """Return a label on one line. A long one loses its middle, since names differ at their ends."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(label)).split())
+    if len(text) <= most:
+        return text
+    return text[: most // 2] + "…" + text[len(text) - (most - 1) // 2 :]
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Write a number briefly, and one of everyday size without an exponent."""
+    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
+
+
+def colours(places: Any, strength: Any = 1.0) -> Array:
+    """Return the RGBA colour of each class number, mixed with white below full strength."""
+    full = to_rgba_array(list(PALETTE))[np.asarray(places) % len(PALETTE)]
+    return 1 - (1 - full) * np.asarray(strength)[..., None]
+
+
+def marker(place: int) -> str:
+    return MARKERS[place % len(MARKERS)]
+
+
+def ink_on(backgrounds: Array) -> Array:
+    """Return the colour in which text can be read on each RGBA background."""
+    return np.where(backgrounds[..., :3] @ [0.299, 0.587, 0.114] < 0.5, "white", INK)
+
+
+def sample(count: int, most: int = MOST_POINTS) -> Array:
+    """Return the places of at most so many rows, in order, and the same ones each time."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def points_per_unit(ax: Axes, width: float, height: float) -> float:
+    """Return the printed size of one data unit, when so many must fit in the axes."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return 72 / ax.figure.dpi * min(box.width / width, box.height / height)
+
+
+def name_axes(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    ax.set_title(title, parse_math=False, fontsize="medium")
+
+
+def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
+    """Put names at 0, 1, ... on the side "x" or "y": as many as there is room for."""
+    across = side == "x"
+    room = points_per_unit(ax, *((len(names), 1e-9) if across else (1e-9, len(names))))
+    stride = max(math.ceil(len(names) / _MOST_TICKS), math.ceil(9 / room))
+    labels = [short(name, 22) for name in names[::stride]]
+    size = float(np.clip(0.6 * room * stride, 6.5, 9))
+    style: dict[str, Any] = {"parse_math": False, "fontsize": size}
+    if across and max(map(len, labels)) * size * LETTER_WIDTH > 0.65 * room * stride:
+        is_tight = room * stride < 3 * size
+        style |= {"rotation": 90 if is_tight else 35, "ha": "right", "rotation_mode": "anchor"}
+        style["va"] = "center" if is_tight else "top"
+    (ax.xaxis if across else ax.yaxis).set_ticks(range(0, len(names), stride), labels, **style)
+
+
+def bare(ax: Axes) -> None:
+    ax.set_xticks([])
+    ax.set_yticks([])
+    ax.set_frame_on(False)
+
+
+def key(place: int, **style: Any) -> Line2D:
+    """Return the mark that stands for a class in a legend."""
+    mark = {"marker": marker(place), "color": PALETTE[place % len(PALETTE)], "mec": INK, "mew": 0.4}
+    return Line2D([], [], ls="", **(mark | style))
+
+
+def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], *, outside: bool = True) -> None:
+    """Add a legend of (mark, label) pairs, each label exactly as it is written."""
+    pairs = list(entries)
+    if (n_more := len(pairs) - _MOST_IN_LEGEND + 1) > 1:
+        pairs[-n_more:] = [(Line2D([], [], ls=""), f"and {n_more:,} more")]
+    if not pairs:
+        return
+    n_columns = math.ceil(len(pairs) / _LEGEND_ROWS)
+    place: dict[str, Any] = {"loc": "best"}
+    if outside:
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
+    # Matplotlib would drop a label that starts with an underscore, so the text is set afterwards.
+    box = ax.legend(
+        [mark for mark, _ in pairs],
+        ["x"] * len(pairs),
+        ncols=n_columns,
+        fontsize="small" if len(pairs) <= 12 else "x-small",
+        handletextpad=0.3,
+        columnspacing=0.6,
+        **place,
+    )
+    for text, (_, label) in zip(box.get_texts(), pairs, strict=True):
+        text.set(text=short(label, 24 if n_columns == 1 else 14), parse_math=False)
+
+
+def scale_of(values: Array, *, is_signed: bool = False) -> Normalize:
+    """Return the range of the finite values; a signed one has zero in its middle."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if is_signed:
+        reach = max(-low, high) or 1.0
+        return Normalize(-reach, reach)
+    return Normalize(low, high if high > low else low + (abs(low) or 1.0))
+
+
+def colour_bar(ax: Axes, scale: ScalarMappable, label: str, *, whole: bool = False) -> None:
+    """Add a bar inside the axes' own layout, so that it takes no room from their neighbours."""
+    ticks = MaxNLocator(5, integer=whole)
+    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0.05, 0.03, 0.9)), ticks=ticks)
+    bar.set_label(label, parse_math=False, fontsize="small")
+    bar.ax.tick_params(labelsize="small")
