@@ -199,7 +199,7 @@ def _split_plain(lines: list[str], text: str, sep: str, extent: Extent) -> list[
         table = pa.csv.read_csv(
             pa.BufferReader(data),
             pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            pa.csv.ParseOptions(sep, newlines_in_values=True, ignore_empty_lines=False),
+            pa.csv.ParseOptions(delimiter=sep, newlines_in_values=True, ignore_empty_lines=False),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

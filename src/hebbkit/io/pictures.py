@@ -20,7 +20,10 @@ _FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jfif"), "JPEG"),
     **dict.fromkeys((".tif", ".tiff"), "TIFF"),
     **dict.fromkeys((".pbm", ".pgm", ".ppm", ".pnm"), "PPM"),
-    ".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".webp": "WEBP",
+    ".png": "PNG",
+    ".gif": "GIF",
+    ".bmp": "BMP",
+    ".webp": "WEBP",
 }
 # Listed so that such a picture is refused by name, and not passed over.
 _OTHER_PICTURES = (".heic", ".heif", ".avif", ".svg")
