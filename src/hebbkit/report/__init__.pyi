@@ -1,0 +1,11 @@
+from .models import model_report as model_report
+from .models import model_sections as model_sections
+from .page import Facts as Facts
+from .page import Notes as Notes
+from .page import Picture as Picture
+from .page import Report as Report
+from .page import Section as Section
+from .page import Table as Table
+from .solutions import solution_report as solution_report
+from .traces import trace_report as trace_report
+from .traces import trace_sections as trace_sections

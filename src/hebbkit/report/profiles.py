@@ -1,0 +1,68 @@
+"""What sets each cluster apart, in the table's own units."""
+
+from typing import Any
+
+import numpy as np
+
+from hebbkit._engine.arrays import Array
+from hebbkit.report.page import Table, as_text
+from hebbkit.report.subject import Subject
+
+_MOST_CLUSTERS, _MOST_COLUMNS = 20, 40
+# In deviations from the overall mean.
+_FULL_TINT = 1.5
+
+
+def profile_parts(subject: Subject, predicted: Any) -> list[Any]:
+    """Return a table of each cluster's means: of its rows, or without data of a map's units."""
+    model = subject.inner
+    if hasattr(model, "lattice_") and getattr(model, "unit_clusters_", None) is None:
+        return []
+    if predicted is not None and hasattr(model, "labels_") and not hasattr(model, "classes_"):
+        source = f"The means of {subject.name_rows()}"
+        return [_table(subject, subject.measurements(), predicted, np.ones(len(predicted)), source)]
+    if hasattr(model, "lattice_"):
+        source = "The means of the units, each weighted by its training rows"
+        units = subject.in_units(model.weights_)
+        return [_table(subject, units, model.unit_clusters_, model.hits_, source)]
+    return []
+
+
+def _means(values: Array, weights: Array) -> Array:
+    totals, shares = weights @ np.nan_to_num(values), weights @ ~np.isnan(values)
+    return np.divide(totals, shares, out=np.full(totals.shape, np.nan), where=shares > 0)
+
+
+def _table(subject: Subject, frame: Any, clusters: Array, weights: Array, source: str) -> Table:
+    sizes = np.bincount(clusters + 1, weights, 2)[1:]
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]
+    shown = np.sort(largest[sizes[largest] > 0])
+    members = np.vstack([clusters == shown[:, None], np.ones(len(clusters))]) * weights
+    values = frame.to_numpy(np.float64)
+    means = _means(values, members)
+    deviations = np.sqrt(_means((values - means[-1]) ** 2, weights))
+    # What is left of a constant column is rounding.
+    is_varied = deviations > 1e-12 * np.abs(means[-1])
+    leads = np.nan_to_num((means - means[-1]) / np.where(is_varied, deviations, np.inf))
+    totals = members.sum(axis=1)
+    telling = np.sort(np.argsort(-totals @ leads**2, kind="stable")[:_MOST_COLUMNS])
+
+    n_numbers = len(subject.coding.numbers) if subject.coding else frame.shape[1]
+    rows = [
+        ["rows", *(f"{total:,.0f}" for total in totals)],
+        ["share of rows", *(f"{total / max(totals[-1], 1e-300):.1%}" for total in totals)],
+    ]
+    for place in telling:
+        write = as_text if place < n_numbers else _percent
+        rows.append([frame.columns[place], *map(write, means[:, place])])
+    caption = f"{source}. Orange is above the overall mean, and blue below."
+    if len(shown) < np.count_nonzero(sizes):
+        caption += f" These are the {len(shown)} largest of {np.count_nonzero(sizes):,} clusters."
+    if len(telling) < frame.shape[1]:
+        caption += f" These {len(telling)} of {frame.shape[1]:,} columns part the clusters best."
+    tints = np.vstack([np.zeros((2, len(members))), leads.T[telling] / _FULL_TINT])
+    return Table(["", *(f"cluster {cluster}" for cluster in shown), "all"], rows, caption, tints)
+
+
+def _percent(share: float) -> str:
+    return "" if np.isnan(share) else f"{min(max(share, 0), 1):.0%}"

@@ -1,0 +1,128 @@
+"""The numbers that say how good a model is, by its kind."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import is_classifier, is_regressor
+
+from hebbkit._catalog import MODELS
+from hebbkit.plot.style import sample
+from hebbkit.report.page import Facts, Notes, Table
+from hebbkit.report.subject import Subject
+from hebbkit.tables.wrapper import counted
+
+_NOISE = (0.0, 0.1, 0.2, 0.3)
+_MOST_CUES = 100
+_MOST_LIKELIHOODS = 1000
+_MOST_ENUMERATED_UNITS = 18
+
+
+def score_parts(subject: Subject, predicted: Any, given: Any, is_training: bool) -> list[Any]:
+    """Return the caller's scores, and then those measured here, each with its rows named."""
+    parts: list[Any] = [Facts(dict(given))] if given else []
+    model = subject.inner
+    if hasattr(model, "diagnose"):
+        return parts + _recall(model)
+    if subject.rows is None or not (values := _measure(subject, predicted)):
+        return parts
+    most = _MOST_LIKELIHOODS if _is_generative(model) else len(subject.places)
+    if is_training:
+        caption = f"On {subject.name_rows('training row', most)}. New rows may score worse."
+    else:
+        caption = (
+            f"On {subject.name_rows('row', most)} given. If these are the training rows, "
+            "new rows may score worse."
+        )
+    return [*parts, Facts(values, caption)]
+
+
+def _is_generative(model: Any) -> bool:
+    return MODELS[type(model).__name__].family == "boltzmann"
+
+
+def _measure(subject: Subject, predicted: Any) -> dict[str, Any]:
+    model, rows, true = subject.inner, subject.rows, subject.targets
+    values: dict[str, Any] = {}
+    if true is not None and is_classifier(model):
+        values |= _classification(true, predicted)
+    elif true is not None and is_regressor(model):
+        values |= _regression(true, predicted)
+    elif predicted is not None and predicted.ndim == 1 and not is_regressor(model):
+        is_placed = predicted != -1
+        if not is_classifier(model):
+            noun = "units" if getattr(model, "unit_clusters_", 0) is None else "clusters"
+            values[f"{noun} that hold a row"] = len(np.unique(predicted[is_placed]))
+        if true is not None and true.ndim == 1:
+            agreement = metrics.adjusted_rand_score(true.astype(str), predicted)
+            values["adjusted Rand index with the labels"] = agreement
+    units = ", in coded units" * (subject.model is not model)
+    if hasattr(model, "quantization_error"):
+        values["quantization error" + units] = model.quantization_error(rows)
+    if hasattr(model, "topographic_error"):
+        values["topographic error"] = f"{model.topographic_error(rows):.1%}"
+    if hasattr(model, "inverse_transform") and not _is_generative(model):
+        values |= _reconstruction(model, rows)
+    if _is_generative(model):
+        values |= _likelihood(model, subject)
+    return values
+
+
+def _classification(true: Any, predicted: Any) -> dict[str, Any]:
+    is_right = (true.reshape(predicted.shape) == predicted).reshape(len(true), -1).all(axis=1)
+    values = {"accuracy": is_right.mean()}
+    if predicted.ndim == 1:
+        _, classes, sizes = np.unique(true.ravel(), return_inverse=True, return_counts=True)
+        values["balanced accuracy"] = (np.bincount(classes, is_right) / sizes).mean()
+        values["share of the commonest class"] = sizes.max() / len(true)
+    return {name: f"{share:.1%}" for name, share in values.items()}
+
+
+def _regression(true: Any, predicted: Any) -> dict[str, Any]:
+    return ({"R²": metrics.r2_score(true, predicted)} if len(true) > 1 else {}) | {
+        "root mean squared error": metrics.root_mean_squared_error(true, predicted),
+        "mean absolute error": metrics.mean_absolute_error(true, predicted),
+    }
+
+
+def _reconstruction(model: Any, rows: Any) -> dict[str, Any]:
+    outputs, rows = np.asarray(model.transform(rows), np.float64), np.asarray(rows, np.float64)
+    outputs, rows = outputs - outputs.mean(axis=0), rows - rows.mean(axis=0)
+    if not (total := (rows**2).sum()):
+        return {}
+    # Least squares, since most rules' weights are not orthonormal.
+    kept = ((outputs @ np.linalg.lstsq(outputs, rows)[0]) ** 2).sum()
+    return {"variance that the outputs explain": f"{kept / total:.1%}"}
+
+
+def _likelihood(model: Any, subject: Subject) -> dict[str, Any]:
+    """Return the log-likelihood where it is exact and quick, and else a cheaper measure."""
+    rows = subject.view.named(
+        np.asarray(subject.rows)[sample(len(subject.rows), _MOST_LIKELIHOODS)]
+    )
+    values = {}
+    if min(model.weights_.shape) <= _MOST_ENUMERATED_UNITS:
+        values["mean log-likelihood, in nats"] = model.score(rows)
+    if hasattr(model, "reconstruct"):
+        error = metrics.root_mean_squared_error(np.ravel(rows), np.ravel(model.reconstruct(rows)))
+        return values | {"root mean squared error of reconstruction": error}
+    return values | {"mean energy": model.energy(rows).mean()}
+
+
+def _recall(memory: Any) -> list[Any]:
+    # `diagnose` would try every stored pattern, however many there are.
+    probe, rng = memory._probe(), np.random.default_rng(0)
+    if not len(chosen := sample(len(probe.cues), _MOST_CUES)):
+        return [Notes(["The memory is empty."])]
+    damage = "{:.0%} of bits flipped" if probe.cues.dtype == bool else "noise of {:.0%} deviation"
+    rows = []
+    for noise in _NOISE:
+        is_right = probe.elements_right(chosen, noise, rng)
+        name = damage.format(noise) if noise else "undamaged"
+        rows.append((name, f"{is_right.all(axis=1).mean():.1%}", f"{is_right.mean():.1%}"))
+    caption = f"Recall of {counted(len(chosen), 'stored pattern')}, which are training rows."
+    header = ("cue", "recalled exactly", "elements right")
+    return [
+        Facts({"patterns stored": f"{len(probe.cues):,}"}),
+        Table(header, rows, caption, np.zeros((len(rows), 2))),
+    ]

@@ -1,0 +1,62 @@
+"""The report on what a solver found."""
+
+from typing import Any
+
+import numpy as np
+
+from hebbkit import plot
+from hebbkit._base import params
+from hebbkit.optimize import Solution, TourSolution
+from hebbkit.report.page import Facts, Notes, Report, Section
+from hebbkit.report.pictures import drawn
+from hebbkit.tables.wrapper import counted
+
+_MOST_LISTED = 500
+
+
+def solution_report(
+    solution: Solution | TourSolution, *, points: Any = None, title: str | None = None
+) -> Report:
+    """Return a page about a solver's result. With the cities' ``points``, a tour is drawn.
+
+    >>> from hebbkit.optimize import max_cut
+    >>> "best value" in solution_report(max_cut({(0, 1): 1, (1, 2): 1})).html
+    True
+    """
+    params.instance("what a solver returns", Solution, TourSolution).check("solution", solution)
+    pictures = [drawn("How the search went.", plot.energy_curve, solution)]
+    if isinstance(solution, TourSolution):
+        name, summary = "Tour", f"The shortest tour found through {len(solution.tour):,} cities."
+        values = {"length": solution.length, "before local search": solution.history["length"][0]}
+        answer: Any = Notes([f"Cities by their place, from 0: {_listed(solution.tour)}"])
+        if points is not None:
+            pictures.insert(0, drawn("The tour.", plot.tour, points, solution.tour))
+    else:
+        name = "Solution"
+        summary = f"{counted(len(solution.variables), 'variable')}, best of "
+        summary += counted(len(solution.values), "read") + "."
+        values = {
+            "best value": solution.value,
+            "median value": np.median(solution.values),
+            "worst value": solution.values[-1],
+            "reads at the best value": int((solution.values == solution.value).sum()),
+        }
+        answer = Notes(
+            [
+                f"Set to {level}: "
+                + _listed([solution.variables[i] for i in np.flatnonzero(solution.state == level)])
+                for level in np.unique(solution.state)
+            ]
+        )
+    exact = {name: f"{value:,.10g}" for name, value in values.items()}
+    sections = [
+        Section("Scores", [Facts(exact)]),
+        Section("Pictures", pictures),
+        Section("Answer", [answer]),
+    ]
+    return Report.of(title or name, summary, sections)
+
+
+def _listed(names: Any) -> str:
+    rest = f", and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+    return ", ".join(map(str, names[:_MOST_LISTED])) + rest + "."

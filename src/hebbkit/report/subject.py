@@ -1,0 +1,140 @@
+"""A model with a bounded sample of its data, seen alike whether it is bare or wrapped."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hebbkit._engine.arrays import Array
+from hebbkit.plot import _subject
+from hebbkit.plot.style import sample
+from hebbkit.tables import PictureModel, columns
+from hebbkit.tables.coding import as_numbers
+from hebbkit.tables.model import _split, has_target
+from hebbkit.tables.wrapper import counted
+
+_MOST_ROWS, _LEAST_ROWS = 100_000, 50
+_MOST_CELLS = 4_000_000
+_MOST_MULTIPLICATIONS = 10**10
+
+
+def _take(table: Any, places: Array) -> Any:
+    if hasattr(table, "iloc"):
+        return table.iloc[places]
+    if hasattr(table, "shape"):
+        return table[places]
+    return np.asarray([table[place] for place in places])
+
+
+class Subject:
+    """What a report is about.
+
+    Attributes
+    ----------
+    model, inner : the model as it was given, and without its wrapper
+    view : the model as `hebbkit.plot` sees it
+    data, rows : the sample as ``model`` takes it, and as ``inner`` does; None without data
+    targets : the sample's targets as ``inner`` takes them, or its labels; None if there are none
+    places : where in the data each row of the sample stands
+    """
+
+    def __init__(self, model: Any, data: Any = None, y: Any = None) -> None:
+        self.view = _subject.Subject(model)
+        self.model, self.inner, self.coding = model, self.view.model, self.view.coding
+        self.feature_names = self.view.names
+        self.data: Any = None
+        self.rows: Any = None
+        self.targets: Any = None
+        if data is not None:
+            self._sample(data, y)
+        elif y is not None:
+            raise ValueError("y was given without the data that it belongs to.")
+
+    def _sample(self, data: Any, y: Any) -> None:
+        if self.coding:
+            data, y = self._split_table(data, y)
+        elif hasattr(self.inner, "n_taps") and np.shape(data)[1:] != (self.inner.n_features_in_,):
+            # A filter's rows are windows on a signal, so they cannot be drawn apart.
+            signal = np.asarray(data).reshape(len(data), -1)
+            self.n_rows, self.places = len(data), np.arange(min(len(data), _MOST_ROWS))
+            self.data = self.rows = np.squeeze(signal[self.places])
+            self.targets = None if y is None else np.asarray(y)[self.places]
+            return
+        self.n_rows = len(data)
+        if not self.n_rows:
+            raise ValueError("The data has no rows.")
+        if y is not None and len(y) != len(data):
+            raise ValueError(f"The data has {len(data)} rows but y has {len(y)}.")
+        self.places = sample(len(data), self._count_affordable_rows())
+        if self.coding and y is not None:
+            y = y.iloc[self.places]
+            if self.model.target_names_:
+                is_known = has_target(y)
+                self.places, y = self.places[is_known], y[is_known]
+                if not len(y):
+                    self.places, y = sample(len(data), self._count_affordable_rows()), None
+            if y is not None:
+                self.targets = self._code_targets(y)
+        elif y is not None:
+            self.targets = np.asarray(_take(y, self.places))
+        self.data = _take(data, self.places)
+        self.rows = self.data if self.model is self.inner else self.model.encode(self.data)
+
+    def _split_table(self, data: Any, y: Any) -> tuple[Any, Any]:
+        frame, names = self.model._named(data), self.model.target_names_
+        if y is None and names:
+            try:
+                columns.find(names, list(frame.columns))
+            except ValueError:
+                return frame, None
+            y = names
+        return frame, _split(frame, y)[1]
+
+    def _code_targets(self, targets: Any) -> Array:
+        if self.model.target_names_:
+            return self.model._code_targets(targets)
+        return targets.iloc[:, 0].astype(object).fillna("").to_numpy(str)
+
+    def _count_affordable_rows(self) -> int:
+        held = ("rows_", "patterns_", "keys_", "parameters_", "weights_")
+        size = max(np.size(vars(self.inner).get(name, 0)) for name in held)
+        most = min(_MOST_CELLS // self.inner.n_features_in_, _MOST_MULTIPLICATIONS // max(size, 1))
+        return min(max(most, _LEAST_ROWS), _MOST_ROWS)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether some of the data was left out to bound the work."""
+        return self.data is not None and self.n_rows > self._count_affordable_rows()
+
+    def name_rows(self, noun: str = "row", most: int = _MOST_ROWS) -> str:
+        """Return such as "344 rows", or "100,000 of the 1,000,000 rows"."""
+        n_used, whole = min(len(self.places), most), counted(self.n_rows, noun)
+        return whole if n_used == self.n_rows else f"{n_used:,} of the {whole}"
+
+    @property
+    def picture_shape(self) -> tuple[int, ...] | None:
+        """The shape of a row as a picture, if it is one or is likely to be."""
+        if self.view.picture_shape:
+            return self.view.picture_shape
+        side = math.isqrt(self.inner.n_features_in_)
+        is_square = side >= 8 and side**2 == self.inner.n_features_in_
+        is_plain = not self.coding or self.coding.numbers == self.feature_names
+        return (side, side) if is_square and is_plain else None
+
+    def in_units(self, rows: Array) -> Any:
+        """Return coded rows as a frame in the table's units, with each category as a share."""
+        if self.coding:
+            return self.coding.decode(rows, keep_shares=True)
+        if isinstance(self.model, PictureModel):
+            rows = self.model.decode(rows).reshape(len(rows), -1)
+        return pd.DataFrame(np.asarray(rows, np.float64), columns=self.feature_names)
+
+    def measurements(self) -> Any:
+        """Return the sample as `in_units` would, but exact and with its gaps."""
+        if not self.coding:
+            return self.in_units(np.asarray(self.rows))
+        frame = self.in_units(self.coding.encode(self.data, keep_gaps=True))
+        places = columns.find(self.coding.numbers, list(self.data.columns))
+        frame.iloc[:, : len(places)] = as_numbers(self.data.iloc[:, places])
+        return frame

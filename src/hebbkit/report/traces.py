@@ -1,0 +1,198 @@
+"""The report on a trace: a slider through its steps."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from hebbkit import plot
+from hebbkit._base import params
+from hebbkit._engine.arrays import Array
+from hebbkit.plot.space import grid_edges
+from hebbkit.plot.style import DIVERGING
+from hebbkit.report.models import settings, summarise
+from hebbkit.report.page import Facts, Notes, Report, Section, Table, png_address
+from hebbkit.report.pictures import WIDE, drawn
+from hebbkit.report.subject import Subject
+from hebbkit.tables.wrapper import counted
+from hebbkit.tracing.recall import RecallTrace
+from hebbkit.tracing.table import Trace
+
+_MOST_FRAMES = 120
+_MOST_TABLE_ROWS, _MOST_TABLE_COLUMNS = 10, 10
+_MOST_PIXELS = 12_000
+_MOST_DOTS = 1600
+_MOST_LAYERS = 3
+_BY_FEATURE = ("input", "change", "running_weights", "weights")
+
+
+class Steps(NamedTuple):
+    """Labelled lists of parts, of which a slider shows one."""
+
+    frames: Sequence[tuple[str, Sequence[Any]]]
+
+
+class Pixels(NamedTuple):
+    """A small image, to be enlarged without blurring."""
+
+    address: str
+    caption: str
+
+
+class Plane(NamedTuple):
+    """Prototypes of two features, as SVG paths in a square of side 1000."""
+
+    dots: str
+    links: str
+    input: str
+    caption: str
+
+
+def trace_report(trace: Trace | RecallTrace, *, title: str | None = None) -> Report:
+    """Return a page with a slider through what `hebbkit.trace` or `hebbkit.trace_recall` kept.
+
+    >>> from hebbkit import Hopfield, trace_recall
+    >>> recall = trace_recall(Hopfield().fit([[1, 1, -1, -1]]), [1, 1, -1, 1])
+    >>> 'type="range"' in trace_report(recall).html
+    True
+    """
+    sections = list(trace_sections(trace).values())
+    if isinstance(trace, Trace):
+        name = f"{type(trace.model).__name__}, step by step"
+        return Report.of(title or name, summarise(trace.model), sections)
+    ending = "converged" if trace.converged else "cycled" if trace.cycled else "ran out of steps"
+    summary = f"Recall {ending} after {counted(int(trace.steps[-1]), 'step')}."
+    return Report.of(title or "Recall, step by step", summary, sections)
+
+
+def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
+    """Return the sections of `trace_report` by title, for a page of your own."""
+    params.instance("what trace or trace_recall returns", Trace, RecallTrace).check("trace", trace)
+    kept = np.linspace(0, len(trace) - 1, min(len(trace), _MOST_FRAMES)).round().astype(int)
+    curves = []
+    if isinstance(trace, Trace):
+        steps, rest = _learning(trace, kept), [Section("Settings", [settings(trace.model)])]
+        if "change" in trace or len(getattr(trace.model, "history_", ())):
+            curves.append(drawn("How learning went.", plot.learning_curve, trace, size=WIDE))
+    else:
+        steps, rest = _recall(trace, kept), []
+        curves.append(drawn("The energy at each step.", plot.energy_curve, trace, size=WIDE))
+    parts: list[Any] = [steps]
+    if len(kept) < len(trace):
+        parts.append(Notes([f"The slider stops at {len(kept)} of the {len(trace):,} entries."]))
+    sections = [Section("Steps", parts), Section("Pictures", curves), *rest]
+    return {section.title: section for section in sections}
+
+
+def _learning(trace: Trace, kept: Array) -> Steps:
+    subject, model = Subject(trace.model), trace.model
+    facts, panels = {}, []
+    for name in trace.keys()[1:]:
+        is_layered = isinstance(trace[name], list)
+        for layer, array in enumerate(trace[name][:_MOST_LAYERS] if is_layered else [trace[name]]):
+            label = name.replace("_", " ") + f", layer {layer + 1}" * is_layered
+            values = array[kept]
+            is_by_feature = (
+                name in _BY_FEATURE and not layer and values.shape[-1] == model.n_features_in_
+            )
+            if values[0].size == 1 and not is_by_feature:
+                facts[label] = values.ravel()
+            elif values[0].size and values.dtype.kind in "biuf":
+                names = subject.feature_names if is_by_feature else None
+                panels.append(list(_panels(label, values, names)))
+    if hasattr(model, "quantize") and model.n_features_in_ == 2:
+        panels.insert(0, list(_planes(trace, kept)))
+    frames = [
+        (
+            f"step {step:,}",
+            [Facts({name: values[place] for name, values in facts.items()})]
+            + [panel[place] for panel in panels],
+        )
+        for place, step in enumerate(trace["step"][kept])
+    ]
+    return Steps(frames)
+
+
+def _recall(trace: RecallTrace, kept: Array) -> Steps:
+    states = trace.states[kept].reshape(len(kept), -1)
+    if states.dtype.kind in "biuf":
+        panels: list[Any] = list(_panels("state", states, None))
+    else:
+        panels = [Facts({"answer": state[0]}) for state in states]
+    frames = []
+    for entry, state, panel in zip(kept, states, panels, strict=True):
+        facts = {"energy": trace.energy[entry], "changed in all": (state != states[0]).sum()}
+        frames.append((f"step {trace.steps[entry]:,}", [Facts(facts), panel]))
+    return Steps(frames)
+
+
+def _panels(label: str, values: Array, names: list[str] | None) -> Iterator[Table | Pixels]:
+    """Yield each step's array: as numbers if it is small, and else as an image."""
+    values = values.reshape(len(values), -1, values.shape[-1])
+    n_units, width = values.shape[1:]
+    if n_units <= _MOST_TABLE_ROWS and width <= _MOST_TABLE_COLUMNS:
+        header = [label, *(names or range(1, width + 1))]
+        values = values.astype(np.float64)
+        for matrix, tints in zip(values, _signed_shares(values), strict=True):
+            rows = [[f"unit {n}" * (n_units > 1), *row] for n, row in enumerate(matrix)]
+            yield Table(header, rows, tints=-0.75 * tints)
+        return
+    images, extent = _as_images(values)
+    palette = DIVERGING(np.linspace(0, 1, 63), bytes=True)[:, :3].tobytes() + b"\xff" * 3
+    levels = np.nan_to_num(31 + 31 * _signed_shares(images), nan=63).round().astype(np.uint8)
+    caption = f"{label.capitalize()}{extent}. Blue is above zero, and red below."
+    for level in levels:
+        image = Image.fromarray(level)
+        image.putpalette(palette)
+        image.save(png := io.BytesIO(), "png")
+        yield Pixels(png_address(png), caption)
+
+
+def _signed_shares(values: Array) -> Array:
+    """Put all steps on one scale, so that a change of colour is a change of value."""
+    return values / (np.abs(values[np.isfinite(values)]).max(initial=0) or 1)
+
+
+def _as_images(values: Array) -> tuple[Array, str]:
+    """Lay out each step's (units, values) as one image, and say what had to be left out."""
+    n_steps, n_units, width = values.shape
+    side = math.isqrt(width)
+    if side < 5 or side**2 != width:
+        n_columns = min(width, 200)
+        shown = values[:, : _MOST_PIXELS // n_columns, :n_columns].astype(np.float64)
+        extent = ", the first {} by {}".format(*shown.shape[1:])
+        return shown, ", a unit in each row" * (n_units > 1) + extent * (shown.size < values.size)
+    n_shown = int(np.clip(_MOST_PIXELS // width, 1, n_units))
+    n_across = min(n_shown, math.ceil(math.sqrt(2 * n_shown)))
+    n_down = math.ceil(n_shown / n_across)
+    tiles = np.full((n_steps, n_down * n_across, side + 1, side + 1), np.nan)
+    tiles[:, :n_shown, :side, :side] = values[:, :n_shown].reshape(n_steps, n_shown, side, side)
+    mosaic = tiles.reshape(n_steps, n_down, n_across, side + 1, side + 1).swapaxes(2, 3)
+    extent = f", the first {counted(n_shown, 'unit')}" * (n_shown < n_units)
+    return mosaic.reshape(n_steps, n_down * (side + 1), -1)[:, :-1, :-1], extent
+
+
+def _planes(trace: Trace, kept: Array) -> Iterator[Plane]:
+    weights = trace["weights"][kept, :_MOST_DOTS]
+    inputs = trace["input"][kept, None] if "input" in trace else np.empty((len(kept), 0, 2))
+    points = np.concatenate([weights, inputs], axis=1).astype(np.float64)
+    low, high = np.nanmin(points, axis=(0, 1)), np.nanmax(points, axis=(0, 1))
+    points = [0, 1000] + [1000, -1000] * (points - low) / np.where(high > low, high - low, 1)
+    edges = grid_edges(trace.model) if hasattr(trace.model, "lattice_") else np.empty((0, 2), int)
+    edges = edges[edges[:, 1] < _MOST_DOTS]
+    across, up = Subject(trace.model).feature_names
+    caption = f"The units, with {across} across and {up} up."
+    caption += " The row just shown is the large dot." * bool(inputs.size)
+    for step in points:
+        units, shown = np.split(step, [weights.shape[1]])
+        links = _path("M{:.0f} {:.0f}L{:.0f} {:.0f}", units[edges].reshape(-1, 4))
+        yield Plane(
+            _path("M{:.0f} {:.0f}h0", units), links, _path("M{:.0f} {:.0f}h0", shown), caption
+        )
+
+
+def _path(command: str, rows: Array) -> str:
+    return "".join(command.format(*row) for row in rows[np.isfinite(rows).all(axis=1)].tolist())

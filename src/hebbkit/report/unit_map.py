@@ -1,0 +1,142 @@
+"""A self-organising map as shapes that answer to the pointer and the keyboard."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_hex
+
+from hebbkit._engine.arrays import Array
+from hebbkit.competitive.lattice import Lattice
+from hebbkit.plot.maps import _Grid
+from hebbkit.plot.style import PALETTE, SEQUENTIAL
+from hebbkit.report.page import as_text
+from hebbkit.report.subject import Subject
+from hebbkit.tables import PictureModel, columns
+from hebbkit.tables.wrapper import counted
+
+# The distance between neighbours in the drawing, where whole numbers are then exact enough.
+_PITCH = 100
+_MOST_VALUES = 200_000
+_MOST_LISTED_CELLS = 60_000
+_MOST_LISTED_ROWS, _MOST_LISTED_COLUMNS = 25, 14
+_MOST_MARKS = 40
+
+
+class UnitMap(NamedTuple):
+    """The shapes for the template, and the ``data`` for the script."""
+
+    view: str
+    cells: list[str]
+    borders: str
+    marks: list[tuple[int, int, str]]
+    mark_size: float
+    caption: str
+    data: dict[str, Any]
+
+
+def unit_map(subject: Subject) -> UnitMap:
+    """Return the map of a `SOM`, a `SOMClassifier` or a `SOMRegressor`."""
+    model, grid = subject.inner, _Grid(subject.model)
+    lattice, n_units = model.lattice_, len(model.weights_)
+    caption = "Point at a unit, or tab to the map and use the arrow keys."
+    layers, (kind, groups, names) = [], _groups(model)
+    if kind:
+        colours = [PALETTE[place % len(PALETTE)] for place in range(len(names))]
+        layers.append({"name": kind, "values": groups.tolist(), "names": names, "colours": colours})
+    layers.append(_layer("U-matrix", model.u_matrix().ravel()))
+
+    hits, listing = getattr(model, "hits_", None), {"header": [], "members": [], "captions": []}
+    if subject.rows is not None:
+        winners = grid.units_of(subject.data)
+        hits = np.bincount(winners + 1, minlength=n_units + 1)[1:]
+        listing = _members(subject, winners, hits)
+        caption += f" Hits count {subject.name_rows()}."
+    elif hits is not None:
+        caption += " Hits count the training rows."
+    if hits is not None:
+        layers.append(_layer("hits", hits))
+    if not kind and hasattr(model, "outputs_"):
+        targets = getattr(subject.model, "target_names_", None)
+        for place, outputs in enumerate(model.outputs_.T[:_MOST_LISTED_COLUMNS]):
+            layers.append(_layer(f"predicted {targets[place] if targets else place + 1}", outputs))
+
+    values = subject.in_units(model.weights_)
+    varied = np.argsort(-model.weights_.var(axis=0), kind="stable")[: _MOST_VALUES // n_units + 1]
+    layers += [_layer(values.columns[place], values.iloc[:, place]) for place in np.sort(varied)]
+    caption += f" On this map, {grid.note}." * bool(grid.note)
+    if len(varied) < values.shape[1]:
+        caption += f" These {len(varied)} of {values.shape[1]:,} columns vary most over the map."
+
+    shapes = np.rint(_PITCH * grid.cells).astype(int)
+    sides = _PITCH * grid.borders(groups).reshape(-1, 4)
+    low, high = shapes.min(axis=(0, 1)) - _PITCH // 8, shapes.max(axis=(0, 1)) + _PITCH // 8
+    ramp = [to_hex(colour) for colour in SEQUENTIAL(np.linspace(0, 1, 64))]
+    start = 0 if hits is None else int(np.argmax(hits))
+    return UnitMap(
+        view=" ".join(map(str, (*low, *(high - low)))),
+        cells=[" ".join(f"{x},{y}" for x, y in shape) for shape in shapes.tolist()],
+        borders="".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*side) for side in sides),
+        marks=_marks(lattice, groups, names),
+        mark_size=round(max(high - low) / 26),
+        caption=caption,
+        data={"layers": layers, "width": lattice.shape[1], "ramp": ramp, "start": start} | listing,
+    )
+
+
+def _groups(model: Any) -> tuple[str, Array, list[str]]:
+    """Return what the units are grouped by, the group of each, and the groups' names."""
+    if hasattr(model, "classes_"):
+        found, groups = np.unique(model.outputs_.argmax(axis=1), return_inverse=True)
+        return "class", groups, [as_text(name) for name in model.classes_[found]]
+    if (clusters := getattr(model, "unit_clusters_", None)) is not None:
+        return "cluster", clusters, [str(cluster) for cluster in range(clusters.max() + 1)]
+    return "", np.zeros(len(model.weights_), int), []
+
+
+def _layer(name: str, values: Any) -> dict[str, Any]:
+    values = np.asarray(values, np.float64)
+    # Digits follow the spread, so that a column far from zero keeps its differences.
+    spread = np.ptp(values) or np.abs(values).max() or 1
+    places = 3 - int(np.floor(np.log10(spread)))
+    rounded = [round(value, places) + 0.0 for value in values.tolist()]
+    return {"name": as_text(name), "values": rounded, "low": min(rounded), "high": max(rounded)}
+
+
+def _marks(lattice: Lattice, groups: Array, names: list[str]) -> list[tuple[int, int, str]]:
+    """Name each group on its middle unit, so that colour is never the only sign."""
+    marks = []
+    for group, name in enumerate(names if len(names) <= _MOST_MARKS else []):
+        if len(places := lattice.positions[groups == group]):
+            middle = places[np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()]
+            marks.append((round(_PITCH * middle[0]), round(_PITCH * middle[1]), name[:10]))
+    return marks
+
+
+def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
+    """List the first rows of each unit, as they stand in the data."""
+    if isinstance(subject.model, PictureModel):
+        frame = pd.DataFrame(index=range(len(winners)))
+    else:
+        frame = columns.as_frame(subject.data).iloc[:, :_MOST_LISTED_COLUMNS]
+    if subject.targets is not None and subject.targets.ndim == 1 and not subject.coding:
+        frame = pd.concat([frame, pd.Series(subject.targets, frame.index, name="target")], axis=1)
+    most = _MOST_LISTED_CELLS // (np.count_nonzero(hits) * (frame.shape[1] + 1) or 1)
+    ranks = pd.Series(winners).groupby(winners).cumcount().to_numpy()
+    listed = np.flatnonzero((ranks < np.clip(most, 1, _MOST_LISTED_ROWS)) & (winners >= 0))
+    cells = frame.iloc[listed].astype(object)
+    members: list[list[list[str]]] = [[] for _ in hits]
+    for place, row in zip(listed, cells.where(cells.notna(), "").to_numpy(), strict=True):
+        members[winners[place]].append([str(subject.places[place] + 1), *map(_as_written, row)])
+    noun = "sampled row" if subject.is_sampled else "row"
+    captions = [
+        f"This unit holds {counted(n_rows, noun)}."
+        + f" These are the first {len(rows)}." * (len(rows) < n_rows)
+        for n_rows, rows in zip(hits.tolist(), members, strict=True)
+    ]
+    header = ["row", *map(as_text, frame.columns)]
+    return {"header": header, "members": members, "captions": captions}
+
+
+def _as_written(cell: Any) -> str:
+    return f"{cell:.10g}" if isinstance(cell, float) else as_text(cell)

@@ -1,0 +1,121 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hebbkit import SOM, HebbClassifier, Hopfield, TableModel, trace, trace_recall
+from hebbkit.report import model_report, trace_report
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="There is no Chromium on PATH.")
+
+HOSTILE = [
+    "</script><script>window.ran = 1</script>",
+    '"><img src=x onerror="window.ran = 1">',
+    "<!-- {{ 7 * 7 }} $\\frac{$ &amp; 'é' 数",
+]
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(rng.normal(size=(80, 2)).round(3) * [1, 100], columns=["length", "grams"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Open a report, and afterwards require that it made no request and logged no error."""
+    page, path, faults = browser.new_page(), tmp_path / "report.html", []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda sent: sent.url == path.as_uri() or faults.append(sent.url))
+
+    def visit(html):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def som():
+    return TableModel(SOM((4, 5), grid="hexagonal", n_clusters=3)).fit(TABLE)
+
+
+def test_hovering_shows_a_units_rows_and_values(visit, som):
+    page = visit(model_report(som, TABLE).html)
+    units = np.ravel_multi_index(som.model_.winners(som.encode(TABLE)).T, (4, 5))
+    for unit in units[:3]:
+        page.locator(".map polygon").nth(unit).hover()
+        listed = page.locator(".members tbody th").all_inner_texts()
+        assert listed == [str(row + 1) for row in np.flatnonzero(units == unit)]
+        grams = som.coding_.decode(som.model_.weights_)["grams"][unit]
+        assert float(page.inner_text("aside tr:last-child td")) == pytest.approx(grams, abs=0.1)
+
+
+def test_cells_are_regular_hexagons_that_the_keyboard_reaches(visit, som):
+    page = visit(model_report(som).html)
+    cell = page.locator(".map polygon").nth(6)
+    corners = np.array([pair.split(",") for pair in cell.get_attribute("points").split()], float)
+    sides = np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1)
+    np.testing.assert_allclose(sides, [100 / np.sqrt(3)] * 6, atol=1.5)
+    cell.focus()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("aside h3") == "Unit 12, at (2, 2)"
+
+
+def test_each_layer_colours_the_map_differently(visit, som):
+    page, seen = visit(model_report(som, TABLE).html), set()
+    names = page.locator("option").all_inner_texts()
+    assert names == ["cluster", "U-matrix", "hits", "length", "grams"]
+    for name in names:
+        page.select_option("select", label=name)
+        seen.add(page.locator(".map polygon").evaluate_all("c => c.map(p => p.style.fill) + ''"))
+    assert len(seen) == len(names)
+
+
+def test_hostile_text_stays_text(visit):
+    table = TABLE.set_axis(HOSTILE[:2], axis=1)
+    table[HOSTILE[2]] = np.resize(HOSTILE, len(table))
+    model = TableModel(SOM((2, 2), n_clusters=2)).fit(table)
+    report = model_report(model, table, title=HOSTILE[0], read=HOSTILE, scores={HOSTILE[1]: 1})
+    page = visit(report.html)
+    assert page.title() == page.inner_text("h1") == HOSTILE[0]
+    assert page.locator(".members thead th").all_inner_texts() == ["row", *HOSTILE]
+    assert page.inner_text(".members tbody td:last-child") in HOSTILE
+    assert page.locator("script").count() == 2
+    assert page.evaluate("window.ran") is None
+
+
+def test_the_slider_walks_through_the_textbook_table(visit):
+    rows = pd.DataFrame([[1, 1], [1, -1], [-1, 1], [-1, -1]], columns=HOSTILE[:2])
+    page = visit(trace_report(trace(HebbClassifier(), rows, [1, -1, -1, -1])).html)
+    for place, weights in enumerate([["1", "1"], ["0", "2"], ["1", "1"], ["2", "2"]]):
+        page.fill("input", str(place))
+        assert page.inner_text("output") == f"step {place + 1}"
+        table = page.locator(".frame:visible table").last
+        assert table.locator("td").all_inner_texts() == weights
+        assert table.locator("thead th").all_inner_texts() == ["weights", *HOSTILE[:2]]
+
+
+def test_a_recall_plays_to_its_end_in_a_notebook(visit):
+    pattern = rng.choice([-1, 1], 64)
+    recall = trace_recall(Hopfield().fit([pattern]), np.r_[-pattern[:9], pattern[9:]])
+    frame = visit(trace_report(recall)._repr_html_()).frame_locator("iframe")
+    frame.locator(".play").click()
+    frame.locator("output", has_text=f"step {recall.steps[-1]}").wait_for()
+    assert frame.locator(".frame:visible dd").last.inner_text() == "9"
+
+
+def test_nothing_overflows_a_narrow_screen(visit, som):
+    page = visit(model_report(som, TABLE, title="x" * 90).html)
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
