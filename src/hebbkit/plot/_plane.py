@@ -87,7 +87,8 @@ def mesh(corners: Array, side: int) -> Array:
 
 def scatter_classes(ax: Axes, points: Array, codes: Array, size: Any, **look: Any) -> None:
     """Draw each class in its own colour and shape, and rows without one (-1) as faint dots."""
-    look = {"edgecolors": style.INK, "linewidths": 0.3, "zorder": 2} | look
+    defaults: dict[str, Any] = {"edgecolors": style.INK, "linewidths": 0.3, "zorder": 2}
+    look = defaults | look
     look["rasterized"] = len(points) > style.MOST_VECTOR_MARKS
     shapes = np.where(codes < 0, -1, codes % len(style.MARKERS))
     sizes = np.broadcast_to(size, len(points))
@@ -95,7 +96,7 @@ def scatter_classes(ax: Axes, points: Array, codes: Array, size: Any, **look: An
         at = shapes == shape
         colour = style.FAINT if shape < 0 else style.colours(codes[at])
         mark = "." if shape < 0 else style.marker(shape)
-        ax.scatter(*points[at].T, s=sizes[at], c=colour, marker=mark, **look)
+        ax.scatter(points[at, 0], points[at, 1], sizes[at], colour, marker=mark, **look)
 
 
 def dot_size(count: int) -> float:

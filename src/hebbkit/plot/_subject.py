@@ -21,7 +21,7 @@ class Subject:
         params.instance("a fitted hebbkit model", Model).check("model", model)
         model._require_fitted()
         self.model = getattr(model, "model_", model)
-        self.wrapper = None if self.model is model else model
+        self.wrapper: Any = None if self.model is model else model
         self.coding = getattr(self.wrapper, "coding_", None)
         self.picture_shape = getattr(self.wrapper, "shape_", None)
         self.kind = type(self.model).__name__

@@ -25,7 +25,7 @@ from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
 from hebbkit.plot._subject import Subject, classes_of, labels_of
 from hebbkit.plot.curves import energy_curve
 from hebbkit.plot.space import draw_graph, grid_edges
-from hebbkit.plot.weights import LEAST_PIXELS, by_unit
+from hebbkit.plot.weights import arrange, by_unit, picture_shape
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
 
@@ -33,7 +33,7 @@ from hebbkit.tracing.table import Trace
 Scene = Callable[[int], list[Any]]
 
 _LINEAR = ("Perceptron", "DeltaClassifier", "HebbClassifier")
-_MESH_SIDE, _MOST_TILES, _MOST_CELLS_A_SIDE, _LAST_FRAME_MS = 150, 100, 500, 1500
+_MESH_SIDE, _MOST_CELLS_A_SIDE, _LAST_FRAME_MS = 150, 500, 1500
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Animation:
     def gif(self) -> bytes:
         """The GIF file, which rests on its last frame and then starts again."""
         # One palette for all frames is quicker than one each, and does not flicker.
-        ends = np.vstack([self.frames[at] for at in (0, len(self.frames) // 2, -1)])
+        ends = np.vstack([np.asarray(self.frames[at]) for at in (0, len(self.frames) // 2, -1)])
         palette = Image.fromarray(ends).quantize(255, Image.Quantize.MAXCOVERAGE)
         first, *rest = (
             frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in self.frames
@@ -139,8 +139,8 @@ def _learning_scene(
         raise ValueError(f"A trace of {subject.kind} has no weights to animate.")
     weights = by_unit(subject, trace[f"{prefix}weights"])[entries].astype(np.float64)
     width = subject.model.n_features_in_
-    if shape is None and width >= LEAST_PIXELS and weights.shape[2] == width:
-        shape = patterns.square_shape(width)
+    if shape is None and weights.shape[2] == width:
+        shape = picture_shape(subject, width)
     has_prototypes = subject.prototypes is not None and weights.shape[2] == width
     has_lines = subject.kind in _LINEAR and width == 2
     if shape is not None or not (has_prototypes or has_lines):
@@ -166,10 +166,12 @@ def _data(subject: Subject, trace: Trace, X: Any, y: Any) -> tuple[Array, Any]:
         places = np.unique(trace["row"], return_index=True)[1]
     places, labels = places[style.sample(len(places))], None
     if "target" in trace and subject.kind in _LINEAR:
-        # These rules record what each unit should answer, which is highest for the row's class.
-        targets = trace["target"][places].reshape(len(places), -1)
-        codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0] > 0.5
-        labels = subject.model.classes_.take(codes.astype(np.int64), mode="clip")
+        # A target is the row's class, or else what each unit should answer.
+        classes, labels = subject.model.classes_, trace["target"][places]
+        if labels.ndim > 1 or not np.isin(labels, classes).all():
+            targets = labels.reshape(len(places), -1)
+            codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0] > 0.5
+            labels = classes.take(codes.astype(np.int64), mode="clip")
     return trace["input"][places].astype(np.float64), labels
 
 
@@ -191,6 +193,8 @@ def _line_scene(
         ax, points, codes if len(codes) else np.full(len(rows), -1), dot_size(len(rows))
     )
     style.legend(ax, ((style.key(place), name) for place, name in enumerate(classes)))
+    # The same lines, in the units of the axes.
+    biases, weights = biases + weights @ plane.lift(np.zeros(2)), weights / plane.scales
     middle, reach = corners.mean(axis=0), np.linalg.norm(corners[1] - corners[0])
 
     def show(frame: int) -> list[Any]:
@@ -254,20 +258,13 @@ def _image_scene(
 ) -> Scene:
     n_units, width = weights.shape[1:]
     if shape is not None:
-        side = getattr(subject.model, "shape_", (1, 1))
-        is_grid = hasattr(subject.model, "lattice_") and min(side) > 1
-        if is_grid:
-            stride = math.ceil(math.sqrt(n_units / _MOST_TILES))
-            units = np.arange(n_units).reshape(side)[::stride, ::stride]
-        else:
-            units = np.arange(min(n_units, _MOST_TILES))
-        n_across = units.shape[1] if is_grid else math.ceil(math.sqrt(1.3 * len(units)))
-        weights = weights[:, units.ravel()]
+        units = arrange(ax, subject, n_units, shape)
+        weights, n_across = weights[:, np.concatenate(units)], len(units[0])
     else:
         down, across = (math.ceil(length / _MOST_CELLS_A_SIDE) for length in (n_units, width))
         weights = weights[:, ::down, ::across]
     colours = style.DIVERGING if is_signed else style.INKED.with_extremes(bad="white")
-    scale = ScalarMappable(style.scale_of(weights, is_signed=is_signed), colours)
+    scale = ScalarMappable(norm := style.scale_of(weights, is_signed=is_signed), colours)
 
     def tiles(frame: int) -> list[Array]:
         # Units that do not exist yet are NaN.
@@ -277,13 +274,13 @@ def _image_scene(
     if shape is None:
         extent = (-0.5, width - 0.5, n_units - 0.5, -0.5)
         look: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "extent": extent}
-        ax.imshow(weights[0], cmap=colours, norm=scale.norm, **look)
+        ax.imshow(weights[0], cmap=colours, norm=norm, **look)
         style.name_ticks(ax, "x", subject.names if width == len(subject.names) else range(width))
         style.name_ticks(ax, "y", range(n_units))
         style.name_axes(ax, y="unit")
     else:
         patterns.draw_mosaic(ax, tiles(0))
-    style.colour_bar(ax, scale, "weight")
+    style.colour_bar(ax, scale, "weight", weights)
 
     def show(frame: int) -> list[Any]:
         ax.images[0].set_data(weights[frame] if shape is None else patterns.mosaic(tiles(frame))[0])

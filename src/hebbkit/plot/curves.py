@@ -74,7 +74,7 @@ def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = N
     the weights is drawn.
     """
     subject = Subject(model.model if isinstance(model, Trace) else model)
-    history = getattr(subject.model, "history_", np.zeros(0))
+    history: Any = getattr(subject.model, "history_", np.zeros(0))
     if isinstance(model, Trace) and len(history) < 2 and column is None and "change" in model:
         layers = model["change"] if isinstance(model["change"], list) else [model["change"]]
         squares = [np.nansum(np.square(layer.reshape(len(model), -1)), axis=1) for layer in layers]
@@ -85,9 +85,9 @@ def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = N
             raise ValueError(
                 f"This {subject.kind} has no epochs to draw. Draw hebbkit.trace(model, X, y)."
             )
-        fields = history.dtype.names or ()
+        fields = list(history.dtype.names)
         if (column := column or fields[0]) not in fields:
-            raise ValueError(f"The history has no {column!r}. It has {list(fields)}.")
+            raise ValueError(f"The history has no {column!r}. It has {fields}.")
         epochs, x_name, y_name = np.arange(1, len(history) + 1), "epoch", column.replace("_", " ")
         curves = {"training": (epochs, history[column])}
         if f"validation_{column}" in fields:

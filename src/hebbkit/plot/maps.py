@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import Normalize
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from hebbkit._engine.arrays import Array
 from hebbkit.competitive.lattice import Lattice
@@ -54,7 +56,7 @@ class _Grid:
         is_roomy = self.cell_points(ax) > 6
         look = {"edgecolors": "white" if is_roomy else "face", "linewidths": 0.4} | look
         is_large = len(self.cells) > style.MOST_VECTOR_MARKS
-        cells = PolyCollection(self.cells, rasterized=is_large, **look)  # type: ignore[arg-type]
+        cells = PolyCollection(self.cells, rasterized=is_large, **look)
         ax.add_collection(cells, autolim=False)
         low, high = self.low - 0.05, self.high + 0.05
         ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
@@ -84,7 +86,7 @@ def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
     grid = _Grid(som)
     ax, heights = style.axes_or_new(ax), grid.som.u_matrix().ravel()
     look = {"array": heights, "cmap": style.SEQUENTIAL, "norm": style.scale_of(heights)}
-    style.colour_bar(ax, grid.draw(ax, "U-matrix", **look), "distance to neighbours")
+    style.colour_bar(ax, grid.draw(ax, "U-matrix", **look), "distance to neighbours", heights)
     return ax
 
 
@@ -95,7 +97,7 @@ def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     ax, counts = style.axes_or_new(ax), np.bincount(units[units >= 0], minlength=len(grid.cells))
     scale = Normalize(0, max(counts.max(), 1))
     cells = grid.draw(ax, "Rows in each unit", array=counts, cmap=style.COUNTS, norm=scale)
-    style.colour_bar(ax, cells, "rows", whole=True)
+    style.colour_bar(ax, cells, "rows", counts)
     size = min(9, grid.cell_points(ax) / max(1.8, 0.85 * len(str(counts.max()))))
     if size >= style.SMALLEST_FONT and np.count_nonzero(counts) <= _MOST_NUMBERS:
         inks = style.ink_on(cells.to_rgba(counts))
@@ -118,7 +120,7 @@ def label_map(som: Any, X: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
         means = series.astype(float).groupby(units).mean().reindex(range(n_units)).to_numpy()
         look = {"array": means, "cmap": style.SEQUENTIAL, "norm": style.scale_of(means)}
         cells = grid.draw(ax, f"Mean {name} in each unit", edgecolors=style.FAINT, **look)
-        style.colour_bar(ax, cells, name)
+        style.colour_bar(ax, cells, name, means)
         return ax
     (codes,), classes = classes_of(series)
     is_placed, width = (units >= 0) & (codes >= 0), max(len(classes), 1)
@@ -156,9 +158,6 @@ def cluster_map(som: Any, *, ax: Axes | None = None) -> Axes:
 
 def _patches(grid: _Grid, clusters: Array) -> list[Array]:
     """Return the units of each piece of a cluster, since one may lie in several places."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     first, second = grid.lattice.edges.T
     gaps = np.linalg.norm(grid.centres[first] - grid.centres[second], axis=1)
     joins = (clusters[first] == clusters[second]) & (gaps < 1.5)
@@ -202,7 +201,7 @@ def component_planes(
     extent = pitch * [n_across, math.ceil(len(places) / n_across)]
     origins = np.column_stack(np.divmod(np.arange(len(places)), n_across)[::-1]) * pitch
     tile = (grid.cells - grid.low) * zoom + [0.5 - zoom * size[0] / 2, 0.13]
-    look = {"cmap": style.SEQUENTIAL, "norm": Normalize(0, 1), "edgecolors": "face", "lw": 0.3}
+    look: dict[str, Any] = {"cmap": style.SEQUENTIAL, "norm": Normalize(0, 1), "lw": 0, "aa": False}
     steps = np.linspace(0, 1, 24)
     strip = (_SQUARE + 0.5 + np.arange(24)[:, None, None] * [1, 0]) * [0.9 / 24, 0.035]
     for shapes, shades in (

@@ -50,7 +50,8 @@ def descent_path(f: Callable[[Any], Any], descent: Descent, *, ax: Axes | None =
         points = np.column_stack([path[:, 0], descent.values[: len(path)]])
         reach = np.abs(path - path[-1]).max()
         around = path if descent.diverged else np.vstack([path, path[-1] + reach, path[-1] - reach])
-        x = np.linspace(*bounds(around, 0.1)[:, 0], 300)
+        left, right = bounds(around, 0.1)[:, 0]
+        x = np.linspace(left, right, 300)
         ax.plot(x, _heights(f, x[:, None], shape), color=style.BLUE, lw=1.2)
         style.name_axes(ax, "x", "f(x)", title)
     else:

@@ -45,7 +45,7 @@ def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
         for row, column in np.argwhere(counts):
             ax.text(column, row, str(counts[row, column]), color=inks[row, column], **look)
     else:
-        style.colour_bar(ax, image, "share of the true class")
+        style.colour_bar(ax, image, "share of the true class", shares)
     style.name_axes(ax, "predicted", "true", title)
     return ax
 

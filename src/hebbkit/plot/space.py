@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from scipy.ndimage import distance_transform_edt
 from sklearn.base import is_regressor
 from sklearn.utils import get_tags
 
@@ -16,7 +17,7 @@ from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
 from hebbkit.plot._subject import Subject, classes_of, labels_of
 
 _FINEST, _COARSEST, _MOST_MESH_VALUES = 220, 64, 1_500_000
-_MOST_NAMED_CLUSTERS = 12
+_MOST_NAMED_REGIONS = 12
 
 
 def _rows_to_draw(subject: Subject, X: Any) -> tuple[Array, Array]:
@@ -89,7 +90,8 @@ def decision_regions(
         image = ax.imshow(answers.reshape(side, side), **backdrop, **shading)
         dots = {"c": "white"} if values is None else {"c": values, **shading}
         ax.scatter(points[:, 0], points[:, 1], size, ec=style.INK, lw=0.3, rasterized=True, **dots)
-        style.colour_bar(ax, image, style.short(getattr(labels, "name", None) or "prediction"))
+        name = style.short(getattr(labels, "name", None) or "prediction")
+        style.colour_bar(ax, image, name, answers)
         return ax
 
     is_classifier = hasattr(subject.model, "classes_")
@@ -105,6 +107,8 @@ def decision_regions(
     )
     if len(regions):
         shades = style.colours(regions, 0.25)
+        if len(classes) <= _MOST_NAMED_REGIONS:
+            _name_regions(ax, regions.reshape(side, side), classes, corners, points)
     else:
         # Clusters have nothing to do with the labels' colours, so only their borders are drawn.
         regions, shades = classes_of(answers)[0][0], np.ones((len(cells), 4))
@@ -114,7 +118,7 @@ def decision_regions(
     scatter_classes(ax, points, codes if len(codes) else np.full(len(points), -1), size)
     entries = [(style.key(place), name) for place, name in enumerate(classes)]
     if not is_classifier and y is None:
-        is_few = len(classes) <= _MOST_NAMED_CLUSTERS
+        is_few = len(classes) <= _MOST_NAMED_REGIONS
         entries = [(mark, f"cluster {name}") for mark, name in entries if is_few]
     if len(marks):
         large = min(130, 7 * dot_size(len(marks)) / (1 + len(marks) / 15))
@@ -125,6 +129,24 @@ def decision_regions(
         entries.insert(0, (style.key(0, color="white", mew=1.5, ms=9), "prototype"))
     style.legend(ax, entries)
     return ax
+
+
+def _name_regions(
+    ax: Axes, regions: Array, classes: list[Any], corners: Array, points: Array
+) -> None:
+    """Write each region's class where it is farthest from the borders and from the rows."""
+    side, size = len(regions), corners[1] - corners[0]
+    free = regions.copy()
+    free[*((points - corners[0]) / size * side).astype(np.int64).clip(0, side - 1).T[::-1]] = -1
+    for code in np.unique(regions):
+        # Text is wider than it is high, so room to the sides counts for less.
+        room = distance_transform_edt(np.pad(free == code, 1), sampling=(1, 0.4))[1:-1, 1:-1]
+        text = style.short(classes[code], 14)
+        if room.max() > 0.004 * side * max(len(text), 4):
+            cell = np.array(np.unravel_index(room.argmax(), room.shape)[::-1])
+            x, y = corners[0] + (cell + 0.5) / side * size
+            look: dict[str, Any] = {"ha": "center", "va": "center", "size": "small"}
+            ax.text(x, y, text, color=style.INK, parse_math=False, in_layout=False, **look)
 
 
 def _borders(regions: Array, corners: Array) -> Array:
@@ -174,9 +196,12 @@ def gas_graph(
 def draw_graph(ax: Axes, points: Array, units: Array, edges: Array) -> tuple[Any, Any]:
     """Draw faint rows, and over them a graph. Return the artists of its edges and its units."""
     is_large = len(points) > style.MOST_VECTOR_MARKS
-    ax.scatter(*points.T, s=dot_size(len(points)), c=style.FAINT, lw=0, rasterized=is_large)
+    size = dot_size(len(points))
+    ax.scatter(points[:, 0], points[:, 1], size, style.FAINT, lw=0, rasterized=is_large)
     segments: Any = units[edges]
     lines = LineCollection(segments, colors=style.BLUE, lw=1 if len(edges) < 500 else 0.5)
     ax.add_collection(lines, autolim=False)
     size = 0.6 * dot_size(len(units))
-    return lines, ax.scatter(*units.T, s=size, c=style.BLUE, ec="white", lw=0.4, zorder=3)
+    return lines, ax.scatter(
+        units[:, 0], units[:, 1], size, style.BLUE, ec="white", lw=0.4, zorder=3
+    )

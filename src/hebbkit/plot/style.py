@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -30,6 +29,7 @@ MOST_VECTOR_MARKS = 1000
 SMALLEST_FONT = 5.0
 #: The mean width of a letter, as a share of the font's size.
 LETTER_WIDTH = 0.62
+_MOST_UNTRIMMED = 100
 _MOST_IN_LEGEND, _LEGEND_ROWS, _MOST_TICKS = 36, 18, 40
 
 
@@ -56,8 +56,12 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def colours(places: Any, strength: Any = 1.0) -> Array:
-    """Return the RGBA colour of each class number, mixed with white below full strength."""
-    full = to_rgba_array(list(PALETTE))[np.asarray(places) % len(PALETTE)]
+    """Return the RGBA colour of each class number, mixed with white below full strength.
+
+    Every second round through the palette is darker.
+    """
+    light = to_rgba_array(list(PALETTE))
+    full = np.vstack([light, light * [0.5, 0.5, 0.5, 1]])[np.asarray(places) % (2 * len(PALETTE))]
     return 1 - (1 - full) * np.asarray(strength)[..., None]
 
 
@@ -93,8 +97,10 @@ def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
     """Put names at 0, 1, ... on the side "x" or "y": as many as there is room for."""
     across = side == "x"
     room = points_per_unit(ax, *((len(names), 1e-9) if across else (1e-9, len(names))))
-    stride = max(math.ceil(len(names) / _MOST_TICKS), math.ceil(9 / room))
-    labels = [short(name, 22) for name in names[::stride]]
+    if ax.get_aspect() == 1:
+        room = points_per_unit(ax, np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim()))
+    stride = max(math.ceil(len(names) / _MOST_TICKS), math.ceil(7 / room))
+    labels = [short(name, 20) for name in names[::stride]]
     size = float(np.clip(0.6 * room * stride, 6.5, 9))
     style: dict[str, Any] = {"parse_math": False, "fontsize": size}
     if across and max(map(len, labels)) * size * LETTER_WIDTH > 0.65 * room * stride:
@@ -112,8 +118,9 @@ def bare(ax: Axes) -> None:
 
 def key(place: int, **style: Any) -> Line2D:
     """Return the mark that stands for a class in a legend."""
-    mark = {"marker": marker(place), "color": PALETTE[place % len(PALETTE)], "mec": INK, "mew": 0.4}
-    return Line2D([], [], ls="", **(mark | style))
+    mark = Line2D([], [], ls="", marker=marker(place), color=colours(place), mec=INK, mew=0.4)
+    mark.set(**style)
+    return mark
 
 
 def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], *, outside: bool = True) -> None:
@@ -142,18 +149,29 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], *, outside: bool = True
 
 
 def scale_of(values: Array, *, is_signed: bool = False) -> Normalize:
-    """Return the range of the finite values; a signed one has zero in its middle."""
+    """Return the range of the finite values.
+
+    A signed one has zero in its middle, and stops short of outliers, such as the weight of a pixel
+    that is hardly ever lit, which would leave all others white.
+    """
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     if is_signed:
         reach = max(-low, high) or 1.0
+        if np.count_nonzero(finite) > _MOST_UNTRIMMED:
+            reach = min(reach, 3 * float(np.quantile(np.abs(finite[finite != 0]), 0.8)))
         return Normalize(-reach, reach)
     return Normalize(low, high if high > low else low + (abs(low) or 1.0))
 
 
-def colour_bar(ax: Axes, scale: ScalarMappable, label: str, *, whole: bool = False) -> None:
-    """Add a bar inside the axes' own layout, so that it takes no room from their neighbours."""
-    ticks = MaxNLocator(5, integer=whole)
-    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0.05, 0.03, 0.9)), ticks=ticks)
+def colour_bar(ax: Axes, scale: Any, label: str, values: Array) -> None:
+    """Add a bar beside the axes, with pointed ends if some of ``values`` lie beyond it."""
+    is_cut = bool(((values < scale.norm.vmin) | (values > scale.norm.vmax)).any())
+    bar = ax.figure.colorbar(
+        scale,
+        cax=ax.inset_axes((1.03, 0.05, 0.03, 0.9)),
+        ticks=MaxNLocator(5, integer=values.dtype.kind in "iu"),
+        extend="both" if is_cut else "neither",
+    )
     bar.set_label(label, parse_math=False, fontsize="small")
     bar.ax.tick_params(labelsize="small")

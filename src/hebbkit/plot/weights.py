@@ -16,7 +16,7 @@ from hebbkit.plot._subject import Subject
 
 _MOST_TILES, _MOST_CAPTIONS, _MOST_SQUARES_A_SIDE, _MOST_CELLS_A_SIDE = 400, 60, 64, 1000
 # Fewer features than this are hardly a picture, even if their number is a square.
-LEAST_PIXELS = 25
+_LEAST_PIXELS = 25
 
 
 def by_unit(subject: Subject, weights: Any, layer: int = 0) -> Array:
@@ -25,8 +25,15 @@ def by_unit(subject: Subject, weights: Any, layer: int = 0) -> Array:
     if not -len(layers) <= layer < len(layers):
         raise ValueError(f"layer is {layer}, but {subject.kind} has {len(layers)}, from 0.")
     matrix = np.asarray(layers[layer])
-    is_by_input = subject.kind in ("BAM", "HeteroAssociator", "AutoAssociator")
-    return matrix.swapaxes(-1, -2) if is_by_input else matrix
+    return matrix.swapaxes(-1, -2) if subject.kind == "BAM" else matrix
+
+
+def picture_shape(subject: Subject, width: int) -> Sequence[int] | None:
+    """Return the shape of the picture that so many weights form, if they seem to form one."""
+    if subject.picture_shape and math.prod(subject.picture_shape) == width:
+        return subject.picture_shape
+    is_pixels = width >= _LEAST_PIXELS and not getattr(subject.coding, "texts", ())
+    return patterns.square_shape(width) if is_pixels else None
 
 
 def _weights(subject: Subject, layer: int = 0) -> Array:
@@ -70,15 +77,11 @@ def weight_images(
         is_signed = weights.dtype != bool and hasattr(subject.model, "weights_")
     names = _unit_names(subject, len(weights)) if _is_last_layer(subject, 0) else None
     ax, width = style.axes_or_new(ax), weights.shape[1]
-    if shape is None and subject.picture_shape and math.prod(subject.picture_shape) == width:
-        shape = subject.picture_shape
-    if shape is None and width >= LEAST_PIXELS and not getattr(subject.coding, "texts", ()):
-        shape = patterns.square_shape(width)
-    if shape is None:
+    if shape is None and (shape := picture_shape(subject, width)) is None:
         _draw_matrix(ax, subject, weights, names, is_signed)
         return ax
 
-    units = _arrange(ax, subject, len(weights), shape)
+    units = arrange(ax, subject, len(weights), shape)
     shown = weights[np.concatenate(units)]
     if is_signed:
         pictures = patterns.as_pictures(shown, shape)
@@ -97,15 +100,15 @@ def weight_images(
             caption = style.short(name, max(3, int(room[0] / (style.LETTER_WIDTH * size))))
             ax.text(tile[:, 0].mean(), tile[2, 1] + 0.05 * np.ptp(tile[:, 1]), caption, **look)
     if pictures.ndim == 3:
-        style.colour_bar(ax, scale, "weight" if is_signed else "value")
+        style.colour_bar(ax, scale, "weight" if is_signed else "value", pictures)
     part = f": {len(shown):,} of {len(weights):,} units" * (len(shown) < len(weights))
     style.name_axes(ax, title=("Weights" if is_signed else "Prototypes") + part)
     return ax
 
 
-def _arrange(ax: Axes, subject: Subject, count: int, shape: Sequence[int]) -> list[Array]:
-    """Return the units to draw, in rows."""
-    most = int(np.clip(2_000_000 // math.prod(shape), 16, _MOST_TILES))
+def arrange(ax: Axes, subject: Subject, count: int, shape: Sequence[int]) -> list[Array]:
+    """Return the units to draw, in rows that fill the axes."""
+    most = int(np.clip(500_000 // math.prod(shape), 16, _MOST_TILES))
     if hasattr(subject.model, "lattice_") and min(subject.model.shape_) > 1:
         stride = math.ceil(math.sqrt(count / most))
         return list(np.arange(count).reshape(subject.model.shape_)[::stride, ::stride])
@@ -134,7 +137,7 @@ def _draw_matrix(
     style.name_ticks(ax, "x", subject.names if width == len(subject.names) else range(width))
     style.name_ticks(ax, "y", names or range(height))
     scaled = ", on scaled columns" * (getattr(subject.coding, "form", "raw") not in ("raw", "bits"))
-    style.colour_bar(ax, image, ("weight" if is_signed else "value") + scaled)
+    style.colour_bar(ax, image, ("weight" if is_signed else "value") + scaled, shown)
     style.name_axes(ax, y="" if names else "unit", title="Weights" if is_signed else "Prototypes")
 
 
