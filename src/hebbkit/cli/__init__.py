@@ -1,35 +1,76 @@
 """The ``hebbkit`` command. Commands import what they need, so that ``--help`` stays quick."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+from hebbkit import __version__
+from hebbkit.cli import compare, describe, fit, predict, recall, report, sample, solve, trace
+from hebbkit.cli._process import one_line_endings, prompt_interrupts
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"hebbkit {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _overview() -> None:
+def _overview(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """The classical neural learning rules and associative memories."""
 
 
-@app.command()
-def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the pictures.")] = Path(
+def _demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")] = Path(
         "hebbkit-demo"
     ),
 ) -> None:
-    """Run each family of models on bundled data, print the results and draw them."""
-    from hebbkit.cli.demo import run
+    """Run each family of models on bundled data, and draw the results."""
+    from hebbkit.cli.demo import run as run_demo
 
-    run(output)
+    run_demo(output)
+
+
+for _command in (
+    fit.fit,
+    predict.predict,
+    recall.recall,
+    compare.compare,
+    trace.trace,
+    solve.solve,
+    report.report,
+    describe.inspect,
+    describe.models,
+    sample.sample,
+
+):
+    app.command()(_command)
+app.command("demo")(_demo)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    return one_line_endings(
+        lambda: app(list(arguments) or ["--help"], prog_name="hebbkit", standalone_mode=False)
+    )
 
 
 def main() -> None:
-    """Run the command line. A user's mistake is one line and exit status 2."""
-    try:
-        app()
-    except (ValueError, OSError) as error:
-        typer.echo(f"hebbkit: {error}", err=True)
-        sys.exit(2)
+    """Run the command line of this process."""
+    prompt_interrupts()
+    sys.exit(run(sys.argv[1:]))

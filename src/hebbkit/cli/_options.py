@@ -1,0 +1,74 @@
+"""The arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from 'hebbkit models'.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL_FILE", help="What 'fit' or save() wrote.")]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A table, - for standard input, or pictures.")
+]
+TableData = Annotated[str, Argument(metavar="DATA", help="A table, or - for standard input.")]
+Target = Annotated[
+    list[str] | None, Option("--target", "-t", metavar="NAMES", help="The columns to predict.")
+]
+Task = Annotated[
+    str | None,
+    Option(
+        metavar="KIND",
+        help="classification, regression or unsupervised. By default the target's type decides.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", "-s", metavar="NAME=VALUE", help="Set a parameter. May be repeated."),
+]
+Columns = Annotated[
+    list[str] | None, Option(metavar="NAMES", help="Learn from these columns only: a,b,c.")
+]
+Drop = Annotated[list[str] | None, Option(metavar="NAMES", help="Leave these columns out.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seed of the random draws.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Threads to use. By default, all cores.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+ReportFile = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")]
+
+#: What the user said of a file's layout, as keywords of `hebbkit.io.Layout`.
+LayoutFlags = dict[str, Any]
+_LAYOUT = {
+    "sep": Annotated[str | None, Option(metavar="CHAR", help="What stands between cells.")],
+    "decimal": Annotated[str | None, Option(metavar="CHAR", help="The decimal mark.")],
+    "header": Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row holds names.")
+    ],
+    "skip": Annotated[int | None, Option(metavar="N", help="Lines to skip at the top.")],
+    "sheet": Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")],
+    "encoding": Annotated[str | None, Option(metavar="NAME", help="Of text, if not UTF-8.")],
+}
+
+
+def output_option(text: str) -> Any:
+    """Return ``-o`` with a command's own help."""
+    return Option("--output", "-o", metavar="PATH", help=text)
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the layout flags, which reach it together as its keyword ``layout``."""
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        flags = {name: given.pop(name) for name in _LAYOUT}
+        command(**given, layout=flags)
+
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "layout"]
+    parameters += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _LAYOUT.items()
+    ]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_flags

@@ -1,0 +1,82 @@
+"""How a command ends: mistakes, warnings, Ctrl-C and closed pipes."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from hebbkit.cli._console import say
+
+MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 1
+_SECONDS_TO_CLEAN_UP = 0.6
+
+
+def one_line_endings(command: Callable[[], int | None]) -> int:
+    """Run a command and return its status. A mistake or a warning is one line, not a traceback."""
+    said: set[str] = set()
+
+    def warn(message: Any, *_: Any, **__: Any) -> None:
+        if (line := " ".join(str(message).split())) not in said:
+            said.add(line)
+            say(f"hebbkit: warning: {line}")
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = warn
+            status = command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except Exception as error:
+        if (line := _explain(error)) is None:
+            raise
+        say("hebbkit: " + " ".join(part.strip() for part in line.split("\n")))
+        return MISTAKE
+    return status or 0
+
+
+def _explain(error: Exception) -> str | None:
+    """Word a user's mistake. Any other error is a fault of ours, and keeps its traceback."""
+    # The class of usage errors differs between versions of Typer.
+    if hasattr(error, "format_message"):
+        context = getattr(error, "ctx", None)
+        hint = f" See '{context.command_path} --help'." if context else ""
+        return error.format_message() + hint
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. {error}"
+    return str(error) if isinstance(error, ValueError | OSError) else None
+
+
+def prompt_interrupts() -> None:
+    """End the process soon after Ctrl-C, even in a compiler or a library that does not look."""
+    listener, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    signal.set_wakeup_fd(alarm.detach())
+
+    def watch() -> None:
+        while listener.recv(1) != bytes([signal.SIGINT]):
+            pass
+        time.sleep(_SECONDS_TO_CLEAN_UP)
+        os._exit(INTERRUPTED)
+
+    def interrupt(*_: Any) -> None:
+        # An import or a callback that is cut short reports it in many ways, all of them noise.
+        if sys.stderr.isatty():
+            os.write(2, b"\n")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
+        threading.Thread(target=watch, daemon=True).start()

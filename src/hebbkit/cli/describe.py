@@ -1,0 +1,121 @@
+"""``hebbkit inspect`` and ``hebbkit models``: what a file holds, and what there is to fit."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+
+from hebbkit._catalog import MODELS, model_class
+from hebbkit.cli import _options as options
+from hebbkit.cli._console import print_fields, print_json, print_table, printable, short
+
+_LONGEST_VALUE, _MOST_NAMES = 70, 30
+
+
+def inspect(model_file: options.ModelFile, *, json: options.Json = False) -> None:
+    """Show a saved model's columns, parameters and fitted state."""
+    from hebbkit.cli._saved import Saved
+
+    saved = Saved(model_file)
+    model, inner = saved.model, saved.inner
+    facts = {
+        "model": saved.name,
+        "name": MODELS[saved.name].short_name,
+        "inputs": list(getattr(model, "input_names_", getattr(model, "feature_names_in_", []))),
+        "targets": getattr(model, "target_names_", []),
+        "picture shape": list(model.shape_) if type(model).__name__ == "PictureModel" else [],
+        "classes": list(getattr(inner, "classes_", [])),
+    }
+    notes, parameters = getattr(model, "notes_", []), inner.get_params()
+    state = {
+        name: _describe(getattr(inner, name), getattr(field, "axes", None))
+        for name, field in inner._schema().items()
+        if getattr(inner, name) is not None
+    }
+    if json:
+        print_json(facts | {"notes": notes, "parameters": parameters, "state": state})
+        return
+    print_fields({name: _first(value) for name, value in facts.items() if value})
+    print(*map(printable, notes), "", sep="\n")
+    print_table(("parameter", "value"), ((key, _cut(value)) for key, value in parameters.items()))
+    print()
+    print_table(("state", "holds"), ((name, _word(entry)) for name, entry in state.items()))
+
+
+def _describe(value: Any, axes: str | None) -> Any:
+    if axes is None:
+        return {"value": value}
+    entry = {"dtype": value.dtype.name, "shape": value.shape, "axes": axes.split()}
+    if value.dtype.names:
+        return entry | {"dtype": "records", "columns": value.dtype.names}
+    if value.dtype.kind in "iuf" and (known := value[value == value]).size:
+        entry |= {"min": known.min().item(), "max": known.max().item()}
+    return entry
+
+
+def _word(entry: dict[str, Any]) -> str:
+    if "value" in entry:
+        return _cut(entry["value"])
+    sizes = zip(entry["shape"], entry["axes"] + ["..."] * len(entry["shape"]), strict=False)
+    text = " x ".join(f"{size} {axis}" if axis[0].isalpha() else str(size) for size, axis in sizes)
+    text += f" of {', '.join(entry['columns'])}" if "columns" in entry else f", {entry['dtype']}"
+    return text + (f", {short(entry['min'])} to {short(entry['max'])}" if "min" in entry else "")
+
+
+def _first(value: Any) -> Any:
+    is_long = isinstance(value, list) and len(value) > _MOST_NAMES
+    return [*value[:_MOST_NAMES], f"... ({len(value):,} in all)"] if is_long else value
+
+
+def _cut(value: Any) -> str:
+    text = " ".join((short(value) if isinstance(value, float) else str(value)).split())
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+
+
+def models(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[MODEL]", help="Show this model's parameters.")
+    ] = None,
+    *,
+    json: options.Json = False,
+) -> None:
+    """List the models, or one model's parameters."""
+    from hebbkit.cli._choice import classes_called
+
+    entries = [_entry(key) for key in (classes_called(name) if name else MODELS)]
+    if json:
+        print_json(entries)
+    elif not name:
+        header = ("name", "class", "family", "task", "summary")
+        print_table(header, ([entry[key] for key in header] for entry in entries))
+    for entry in entries if name and not json else ():
+        print(f"{entry['class']}: {entry['summary']}\n")
+        rows = ((key, *about.values()) for key, about in entry["parameters"].items())
+        print_table(("parameter", "default", "takes"), rows)
+        print()
+
+
+def _entry(key: str) -> dict[str, Any]:
+    from sklearn.utils import get_tags
+
+    from hebbkit.cli._choice import UNSUPERVISED, task_of
+
+    model = model_class(key)()
+    recalls = "recall of pairs" if get_tags(model).target_tags.required else "recall"
+    return {
+        "name": MODELS[key].short_name,
+        "class": key,
+        "family": MODELS[key].family.replace("_", " "),
+        "task": task_of(model) or (recalls if hasattr(model, "recall") else UNSUPERVISED),
+        "summary": _summary(model.__doc__),
+        "parameters": {
+            name: {"default": getattr(model, name), "takes": allowed.words}
+            for name, allowed in model._allowed_params()
+        },
+    }
+
+
+def _summary(docstring: str | None) -> str:
+    """Return a docstring's first sentence without its formulas, citations and markup."""
+    text = re.sub(r":? :math:`.*?`| \([^()]*\d{4}\)", "", " ".join((docstring or "").split()))
+    return re.split(r"\.(?: |$)", text.replace("`", ""))[0] + "."

@@ -1,0 +1,116 @@
+"""``hebbkit recall``: a memory restores damaged pictures or incomplete rows."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hebbkit.cli import _options as options
+from hebbkit.cli._console import print_fields, print_json, progress, say
+from hebbkit.cli._outputs import check_outputs
+
+
+@options.reads_tables
+def recall(
+    model_file: options.ModelFile,
+    source: options.Data,
+    *,
+    output: Annotated[
+        Path | None, options.output_option("A picture, a folder for several, or a table.")
+    ] = None,
+    gaps_only: Annotated[
+        bool, typer.Option("--gaps-only", help="Change only empty cells and transparent pixels.")
+    ] = False,
+    jobs: options.Jobs = None,
+    json: options.Json = False,
+    layout: options.LayoutFlags,
+) -> None:
+    """Restore damaged pictures or incomplete rows from a saved memory."""
+    from hebbkit.cli import _data, _saved
+
+    saved = _saved.Saved(model_file, jobs)
+    if not (hasattr(saved.inner, "recall") or hasattr(saved.inner, "complete")):
+        raise ValueError(f"{saved.name} is not a memory. Use 'hebbkit predict'.")
+    is_pictures = _data.is_pictures(source)
+    if _answers_with_targets(saved, is_pictures):
+        from hebbkit.cli.predict import predict
+
+        predict(model_file=model_file, source=source, output=output, jobs=jobs, json=json, **layout)
+        return
+    result: dict[str, Any] = {"output": output}
+    if is_pictures:
+        result |= _recall_pictures(saved, model_file, source, output, gaps_only)
+    else:
+        check_outputs([output], [model_file, source])
+        table, kinds = saved.open_table(source, layout)
+        with _saved.answer_writer(output, table, result if json else None) as writer:
+            result |= _recall_table(saved, table, kinds, writer, gaps_only)
+        result["notes"] = [*table.notes, *saved.notes()]
+    say(*result["notes"], *[f"Wrote {output}."] * bool(output))
+    if json:
+        print_json(result)
+    elif output:
+        print_fields({name: result[name] for name in result if name not in ("notes", "output")})
+
+
+def _answers_with_targets(saved: Any, is_pictures: bool) -> bool:
+    """Say whether a memory ties its cues to something else, which `predict` puts beside them."""
+    if saved.model is not saved.inner:
+        return bool(vars(saved.model).get("target_names_") or vars(saved.model).get("labels_"))
+    stored = (getattr(saved.inner, name, None) for name in ("targets_", "values_"))
+    return not is_pictures and any(targets is not None for targets in stored)
+
+
+def _recall_pictures(
+    saved: Any, model_file: Path, source: str, output: Path | None, gaps_only: bool
+) -> dict[str, Any]:
+    import numpy as np
+
+    from hebbkit import io
+    from hebbkit.cli._data import read_pictures
+
+    if output is None:
+        raise ValueError("Say where the pictures go: -o restored.png, or a folder for several.")
+    pictures, note = read_pictures(source)
+    paths = [output]
+    if is_folder := Path(source).is_dir() or output.is_dir():
+        if output.is_file():
+            raise ValueError(f"{output} is a file. Give a folder for the pictures.")
+        paths = [output / Path(name).with_suffix(".png") for name in pictures.names]
+        if len(set(paths)) < len(paths):
+            paths = [output / f"{name}.png" for name in pictures.names]
+    check_outputs([p for p in paths if p.parent.is_dir() or not is_folder], [model_file, source])
+    model = saved.for_pictures(pictures.pixels)
+    cues = pictures.pixels.astype(np.float32)
+    if pictures.transparent is not None:
+        cues[pictures.transparent] = np.nan
+    cues = model.conform(cues)
+    with progress("Recalling"):
+        restored = model.recall(cues)
+    is_unknown = np.isnan(cues)
+    if gaps_only:
+        restored = np.where(is_unknown, restored, np.rint(cues)).astype(np.uint8)
+    for pixels, path in zip(restored, paths, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        io.write_picture(pixels, path)
+    return {"pictures": len(paths), "unknown pixels": float(is_unknown.mean()), "notes": [note]}
+
+
+def _recall_table(
+    saved: Any, table: Any, kinds: dict[str, list[str]], writer: Any, gaps_only: bool
+) -> dict[str, Any]:
+    import pandas as pd
+
+    from hebbkit.cli._saved import as_written
+
+    places, n_rows, n_gaps = saved.places(table), 0, 0
+    ask = getattr(saved.model, "recall", None) or saved.model.complete
+    for chunk in table.chunks(saved.chunk_rows, **kinds):
+        recalled = ask(saved.inputs(table, chunk.frame))
+        if isinstance(recalled, pd.DataFrame):
+            recalled = recalled[saved.model.input_names_]
+        recalled = pd.DataFrame(recalled).set_axis(chunk.frame.index)
+        writer.write(as_written(chunk, places, recalled, gaps_only))
+        n_rows += len(recalled)
+        n_gaps += int(chunk.frame.iloc[:, places].isna().sum().sum())
+    return {"rows": n_rows, "empty cells": n_gaps}

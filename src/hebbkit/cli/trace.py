@@ -1,0 +1,88 @@
+"""``hebbkit trace``: the table of a rule's steps, as a textbook prints it."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hebbkit.cli import _options as options
+from hebbkit.cli._console import print_json, printable, progress, say
+from hebbkit.cli._outputs import check_outputs
+from hebbkit.cli._settings import parse_settings
+
+
+@options.reads_tables
+def trace(
+    name: options.ModelName,
+    source: options.TableData,
+    *,
+    target: options.Target = None,
+    task: options.Task = None,
+    settings: options.Settings = None,
+    every: Annotated[int, typer.Option(metavar="N", min=1, help="Keep one step in N.")] = 1,
+    output: Annotated[Path | None, options.output_option("Write the whole table here.")] = None,
+    report: options.ReportFile = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    json: options.Json = False,
+    layout: options.LayoutFlags,
+) -> None:
+    """Show the weights after each step, on the rows as they are."""
+    check_outputs([output, report], [source])
+    values = parse_settings(settings)
+
+    import hebbkit
+    from hebbkit.cli import _choice, _data
+
+    task, use_labels = _choice.read_task(task), _choice.needs_targets(name)
+    data = _data.read_examples(source, layout, target, columns, drop, use_labels=use_labels)
+    model, _, choice = _choice.choose(name, data.targets, task)
+    _choice.configure(model, values, random_state=seed, n_jobs=jobs, shuffle=False)
+    X, y, notes = _raw_numbers(model, data)
+    with hebbkit.io.table_writer(output) if output else contextlib.nullcontext() as writer:
+        with progress("Tracing"):
+            steps = hebbkit.trace(model, X, y, every=every)
+        if writer:
+            writer.write(steps.to_frame())
+    if report:
+        hebbkit.report.trace_report(steps).save(report)
+    notes = [*data.notes, *notes, choice]
+    say(*notes, *(f"Wrote {path}." for path in (output, report) if path))
+    if json:
+        table = steps.to_frame().to_dict("records")
+        print_json({"model": type(model).__name__, "steps": table, "notes": notes})
+    else:
+        print(*map(printable, repr(steps).split("\n")), sep="\n")
+
+
+def _raw_numbers(model: Any, data: Any) -> tuple[Any, Any, list[str]]:
+    """Return inputs and targets, coded only where the model cannot take them as they are."""
+    import numpy as np
+    import pandas as pd
+
+    from hebbkit._base.alphabet import detect
+    from hebbkit.cli._choice import task_of
+    from hebbkit.tables import columns
+    from hebbkit.tables.coding import as_numbers
+    from hebbkit.tables.wrapper import takes_bits
+
+    def as_they_are(frame: Any) -> Any:
+        if not all(columns.is_number(column) for _, column in frame.items()):
+            return None
+        values = as_numbers(frame)
+        is_unfit = np.isnan(values).any() or (takes_bits(model) and detect(values) == "real")
+        return None if is_unfit else values
+
+    wrapper = data.wrap(model, scale=False)
+    X, y = wrapper.prepare(data.X, data.y)
+    if data.inputs is None:
+        return X, y, wrapper.notes_
+    names, notes = wrapper.coding_.feature_names, wrapper.notes_
+    if (raw := as_they_are(data.X[wrapper.input_names_])) is not None:
+        X, names, notes = raw, wrapper.input_names_, []
+    if y is not None and task_of(model) is None and (raw := as_they_are(data.targets)) is not None:
+        y = raw
+    return X if columns.are_made_up(names) else pd.DataFrame(X, columns=names), y, notes
