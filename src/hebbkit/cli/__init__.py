@@ -57,7 +57,6 @@ for _command in (
     describe.inspect,
     describe.models,
     sample.sample,
-
 ):
     app.command()(_command)
 app.command("demo")(_demo)

@@ -72,7 +72,11 @@ def choose(name: str, targets: Any, task: str | None) -> tuple[Any, str | None, 
     models = {task_of(model := model_class(key)()): model for key in classes_called(name)}
     plain = models.get(None)
     if targets is None or task == UNSUPERVISED:
-        if plain is None or get_tags(plain).target_tags.required or task not in (None, UNSUPERVISED):
+        if (
+            plain is None
+            or get_tags(plain).target_tags.required
+            or task not in (None, UNSUPERVISED)
+        ):
             raise ValueError(
                 f"{name} needs a target: a column named by --target, or a subfolder of pictures "
                 "for each label."
@@ -85,7 +89,9 @@ def choose(name: str, targets: Any, task: str | None) -> tuple[Any, str | None, 
         return plain, task or guess, f"Model: {type(plain).__name__}."
     if task is None and guess in models:
         other = ({CLASSIFICATION, REGRESSION} - {guess}).pop()
-        hint = f" --task {other} overrides that." * (other in models and not reason.endswith("labels"))
+        hint = f" --task {other} overrides that." * (
+            other in models and not reason.endswith("labels")
+        )
         return models[guess], guess, f"Model: {type(models[guess]).__name__}, as {reason}.{hint}"
     (only, *_) = filter(None, models)
     if task is None and only == CLASSIFICATION:

@@ -74,7 +74,9 @@ def _plain(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int | None = None, *, shown: bool = True) -> Iterator[Callable[[int], Any]]:
+def progress(
+    label: str, total: int | None = None, *, shown: bool = True
+) -> Iterator[Callable[[int], Any]]:
     """Yield a function that is told how much more is done. Only a terminal shows it."""
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None

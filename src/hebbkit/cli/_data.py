@@ -108,5 +108,7 @@ def read_examples(
 def _names(given: Sequence[str] | None, frame: Any) -> list[str]:
     """Return columns as the table spells them. Commas part names, unless a name has one."""
     known = list(frame.columns)
-    names = [name for text in given or () for name in ([text] if text in known else text.split(","))]
+    names = [
+        name for text in given or () for name in ([text] if text in known else text.split(","))
+    ]
     return [known[place] for place in dict.fromkeys(columns.find(names, known))]

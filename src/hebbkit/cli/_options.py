@@ -10,9 +10,7 @@ from typer import Argument, Option
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from 'hebbkit models'.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL_FILE", help="What 'fit' or save() wrote.")]
-Data = Annotated[
-    str, Argument(metavar="DATA", help="A table, - for standard input, or pictures.")
-]
+Data = Annotated[str, Argument(metavar="DATA", help="A table, - for standard input, or pictures.")]
 TableData = Annotated[str, Argument(metavar="DATA", help="A table, or - for standard input.")]
 Target = Annotated[
     list[str] | None, Option("--target", "-t", metavar="NAMES", help="The columns to predict.")

@@ -44,7 +44,7 @@ class Saved:
         table = io.open_table(source, io.Layout(**layout))
         if not isinstance(self.model, TableModel):
             return table, {"text_columns": [], "number_columns": []}
-        own, known = list(table.columns), self._names(table)
+        own, known = table.names, self._names(table)
         coding = self.model.coding_
         texts, numbers = (columns.find(names, known) for names in (coding.texts, coding.numbers))
         return table, {
@@ -53,9 +53,9 @@ class Saved:
         }
 
     def _names(self, table: Any) -> list[str]:
-        if isinstance(self.model, TableModel) and not table.has_header:
-            return self.model.names_by_position(len(table.columns))
-        return list(table.columns)
+        if isinstance(self.model, TableModel) and not _has_header(table):
+            return self.model.names_by_position(len(table.names))
+        return table.names
 
     def inputs(self, table: Any, frame: Any) -> Any:
         """Return rows of a table as the model takes them."""
@@ -72,14 +72,14 @@ class Saved:
         """Return where a table has each of the model's inputs."""
         if isinstance(self.model, TableModel):
             return columns.find(self.model.input_names_, self._names(table))
-        if table.has_header and hasattr(self.model, "feature_names_in_"):
-            return columns.find(self.model.feature_names_in_, list(table.columns))
-        if len(table.columns) != self.model.n_features_in_:
+        if _has_header(table) and hasattr(self.model, "feature_names_in_"):
+            return columns.find(self.model.feature_names_in_, table.names)
+        if len(table.names) != self.model.n_features_in_:
             raise ValueError(
                 f"This {self.name} takes {counted(self.model.n_features_in_, 'column')} by "
-                f"position, but the table has {len(table.columns)}."
+                f"position, but the table has {len(table.names)}."
             )
-        return list(range(len(table.columns)))
+        return list(range(len(table.names)))
 
     def _as_fitted(self, rows: Array) -> Any:
         names = getattr(self.model, "feature_names_in_", None)
@@ -104,6 +104,10 @@ class Saved:
             )
 
 
+def _has_header(table: Any) -> bool:
+    return getattr(table, "has_header", not columns.are_made_up(table.names))
+
+
 def as_columns(answers: Any, names: list[str]) -> Any:
     """Return answers as ``prediction``, or several as ``prediction_`` and a name or number."""
     frame = pd.DataFrame(answers).reset_index(drop=True)
@@ -115,17 +119,17 @@ def as_columns(answers: Any, names: list[str]) -> Any:
 
 
 class _Collected:
+    """Keeps the added columns, or the whole rows if there are none."""
+
     def __init__(self) -> None:
         self.frames: list[Any] = []
 
     def write(self, frame: Any, beside: Any = None) -> None:
-        self.frames.append(frame)
+        self.frames.append(frame if frame.shape[1] else beside.frame)
 
 
 @contextlib.contextmanager
-def answer_writer(
-    output: Path | None, like: Any, result: dict[str, Any] | None
-) -> Iterator[Any]:
+def answer_writer(output: Path | None, like: Any, result: dict[str, Any] | None) -> Iterator[Any]:
     """Yield a table writer. With no file to write, a JSON ``result`` gets the columns instead."""
     if output or result is None:
         with io.table_writer(output, like=like) as writer:

@@ -21,7 +21,9 @@ def can_split(data: Examples, task: str) -> bool:
     return len(data) >= _LEAST_ROWS_TO_SPLIT and bool(is_repeated)
 
 
-def held_out_scores(model: Any, data: Examples, task: str, seed: int) -> tuple[dict[str, float], str]:
+def held_out_scores(
+    model: Any, data: Examples, task: str, seed: int
+) -> tuple[dict[str, float], str]:
     """Fit a copy of a wrapped model on three quarters of the rows, and score it on the others."""
     is_signal = hasattr(model.model, "n_taps")
     if is_signal:

@@ -46,7 +46,9 @@ def compare(
     folds = min(folds, len(rows) // 2)
     if task == _choice.CLASSIFICATION:
         n_alone = int((data.targets.iloc[rows, 0].value_counts() == 1).sum())
-        notes += [f"Classes with one row, which no model can get right: {n_alone:,}."] * (n_alone > 0)
+        notes += [f"Classes with one row, which no model can get right: {n_alone:,}."] * (
+            n_alone > 0
+        )
     results = _families.cross_validate(data, task, rows, folds, seed, jobs)
     notes += [f"{one['model']} failed: {one['error']}" for one in results if "error" in one]
     say(*notes, f"Scores are means over {folds} folds. Seconds are for one fold.")
@@ -59,7 +61,10 @@ def compare(
         ("family", "model", metric, "deviation", "seconds"),
         (
             [one["family"], one["model"]]
-            + [f"{one[key]:.3f}" if key in one else "-" for key in ("score", "deviation", "seconds")]
+            + [
+                f"{one[key]:.3f}" if key in one else "-"
+                for key in ("score", "deviation", "seconds")
+            ]
             for one in results
         ),
     )

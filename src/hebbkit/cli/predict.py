@@ -1,6 +1,6 @@
 """``hebbkit predict``: a saved model's answer beside each row of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,9 +58,8 @@ def _answer(model: Any, X: Any, probabilities: bool) -> Any:
 
     from hebbkit.cli._saved import as_columns
 
-    methods = (getattr(model, name, None) for name in ("recall", "predict", "transform"))
-    # A Boltzmann machine can complete rows, but its prediction is its hidden units.
-    ask = model.predict if hasattr(model, "model_") else next(filter(None, methods))
+    methods = ("predict",) if hasattr(model, "model_") else ("recall", "predict", "transform")
+    ask = next(getattr(model, name) for name in methods if hasattr(model, name))
     added = as_columns(ask(X), getattr(model, "target_names_", []))
     if not probabilities:
         return added
@@ -75,15 +74,15 @@ def _answer_table(
 
     # A filter's output depends on the rows before, also across the end of a chunk.
     n_before = saved.inner.weights_.size if hasattr(saved.inner, "n_taps") else 0
-    before, renamed = None, {}
+    before, clashes = None, []
     for chunk in table.chunks(saved.chunk_rows, **kinds):
         frame = chunk.frame if before is None else pd.concat([before, chunk.frame])
         added = _answer(saved.model, saved.inputs(table, frame), probabilities)
-        renamed = _free_names(list(added), table.columns)
-        yield added.tail(len(chunk.frame)).reset_index(drop=True).rename(columns=renamed), chunk
+        clashes = [name for name in added if name in table.names]
+        yield added.tail(len(chunk.frame)).reset_index(drop=True), chunk
         before = frame.tail(n_before) if n_before else None
     notes += [*table.notes, *saved.notes()]
-    notes += [f"The table has a column {a!r}, so the new one is {b!r}." for a, b in renamed.items()]
+    notes += [f"The table's own {name!r} stays, and the new one is numbered." for name in clashes]
 
 
 def _answer_pictures(
@@ -99,16 +98,3 @@ def _answer_pictures(
     added.insert(0, "picture", list(pictures.names))
     notes.append(note)
     yield added, None
-
-
-def _free_names(names: Sequence[str], existing: Sequence[str]) -> dict[str, str]:
-    """Return another name for each that the table already has."""
-    taken = {name.strip().casefold() for name in existing}
-    renamed = {}
-    for name in names:
-        if name.casefold() in taken:
-            number = 2
-            while (new := f"{name}_{number}").casefold() in taken or new in names:
-                number += 1
-            renamed[name] = new
-    return renamed

@@ -82,8 +82,8 @@ def _recall_pictures(
     check_outputs([p for p in paths if p.parent.is_dir() or not is_folder], [model_file, source])
     model = saved.for_pictures(pictures.pixels)
     cues = pictures.pixels.astype(np.float32)
-    if pictures.transparent is not None:
-        cues[pictures.transparent] = np.nan
+    for cue, name in zip(cues, pictures.names, strict=True):
+        _blank_transparent(cue, Path(source) / name if Path(source).is_dir() else Path(source))
     cues = model.conform(cues)
     with progress("Recalling"):
         restored = model.recall(cues)
@@ -93,7 +93,25 @@ def _recall_pictures(
     for pixels, path in zip(restored, paths, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
         io.write_picture(pixels, path)
-    return {"pictures": len(paths), "unknown pixels": float(is_unknown.mean()), "notes": [note]}
+    return {
+        "pictures": len(paths),
+        "share of unknown pixels": float(is_unknown.mean()),
+        "notes": [note],
+    }
+
+
+def _blank_transparent(cue: Any, path: Path) -> None:
+    """Make transparent pixels unknown, unless they are the paper that one ink is drawn on."""
+    import numpy as np
+    from PIL import Image, ImageOps
+
+    with Image.open(path) as image:
+        if not image.has_transparency_data:
+            return
+        pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
+    is_clear = pixels[..., 3] == 0
+    if (inks := pixels[~is_clear, :3]).size and np.ptp(inks, axis=0).any():
+        cue[is_clear] = np.nan
 
 
 def _recall_table(
@@ -101,16 +119,32 @@ def _recall_table(
 ) -> dict[str, Any]:
     import pandas as pd
 
-    from hebbkit.cli._saved import as_written
-
     places, n_rows, n_gaps = saved.places(table), 0, 0
     ask = getattr(saved.model, "recall", None) or saved.model.complete
     for chunk in table.chunks(saved.chunk_rows, **kinds):
         recalled = ask(saved.inputs(table, chunk.frame))
         if isinstance(recalled, pd.DataFrame):
             recalled = recalled[saved.model.input_names_]
-        recalled = pd.DataFrame(recalled).set_axis(chunk.frame.index)
-        writer.write(as_written(chunk, places, recalled, gaps_only))
+        else:
+            recalled = pd.DataFrame(recalled, dtype=float)
+        restored = _with_columns(chunk, places, recalled, gaps_only)
+        writer.write(recalled.iloc[:, :0], beside=restored)
         n_rows += len(recalled)
         n_gaps += int(chunk.frame.iloc[:, places].isna().sum().sum())
     return {"rows": n_rows, "empty cells": n_gaps}
+
+
+def _with_columns(chunk: Any, places: list[int], recalled: Any, gaps_only: bool) -> Any:
+    """Return a chunk with the recalled columns in place of its own."""
+    import pyarrow as pa
+
+    from hebbkit.io import Chunk
+
+    values, cells = chunk.values, chunk.cells
+    for place, (_, column) in zip(places, recalled.items(), strict=True):
+        if gaps_only:
+            given = chunk.frame.iloc[:, place]
+            column = column.astype(object).where(given.isna(), given.astype(object))
+        name, array = values.column_names[place], pa.array(column, from_pandas=True)
+        values, cells = values.set_column(place, name, array), cells.set_column(place, name, array)
+    return Chunk(values, cells)

@@ -38,7 +38,9 @@ def sample(
 ) -> None:
     """Write a small data set to try things on."""
     header = ("name", "holds", "target")
-    listing = {key: dict(zip(header, (key, *about), strict=True)) for key, about in _SAMPLES.items()}
+    listing = {
+        key: dict(zip(header, (key, *about), strict=True)) for key, about in _SAMPLES.items()
+    }
     if name is None and json:
         print_json(list(listing.values()))
     elif name is None:
@@ -50,7 +52,10 @@ def sample(
     else:
         _write(key, output)
         holds, target = _SAMPLES[key]
-        say(*[f"Wrote {output}: {holds}." + f" The target is {target!r}." * bool(target)] * bool(output))
+        say(
+            *[f"Wrote {output}: {holds}." + f" The target is {target!r}." * bool(target)]
+            * bool(output)
+        )
         if json:
             print_json(listing[key] | {"output": output})
 

@@ -60,9 +60,41 @@ class PictureModel(Wrapper):
     shape_: tuple[int, ...]
     cuts_: Array | None
     labels_: list[str]
+    # What the model knows as dark and as light.
+    _ready_span = (0, 1)
 
     def __init__(self, model: Any) -> None:
         self.model = model
+
+    @classmethod
+    def around(cls, fitted: Any, shape: tuple[int, ...]) -> "PictureModel":
+        """Show pictures to a model that was fitted on their flat rows. The result is not for saving.
+
+        The rows' range is read from the model: its two symbols, or else 0 to 1 or 0 to 255.
+        """
+        sizes = {math.prod(form): form for form in (shape[:2], (*shape[:2], 3))}
+        if fitted.n_features_in_ not in sizes:
+            raise ValueError(
+                f"The model takes {fitted.n_features_in_:,} values, which pictures {shape[1]} "
+                f"wide and {shape[0]} high do not have."
+            )
+        self = cls(clone(fitted))
+        self.model_, self.shape_, self.labels_ = fitted, sizes[fitted.n_features_in_], []
+        self.n_steps_, self.notes_, self.cuts_ = fitted.n_steps_, [], None
+        self.levels_ = np.array([[0], [_WHITE]], np.float32)
+        if cuts_for_itself(fitted):
+            return self
+        if (alphabet := getattr(fitted, "alphabet_", "real")) in ("bipolar", "binary", "ones"):
+            self.cuts_ = self.levels_.mean(axis=0)
+            self._ready_span = (-1 if alphabet == "bipolar" else 0, 1)
+        elif (rows := _rows_in_input_units(fitted)) is None:
+            raise ValueError(
+                f"This {type(fitted).__name__} does not say how its pixels were scaled. Fit it "
+                "inside a PictureModel."
+            )
+        elif np.nanmax(rows) > 1.5:
+            self._ready_span = (0, _WHITE)
+        return self
 
     def prepare(self, X: Any, y: Any = None) -> tuple[Array, Any]:
         """Learn the coding only, and return the rows and targets that ``model_`` is to fit."""
@@ -106,7 +138,11 @@ class PictureModel(Wrapper):
             self.notes_ = ["Scaled the pixels from 0 to 1."]
 
     def encode(self, X: Any) -> Array:
-        """Return one row for each picture, in grey or colour as the model was fitted."""
+        """Return one coded row for each picture."""
+        return self._code(self.conform(X))
+
+    def conform(self, X: Any) -> Array:
+        """Return pictures of the fitted size in grey or colour, as the fitted ones were."""
         self._require_fitted()
         pixels = _as_pictures(X)
         if pixels.shape[1:3] != self.shape_[:2]:
@@ -118,19 +154,24 @@ class PictureModel(Wrapper):
             pixels = np.repeat(pixels[..., None], 3, axis=3)
         elif pixels.ndim - 1 > len(self.shape_):
             pixels = pixels @ _LUMA
-        return self._code(pixels)
+        return pixels
 
     def _code(self, pixels: Array) -> Array:
-        if self.cuts_ is not None:
-            pixels = np.where(np.isnan(pixels), pixels, pixels > self.cuts_)
-        elif not cuts_for_itself(self.model):
-            pixels = pixels / _WHITE
-        return pixels.reshape(len(pixels), -1)
+        if cuts_for_itself(self.model):
+            return pixels.reshape(len(pixels), -1)
+        if self.cuts_ is None:
+            shares = pixels / _WHITE
+        else:
+            shares = np.where(np.isnan(pixels), pixels, pixels > self.cuts_)
+        low, high = self._ready_span
+        return (low + shares * (high - low)).reshape(len(pixels), -1)
 
     def decode(self, rows: Any) -> Array:
         """Return coded rows, such as prototypes, as uint8 pictures."""
         self._require_fitted()
-        shares = np.clip(np.asarray(rows, np.float32), 0, 1).reshape(-1, *self.shape_)
+        low, high = self._ready_span
+        shares = (np.asarray(rows, np.float32) - low) / (high - low)
+        shares = np.clip(shares, 0, 1).reshape(-1, *self.shape_)
         dark, light = self.levels_
         return np.rint(dark + shares * (light - dark)).astype(np.uint8)
 
@@ -165,6 +206,12 @@ def _as_pictures(X: Any) -> Array:
     if ((pixels < 0) | (pixels > _WHITE)).any():
         raise ValueError("Pixels must lie between 0 and 255.")
     return pixels
+
+
+def _rows_in_input_units(fitted: Any) -> Array | None:
+    if hasattr(fitted, "quantization_error") or hasattr(fitted, "prototypes_per_class"):
+        return fitted.weights_
+    return getattr(fitted, "patterns_", None)
 
 
 def _count_distinct(rows: Array) -> int:
