@@ -121,3 +121,17 @@ def test_mistakes_name_the_column(birds):
         model.predict(birds.assign(mass="heavy"))
     with pytest.raises(ValueError, match="'island' must hold numbers"):
         TableModel(DeltaRegressor()).fit(birds, "island")
+
+
+def test_an_array_is_matched_by_position_with_or_without_the_target(rng):
+    X = rng.random((40, 3))
+    model = TableModel(DeltaRegressor()).fit(np.c_[X @ [1, 2, 3], X], "x1")
+    assert_allclose(model.predict(X), X @ [1, 2, 3], atol=0.01)
+    assert_array_equal(model.predict(np.c_[np.zeros(40), X]), model.predict(X))
+    with pytest.raises(ValueError, match="2 columns and no header"):
+        model.predict(X[:, :2])
+
+
+def test_two_valued_numbers_do_not_bind_a_memory_to_two_values():
+    model = TableModel(hebbkit.ModernHopfield()).fit(pd.DataFrame({"a": [1, 5], "b": [7, 3]}))
+    assert_allclose(model.recall(pd.DataFrame({"a": [4.5], "b": [3.2]})), [[5, 3]], atol=0.01)

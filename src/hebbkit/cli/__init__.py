@@ -1,5 +1,6 @@
 """The ``hebbkit`` command. Commands import what they need, so that ``--help`` stays quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -71,5 +72,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """Run the command line of this process."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     prompt_interrupts()
     sys.exit(run(sys.argv[1:]))

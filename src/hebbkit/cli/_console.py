@@ -53,7 +53,10 @@ def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     for row in rows:
         table.add_row(*(printable(short(cell)) for cell in row))
     width = None if sys.stdout.isatty() else 10_000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    with console.capture() as drawn:
+        console.print(table)
+    print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
 def print_json(value: Any) -> None:

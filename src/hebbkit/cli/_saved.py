@@ -105,7 +105,8 @@ class Saved:
 
 
 def _has_header(table: Any) -> bool:
-    return getattr(table, "has_header", not columns.are_made_up(table.names))
+    """Tell names that the reader made up, of which it leaves a note, from a header x1, x2, ..."""
+    return not (columns.are_made_up(table.names) and any("x1" in note for note in table.notes))
 
 
 def as_columns(answers: Any, names: list[str]) -> Any:

@@ -13,6 +13,7 @@ from hebbkit.tables.wrapper import takes_bits
 _LEAST_ROWS_TO_SPLIT, _MOST_ROWS_TO_SPLIT = 12, 100_000
 _MOST_ROWS_TO_MEASURE, _MOST_ROWS_TO_RECALL = 20_000, 200
 _PARTS = 4
+STABLE = "share of stable patterns"
 
 
 def can_split(data: Examples, task: str) -> bool:
@@ -68,7 +69,7 @@ def unsupervised_scores(model: Any, data: Examples) -> dict[str, float]:
     if hasattr(inner, "diagnose") and takes_bits(inner) and inner.threshold is None:
         rows = rows[:: -(-len(rows) // _MOST_ROWS_TO_RECALL)]
         is_kept = ((inner.recall(rows) > 0.5) == (rows > 0.5)) | np.isnan(rows)
-        scores["share of stable patterns"] = float(is_kept.all(axis=1).mean())
+        scores[STABLE] = float(is_kept.all(axis=1).mean())
     elif hasattr(inner, "predict") and not hasattr(inner, "recall"):
         answers = inner.predict(rows)
         name = "clusters" if getattr(inner, "n_clusters", None) else "units in use"

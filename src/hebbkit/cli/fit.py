@@ -84,6 +84,10 @@ def _train(
     notes = []
     if task is None or not hasattr(model.model, "predict"):
         scores = _summary.unsupervised_scores(model, data)
+        if scores.get(_summary.STABLE, 1) < 1:
+            notes.append(
+                "This memory does not hold all of its patterns. modern-hopfield holds more."
+            )
     elif _summary.can_split(data, task):
         scores, note = _summary.held_out_scores(model, data, task, seed)
         notes.append(note)

@@ -15,6 +15,7 @@ from hebbkit.tables.coding import MOST_CATEGORIES, Coding, as_numbers
 from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits
 
 _NAMES = params.instance("a list of column names", list, tuple) | params.NONE
+_MOST_COLUMNS_TO_NAME = 5
 _SCALED = {
     "standard": "Scaled {} to mean 0 and deviation 1.",
     "shared": "Scaled {} together, from 0 to 1, as they share one range.",
@@ -86,7 +87,7 @@ class TableModel(Wrapper):
     @property
     def coding_(self) -> Coding:
         """The coding of the inputs."""
-        self._require_fitted()
+        self._require_prepared()
         return self._ready_inputs
 
     @property
@@ -115,6 +116,9 @@ class TableModel(Wrapper):
         self.target_names_ = [] if targets is None else list(targets.columns)
         self.targets_ = None if targets is None else self._learn_targets(targets)
         self._prepare()
+        if coding.numbers and coding.form != "raw" and hasattr(self.model_, "alphabet"):
+            # Scaled numbers that happen to be -1 and 1 are still numbers.
+            self.model_.alphabet = "auto" if coding.form == "bits" else "real"
         keeps_gaps = get_tags(self.model_).input_tags.allow_nan
         self._describe(frame, coding, keeps_gaps)
         rows = coding.encode(frame, keep_gaps=keeps_gaps)
@@ -132,7 +136,7 @@ class TableModel(Wrapper):
         return layouts[width]
 
     def _named(self, X: Any) -> Any:
-        self._require_fitted()
+        self._require_prepared()
         frame = columns.as_frame(X)
         names, known = list(frame.columns), self.column_names_
         # Names that a reader made up say where a column stands, not which it is.
@@ -216,9 +220,13 @@ class TableModel(Wrapper):
             self.notes_.append(
                 _SCALED[coding.form].format(counted(len(coding.numbers), "number column"))
             )
+        is_many = len(coding.texts) > _MOST_COLUMNS_TO_NAME
+        if is_many:
+            count = sum(map(len, coding.categories))
+            self.notes_.append(f"Coded {len(coding.texts):,} text columns as {count:,} categories.")
         for name, words in zip(coding.texts, coding.categories, strict=True):
-            which = "the commonest " * (len(words) == MOST_CATEGORIES)
-            self.notes_.append(f"Coded {name!r} as {which}{len(words)} categories.")
+            if (which := "the commonest " * (len(words) == MOST_CATEGORIES)) or not is_many:
+                self.notes_.append(f"Coded {name!r} as {which}{len(words)} categories.")
         if n_gaps := int(frame.isna().sum().sum()):
             treatment = (
                 "Left {} for the model to pass over."

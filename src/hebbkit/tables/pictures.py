@@ -68,7 +68,7 @@ class PictureModel(Wrapper):
 
     @classmethod
     def around(cls, fitted: Any, shape: tuple[int, ...]) -> "PictureModel":
-        """Show pictures to a model that was fitted on their flat rows. The result is not for saving.
+        """Show pictures to a model that was fitted on their flat rows. Save the model, not this.
 
         The rows' range is read from the model: its two symbols, or else 0 to 1 or 0 to 255.
         """
@@ -143,7 +143,7 @@ class PictureModel(Wrapper):
 
     def conform(self, X: Any) -> Array:
         """Return pictures of the fitted size in grey or colour, as the fitted ones were."""
-        self._require_fitted()
+        self._require_prepared()
         pixels = _as_pictures(X)
         if pixels.shape[1:3] != self.shape_[:2]:
             raise ValueError(

@@ -91,6 +91,10 @@ class Wrapper(Model):
         """Return how ordinary each row is to the model."""
         return self._call("score_samples", X)
 
+    def _require_prepared(self) -> None:
+        if "model_" not in vars(self):
+            self._require_fitted()
+
     def _call(self, method: str, X: Any, *arguments: Any) -> Any:
         self._require_fitted()
         return getattr(self.model_, method)(self.encode(X), *arguments)
