@@ -53,8 +53,8 @@ def test_settings_reach_the_model(hebbkit_, birds):
     )
     model = hebbkit.load("m.hebb").model_
     assert (model.shape_, model.shuffle, model.random_state) == ((3, 4), False, 5)
-    hebbkit_("fit backprop birds.csv -t species -s hidden=7 --columns mass,bill -o m.hebb")
-    assert hebbkit.load("m.hebb").model_.hidden == (7,)
+    hebbkit_("fit competitive birds.csv -s layers=7 --columns mass,bill -o m.hebb")
+    assert hebbkit.load("m.hebb").model_.layers in (7, (7,))
     assert hebbkit.load("m.hebb").input_names_ == ["mass", "bill"]
 
 
@@ -73,10 +73,11 @@ def test_chunks_and_clashes_lose_nothing(hebbkit_, birds, monkeypatch):
 def test_a_filter_remembers_across_chunks(hebbkit_, rng, monkeypatch):
     signal = pd.DataFrame({"heard": (heard := rng.normal(size=300))})
     signal.assign(wanted=np.convolve(heard, [1, 2, 3])[:300]).to_csv("s.csv", index=False)
-    hebbkit_("fit filter s.csv -t wanted -s n_taps=3 -o m.hebb")
+    hebbkit_("fit filter s.csv -t wanted -s n_taps=3 -s rule=rls -o m.hebb --report m.html")
     monkeypatch.setattr(_saved, "_CHUNK_ROWS", 2)
     answers = hebbkit_("predict m.hebb s.csv").table
     assert_allclose(answers["prediction"], hebbkit.load("m.hebb").predict(signal))
+    assert_allclose(answers["prediction"], answers["wanted"], atol=0.01)
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -67,10 +67,15 @@ def _is_whole(column: Any) -> bool:
     return bool((values == np.rint(values)).all())
 
 
-def choose(name: str, targets: Any, task: str | None) -> tuple[Any, str | None, str]:
+def choose(
+    name: str, targets: Any, task: str | None, *, is_pictures: bool = False
+) -> tuple[Any, str | None, str]:
     """Return a new model, the task by which to score it, and a sentence on the choice."""
     models = {task_of(model := model_class(key)()): model for key in classes_called(name)}
     plain = models.get(None)
+    if is_pictures and targets is None and hasattr(plain, "recall"):
+        # A memory of pairs ties each picture to itself.
+        return plain, None, f"Model: {type(plain).__name__}."
     if targets is None or task == UNSUPERVISED:
         if (
             plain is None
@@ -115,7 +120,7 @@ def configure(model: Any, settings: Mapping[str, Any], **defaults: Any) -> Any:
     direct = {name: value for name, value in settings.items() if "__" not in name}
     require_known(direct, own, type(model).__name__)
     for name, value in direct.items():
-        # hidden=64 means one layer.
+        # layers=8 means one layer.
         if type(value) is int and not allowed[name].accepts(value):
             direct[name] = (value,) if allowed[name].accepts((value,)) else value
     model.set_params(**{name: defaults[name] for name in defaults if name in own} | direct)

@@ -30,6 +30,7 @@ class Saved:
         params.N_JOBS.check("--jobs", jobs)
         if "n_jobs" in self.inner.get_params(deep=False):
             self.inner.n_jobs = jobs
+        self._has_header = True
         self._unknown: dict[str, set[str]] = {}
 
     @property
@@ -42,6 +43,7 @@ class Saved:
         if isinstance(self.model, PictureModel):
             raise ValueError(f"This {self.name} was fitted on pictures, and {source} holds none.")
         table = io.open_table(source, io.Layout(**layout))
+        self._has_header = _has_header(table, layout["header"])
         if not isinstance(self.model, TableModel):
             return table, {"text_columns": [], "number_columns": []}
         own, known = table.names, self._names(table)
@@ -53,7 +55,7 @@ class Saved:
         }
 
     def _names(self, table: Any) -> list[str]:
-        if isinstance(self.model, TableModel) and not _has_header(table):
+        if isinstance(self.model, TableModel) and not self._has_header:
             return self.model.names_by_position(len(table.names))
         return table.names
 
@@ -72,7 +74,7 @@ class Saved:
         """Return where a table has each of the model's inputs."""
         if isinstance(self.model, TableModel):
             return columns.find(self.model.input_names_, self._names(table))
-        if _has_header(table) and hasattr(self.model, "feature_names_in_"):
+        if self._has_header and hasattr(self.model, "feature_names_in_"):
             return columns.find(self.model.feature_names_in_, table.names)
         if len(table.names) != self.model.n_features_in_:
             raise ValueError(
@@ -104,9 +106,13 @@ class Saved:
             )
 
 
-def _has_header(table: Any) -> bool:
-    """Tell names that the reader made up, of which it leaves a note, from a header x1, x2, ..."""
-    return not (columns.are_made_up(table.names) and any("x1" in note for note in table.notes))
+def _has_header(table: Any, flag: bool | None) -> bool:
+    """Tell a header that reads x1, x2, ... from names that the reader made up."""
+    if not columns.are_made_up(table.names):
+        return True
+    if flag is not None:
+        return flag
+    return table.sep is not None and not any("x1" in note for note in table.notes)
 
 
 def as_columns(answers: Any, names: list[str]) -> Any:

@@ -26,7 +26,7 @@ def held_out_scores(
     model: Any, data: Examples, task: str, seed: int
 ) -> tuple[dict[str, float], str]:
     """Fit a copy of a wrapped model on three quarters of the rows, and score it on the others."""
-    is_signal = hasattr(model.model, "n_taps")
+    is_signal = getattr(model, "n_past_rows_", 0) > 0
     if is_signal:
         # A signal's samples must stay in order, and the future out of sight.
         train, test = np.split(np.arange(len(data)), [len(data) - len(data) // _PARTS])
@@ -74,9 +74,9 @@ def unsupervised_scores(model: Any, data: Examples) -> dict[str, float]:
         answers = inner.predict(rows)
         name = "clusters" if getattr(inner, "n_clusters", None) else "units in use"
         scores[name] = len(np.unique(answers[answers >= 0]))
-    elif len(history := getattr(inner, "history_", np.zeros(0))):
-        for name in history.dtype.names or ():
-            scores[f"final {name.replace('_', ' ')}"] = float(history[name][-1])
+    elif len(getattr(inner, "history_", ())):
+        for name in inner.history_.dtype.names:
+            scores[f"final {name.replace('_', ' ')}"] = float(inner.history_[name][-1])
     return scores
 
 

@@ -43,7 +43,7 @@ def fit(
     if target and task == _choice.UNSUPERVISED:
         raise ValueError("--task unsupervised takes no --target. Use --drop to leave a column out.")
     data = _data.read_examples(source, layout, target, columns, drop, use_labels=use_labels)
-    inner, task, choice = _choice.choose(name, data.targets, task)
+    inner, task, choice = _choice.choose(name, data.targets, task, is_pictures=data.inputs is None)
     _choice.configure(inner, values, random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
     model = data.wrap(inner, scale=scale)
     scores, scoring_notes, seconds = _train(model, data, task, seed)
@@ -57,7 +57,7 @@ def fit(
         labels = data.y if data.inputs is None else None
         title = f"{type(inner).__name__} on {Path(source).name if source != '-' else 'a table'}"
         page = hebbkit.report.model_report(
-            model, data.X, labels, title=title, read=read, scores=scores
+            model, data.X, labels, title=title, read=read, scores=scores, is_training=True
         )
         page.save(report)
     say(*notes, *(f"Wrote {path}." for path in (output, report) if path))

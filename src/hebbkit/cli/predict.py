@@ -73,7 +73,7 @@ def _answer_table(
     import pandas as pd
 
     # A filter's output depends on the rows before, also across the end of a chunk.
-    n_before = saved.inner.weights_.size if hasattr(saved.inner, "n_taps") else 0
+    n_before = getattr(saved.model, "n_past_rows_", 0)
     before, clashes = None, []
     for chunk in table.chunks(saved.chunk_rows, **kinds):
         frame = chunk.frame if before is None else pd.concat([before, chunk.frame])

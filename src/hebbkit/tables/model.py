@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from hebbkit._base import params
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.tables import columns
 from hebbkit.tables.coding import MOST_CATEGORIES, Coding, as_numbers
 from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits
@@ -100,6 +100,7 @@ class TableModel(Wrapper):
         """Learn the preparation only, and return the rows and targets that ``model_`` is to fit."""
         self._check_params()
         self._reset()
+        self.model._check_params()
         self.model_, self.notes_ = clone(self.model), []
         self.column_names_ = list((frame := columns.as_frame(X)).columns)
         frame, targets = _split(frame, y)
@@ -121,7 +122,7 @@ class TableModel(Wrapper):
             self.model_.alphabet = "auto" if coding.form == "bits" else "real"
         keeps_gaps = get_tags(self.model_).input_tags.allow_nan
         self._describe(frame, coding, keeps_gaps)
-        rows = coding.encode(frame, keep_gaps=keeps_gaps)
+        rows = self._with_past(coding.encode(frame, keep_gaps=keeps_gaps))
         return rows, None if targets is None else self._code_targets(targets)
 
     def names_by_position(self, width: int) -> list[str]:
@@ -150,7 +151,20 @@ class TableModel(Wrapper):
     def encode(self, X: Any) -> Array:
         """Return raw rows as ``model_`` takes them."""
         keeps_gaps = get_tags(self.model).input_tags.allow_nan
-        return self.coding_.encode(self._named(X), keep_gaps=keeps_gaps)
+        return self._with_past(self.coding_.encode(self._named(X), keep_gaps=keeps_gaps))
+
+    @property
+    def n_past_rows_(self) -> int:
+        """How many earlier rows an answer depends on: none, but for a filter with ``n_taps``."""
+        return int(getattr(self.model_, "n_taps", None) or 1) - 1
+
+    def _with_past(self, rows: Array) -> Array:
+        """Take the columns as signals that follow silence, and return a filter's rows of taps."""
+        if not (n_past := self.n_past_rows_):
+            return rows
+        require_memory(2.0 * rows.nbytes * (n_past + 1), "The filter's input")
+        padded = np.pad(rows, ((n_past, 0), (0, 0)))
+        return np.hstack([padded[start : start + len(rows)] for start in range(n_past, -1, -1)])
 
     @offers("recall", "complete")
     def recall(self, X: Any) -> Any:
@@ -241,7 +255,8 @@ class TableModel(Wrapper):
 
     def _check_consistency(self) -> None:
         self.model_._require_fitted()
-        if len(Coding.from_state(self.inputs_).feature_names) != self.model_.n_features_in_:
+        width = len(Coding.from_state(self.inputs_).feature_names) * (self.n_past_rows_ + 1)
+        if width != self.model_.n_features_in_:
             raise ValueError("The coded columns are not as many as the model's features.")
 
     def __sklearn_tags__(self) -> Any:
