@@ -32,6 +32,7 @@ class Extent(NamedTuple):
 
 class Cells(Protocol):
     sep: str | None
+    mark: str | None
     sample: list[Row]
 
     def blocks(self, extent: Extent) -> Iterator[Block]: ...
@@ -52,5 +53,5 @@ def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
             )
     flat = pa.array([cell for row in rows for cell in row.cells[start:stop]], pa.string())
     width = stop - start
-    columns = [flat.take(np.arange(place, len(flat), width)) for place in range(width)]
+    columns = [pa.chunked_array([flat.take(np.arange(p, len(flat), width))]) for p in range(width)]
     return Block(np.array([row.line for row in rows], np.int64), columns)

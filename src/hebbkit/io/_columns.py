@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import _numbers
+from ._cells import SAMPLE_ROWS
 from ._numbers import MISSING, MISSING_NUMBER, PATTERNS, blank_out
 from .layout import TableError
 
@@ -44,16 +45,25 @@ def _cast(cells: Any, kind: Any) -> Any:
     return None
 
 
+def _is_whole(numbers: Any) -> bool:
+    return all(
+        pc.all(pc.equal(pc.floor(n), n)).as_py() is not False for n in (numbers[:_PROBE], numbers)
+    )
+
+
 class ColumnReader:
     """Remembers the ``kind`` of a column, "number" or "text", once a block has shown it."""
 
-    def __init__(self, name: str, kind: str | None, marks: Marks, notes: list[str]) -> None:
-        self.name, self.kind, self._marks, self._notes = name, kind, marks, notes
+    def __init__(self, name: str, kind: str | None, marks: Marks) -> None:
+        self.name, self.kind, self._marks = name, kind, marks
+        self.note: str | None = None
         self._is_forced = kind is not None
         self._decimal = marks.given
         self._unit: str | None = None
 
     def read(self, cells: Any, lines: Any) -> Any:
+        # Arrow's ordinary strings hold 2 GiB at most.
+        cells = (cells.cast(pa.large_string()) if cells.nbytes >= 2**31 else cells).combine_chunks()
         if self.kind != "text":
             numbers = self._read_numbers(cells, lines)
             if numbers is not None:
@@ -64,29 +74,34 @@ class ColumnReader:
         return blank_out(pc.utf8_trim_whitespace(cells), MISSING)
 
     def _note(self, sentence: str) -> None:
-        if (note := f"Column {self.name!r} {sentence}") not in self._notes:
-            self._notes.append(note)
+        self.note = f"Column {self.name!r} {sentence}"
+
+    def _read_plain(self, cells: Any) -> tuple[Any, Any]:
+        """The quick way: return the cells with points, and their numbers if Arrow can parse all."""
+        mark = self._decimal or self._marks.seen or self._marks.settle(".")
+        if self._unit or (mark != "." and pc.any(pc.match_substring(cells, ".")).as_py()):
+            return cells, None
+        plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        numbers = _cast(plain, pa.float64())
+        if numbers is not None and not _is_whole(numbers):
+            self._decimal = mark
+        return plain, numbers
 
     def _read_numbers(self, cells: Any, lines: Any) -> Any:
-        is_plain = not self._unit and (
-            self._decimal == "." or (not self._decimal and self._marks.settle(".") == ".")
-        )
-        plain = cells
-        numbers = _cast(plain, pa.float64()) if is_plain else None
+        plain, numbers = self._read_plain(cells)
         if numbers is None:
-            plain = blank_out(pc.utf8_trim_whitespace(cells), MISSING_NUMBER)
-            if plain.null_count == len(plain):
-                is_gaps = self.kind or not pc.count(blank_out(cells, MISSING | {" "})).as_py()
-                return pa.nulls(len(plain), pa.float64()) if is_gaps else None
-            numbers = _cast(plain, pa.float64()) if is_plain else None
+            trimmed = pc.utf8_trim_whitespace(cells)
+            cells = blank_out(trimmed, MISSING_NUMBER)
+            if cells.null_count == len(cells):
+                is_gaps = self.kind or blank_out(trimmed, MISSING).null_count == len(cells)
+                return pa.nulls(len(cells), pa.float64()) if is_gaps else None
+            plain, numbers = self._read_plain(cells)
         if numbers is None:
-            if (plain := self._rewrite(plain, lines)) is None:
+            if (plain := self._rewrite(cells, lines)) is None:
                 return None
             numbers = plain.cast(pa.float64())
         self._unit = self._unit or ""
-        if not pc.all(pc.equal(pc.floor(numbers), numbers)).as_py():
-            return numbers
-        return self._read_whole(plain, numbers, lines)
+        return self._read_whole(plain, numbers, lines) if _is_whole(numbers) else numbers
 
     def _read_whole(self, plain: Any, numbers: Any, lines: Any) -> Any:
         """Return whole numbers as integers, or None if they are codes that a number would spoil."""
@@ -112,11 +127,11 @@ class ColumnReader:
     def _rewrite(self, cells: Any, lines: Any) -> Any:
         """Return the cells as plain numbers, or None if the column is one of words."""
         present = cells.drop_null()
-        if not self.kind:
+        unit = _numbers.shared_unit(present) if self._unit is None else self._unit
+        if not self.kind and not unit:
             spread = present.take(np.linspace(0, len(present) - 1, _PROBE).astype(int))
             if not any(map(_numbers.looks_like_number, spread.to_pylist())):
                 return None
-        unit = _numbers.unit_of(present[0].as_py()) if self._unit is None else self._unit
         bare = _numbers.undress(cells, unit)
         marks = self._decimal or ".,"
         fits = {mark: pc.match_substring_regex(bare, PATTERNS[mark]) for mark in marks}
@@ -141,7 +156,7 @@ class ColumnReader:
                 )
         self._unit = unit
         if unit:
-            self._note(f"is read as numbers, without its {unit} sign.")
+            self._note(f"is read as numbers, without the unit {unit.strip()}.")
         return _numbers.to_plain(bare, self._decimal or ".")
 
     def _judge_words(self, cells: Any, is_word: Any, lines: Any) -> None:
@@ -153,13 +168,13 @@ class ColumnReader:
         n_values = pc.count_distinct(cells).as_py() - n_kinds
         is_few = n_words <= max(0.1 * n_cells, min(2, n_cells / 2))
         is_stray = is_few or (n_kinds <= 3 and n_values > 12)
-        if _numbers.looks_like_number(cell) and n_words < n_cells:
+        if _numbers.looks_like_number(cell):
             is_stray = is_stray or all(map(_numbers.looks_like_number, _some(cells, is_word)))
             cause = "is not written like the other numbers of"
             cure = "Use one unit and one decimal mark, and name the mark with --decimal."
         else:
             cause, cure = "is not a number, unlike the rest of", "Correct it, or leave it empty."
-        if self.kind or is_stray:
+        if self.kind or is_stray or place >= SAMPLE_ROWS:
             raise TableError(
                 f"line {lines[place]}: {cell[:60]!r} {cause} column {self.name!r}. {cure}"
             )

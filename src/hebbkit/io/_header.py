@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from ._cells import Extent, Row
-from ._numbers import MISSING_NUMBER, looks_like_number
+from ._numbers import MISSING_NUMBER, is_measure, looks_like_number
 from .layout import Layout, TableError, check_distinct, check_width, numbered_names
 
 _ROWS_JUDGED = 200
@@ -30,7 +30,7 @@ def _is_title(row: Row, used: list[int], size: int) -> bool:
 
 
 def _is_quantity(cell: str) -> bool:
-    return looks_like_number(cell) or bool(_DATE.match(cell))
+    return looks_like_number(cell) or is_measure(cell) or bool(_DATE.match(cell))
 
 
 def _value(cell: str) -> float:
@@ -40,26 +40,31 @@ def _value(cell: str) -> float:
         return np.nan
 
 
-def _numbers_are_names(columns: list[list[str]], *, has_names: bool) -> bool | None:
-    """Judge columns of numbers that start with a number, which may be a year or a wavelength."""
+def _numbers_are_names(columns: list[list[str]], *, has_names: bool, is_odd: bool) -> bool | None:
+    """Judge columns of numbers that start with a number, which may be a year or a wavelength.
+
+    The same row ``has_names`` if it has words above other numbers, and ``is_odd`` if its labels
+    never come again in columns whose labels do.
+    """
     first = np.array([_value(column[0]) for column in columns])
-    if len(first) < 2 or not np.isfinite(first).all():
+    if not np.isfinite(first).all():
         return None if has_names else False
-    steps = np.diff(first)
-    is_ordered = bool((steps > 0).all() or (steps < 0).all())
-    is_counted = bool((steps == 1).all())
-    if has_names and is_ordered:
-        return True
     below = [np.nan_to_num([_value(cell) for cell in column[1:]]) for column in columns]
     is_apart = all(
-        len(rest) > 1 and abs(top - rest.mean()) > 2 * np.ptp(rest)
+        len(rest) > 1 and abs(top - rest.mean()) > 2 * np.ptp(rest) > 0
         for top, rest in zip(first, below, strict=True)
     )
-    if is_counted and first[0] == 0 and len(first) > 2 and all((r % 1).any() for r in below):
+    if len(first) == 1:
+        return None if has_names or (is_apart and (is_odd or 1900 < first[0] < 2100)) else False
+    steps = np.diff(first)
+    is_ordered = bool((steps > 0).all() or (steps < 0).all())
+    is_run = (steps == 1).all() and not (np.diff([rest[0] for rest in below]) == 1).all()
+    # pandas calls columns 0, 1, 2 unless told otherwise.
+    is_default = first[0] == 0 and len(first) > 2 and all((rest % 1).any() for rest in below)
+    if (is_ordered and (has_names or (is_odd and is_apart))) or (is_run and (is_odd or is_default)):
         return True
-    is_repeated = bool((np.diff([rest[0] for rest in below]) == 1).all())
-    is_run = is_counted and not is_repeated and (len(first) > 3 or 1900 < first[0] < 2100)
-    return None if has_names or is_run or (is_ordered and is_apart) else False
+    is_doubtful = is_run and (len(first) > 2 or 1900 < first[0] < 2100)
+    return None if has_names or is_doubtful or (is_ordered and is_apart) else False
 
 
 def _holds_names(first: list[str], body: list[list[str]]) -> bool | None:
@@ -83,12 +88,10 @@ def _holds_names(first: list[str], body: list[list[str]]) -> bool | None:
             n_strangers += 1
     if n_words > len(numbered):
         return True if n_words + n_strangers > n_members else None
+    is_odd = n_strangers > 0 and not n_members
     if numbered:
-        verdict = _numbers_are_names(numbered, has_names=n_words > 0)
-        if verdict is None and n_strangers and not n_members and not n_words:
-            return _numbers_are_names(numbered, has_names=True)
-        return verdict
-    if n_strangers and not n_members:
+        return _numbers_are_names(numbered, has_names=n_words > 0, is_odd=is_odd)
+    if is_odd:
         return True
     return False if n_members > n_strangers else None
 

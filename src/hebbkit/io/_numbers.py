@@ -1,6 +1,8 @@
 """The ways in which people write numbers and gaps."""
 
+import itertools
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", 
 MISSING_NUMBER = MISSING | {"-", "--", "\u2013", "\u2014", ".", "None", "none", "na", "n.a.", "NAN"}
 _SPACES = " \u00a0\u202f\u2009"
 _UNIT = re.compile(r"^[-+\u2212(]?([$€£¥₹])|([$€£¥₹%])\)?$")
+_MEASURE = re.compile(r"[-+]?[0-9][0-9.,]*(\s[^\W\d][\w/]{0,5})")
 
 
 def _pattern(decimal: str, group: str) -> str:
@@ -37,16 +40,29 @@ def looks_like_number(cell: str) -> bool:
     return bool(_POINT.match(cell) or _COMMA.match(cell))
 
 
-def proven_mark(cell: str) -> str | None:
-    """Return the decimal mark if the cell is a number with one of them only."""
-    is_point, is_comma = bool(_POINT.match(cell)), bool(_COMMA.match(cell))
-    return None if is_point == is_comma else "." if is_point else ","
+def usual_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark that most of the first cells prove. 1.011 proves neither."""
+    some = list(map(str.strip, itertools.islice(cells, 20_000)))
+    lead = sum(bool(_POINT.match(cell)) - bool(_COMMA.match(cell)) for cell in some)
+    return "." if lead > 0 else "," if lead else None
+
+
+def shared_unit(cells: Any) -> str:
+    """Return the sign of the first cell, such as $ or %, or a unit that ends all, such as kg."""
+    first = cells[0].as_py()
+    found = _MEASURE.fullmatch(first)
+    is_shared = found and pc.all(pc.ends_with(cells, found[1])).as_py()
+    return found[1] if found and is_shared else unit_of(first)
+
+
+def is_measure(cell: str) -> bool:
+    return bool(_MEASURE.fullmatch(cell))
 
 
 def undress(cells: Any, unit: str) -> Any:
     """Take off the unit, and write typographic and accountants' negatives with a minus."""
     if unit:
-        cells = pc.replace_substring_regex(cells, f"[{_SPACES}]?[{unit}][{_SPACES}]?", "")
+        cells = pc.replace_substring_regex(cells, f"[{_SPACES}]?\\Q{unit}\\E[{_SPACES}]?", "")
     cells = pc.replace_substring(cells, "\u2212", "-")
     if pc.any(pc.starts_with(cells, "(")).as_py():
         cells = pc.replace_substring_regex(cells, r"^\(([0-9.,]+)\)$", r"-\1")

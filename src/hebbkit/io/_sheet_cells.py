@@ -10,7 +10,8 @@ from typing import Any
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
+from ._cells import SAMPLE_ROWS, Block, Extent, Row, to_block
+from ._numbers import usual_mark
 from .layout import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Layout, TableError
 
 
@@ -54,7 +55,7 @@ def _as_text(value: Any, decimal: str) -> str:
     return "" if value is None else str(value)
 
 
-def _rows(stream: Any, sheet: Any, layout: Layout) -> Iterator[Row]:
+def _rows(stream: Any, sheet: Any, layout: Layout) -> Iterator[tuple[int, list[Any]]]:
     formulas, n_cells = None, 0
     for line, row in enumerate(sheet.iter_rows(), 1):
         n_cells += max(1, len(row))
@@ -72,11 +73,11 @@ def _rows(stream: Any, sheet: Any, layout: Layout) -> Iterator[Row]:
                         f"line {line}: the formula in {cell.coordinate} has no saved result. "
                         "Open the workbook in a spreadsheet and save it again."
                     )
-        cells = [_as_text(cell.value, layout.decimal or ".") for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if not is_blank(cells):
-            yield Row(line, cells)
+        values = [cell.value for cell in row]
+        while values and not _as_text(values[-1], ".").strip():
+            values.pop()
+        if values:
+            yield line, values
 
 
 class SheetCells:
@@ -93,7 +94,7 @@ class SheetCells:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 book = _load(stream, results=True)
                 sheet = _choose(book, layout.sheet)
-                self._rows = list(_rows(stream, sheet, layout))
+                rows = list(_rows(stream, sheet, layout))
         except TableError:
             raise
         except Exception as error:  # openpyxl passes on whatever a damaged file causes.
@@ -102,6 +103,11 @@ class SheetCells:
             ) from None
         if len(book.worksheets) > 1:
             notes.append(f"Read the sheet {sheet.title!r}.")
+        # Only numbers that were typed as text tell of a decimal mark. The others are given it.
+        typed = (v for _, values in rows[:SAMPLE_ROWS] for v in values if isinstance(v, str))
+        self.mark: str | None = usual_mark(typed) or "."
+        decimal = layout.decimal or self.mark
+        self._rows = [Row(line, [_as_text(v, decimal) for v in values]) for line, values in rows]
         width = max((len(row.cells) for row in self._rows[:SAMPLE_ROWS]), default=0)
         if width * len(self._rows) > MAX_SHEET_CELLS:
             raise TableError(f"its sheet exceeds the limit of {MAX_SHEET_CELLS:,} cells.")

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import io
-import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
-from ._numbers import looks_like_number
+from ._numbers import looks_like_number, usual_mark
 from .layout import MAX_LINE_CHARACTERS, Layout, TableError, check_width
 
 _BLOCK_CHARACTERS = 2**23
@@ -25,40 +24,42 @@ _SEPARATORS = "\t;|,"
 
 
 class _Lines:
-    """Hands out the lines of a text and counts them."""
+    """Hands out whole lines of a text and counts them."""
 
     def __init__(self, text: IO[str]) -> None:
-        self.count = 0
-        self._lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+        self._text, self.count = text, 0
 
-    def take(self, n_characters: int, n_lines: int | None = None) -> list[str]:
-        lines, length = [], 0
-        for line in itertools.islice(self._lines, n_lines):
+    def take(self, n_characters: int = 0, *, check: bool = True) -> str:
+        """Return that many characters and the rest of their line, or "" at the end."""
+        text, end = self._text.read(n_characters), self._text.readline(MAX_LINE_CHARACTERS)
+        if len(end) == MAX_LINE_CHARACTERS:
+            line = self.count + text.count("\n") + 1
+            raise TableError(
+                f"line {line} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+            )
+        text += end
+        if text and not text.endswith("\n"):
+            text += "\n"
+        is_suspect = check and ("\0" in text or not text.isascii())
+        if is_suspect and (bad := re.search("[\0\udc80-\udcff]", text)):
+            line = self.count + text.count("\n", 0, bad.start()) + 1
+            raise TableError(
+                f"line {line} is not text in this encoding (UTF-8 unless given). Give --encoding, "
+                "such as cp1252 for a CSV from Windows or utf-16 for Excel's Unicode text."
+            )
+        text = text if self.count else text.removeprefix("\ufeff")
+        self.count += text.count("\n")
+        return text
+
+    def sample(self) -> list[str]:
+        lines: list[str] = []
+        length = 0
+        while len(lines) < SAMPLE_ROWS and (line := self.take()):
             lines.append(line)
             length += len(line)
-            if length >= n_characters:
+            if length > (_SAMPLE_CHARACTERS if len(lines) > 20 else MAX_LINE_CHARACTERS):
                 break
-        if lines and len(lines[-1]) == MAX_LINE_CHARACTERS:
-            raise TableError(
-                f"line {self.count + len(lines)} is longer than the limit of "
-                f"{MAX_LINE_CHARACTERS:,} characters."
-            )
-        if lines and not self.count:
-            lines[0] = lines[0].removeprefix("\ufeff")
-        self.count += len(lines)
         return lines
-
-
-def _check_text(lines: list[str], first_line: int) -> str:
-    """Join the lines, and refuse those with bytes that the encoding has no character for."""
-    text = "".join(lines)
-    if ("\0" in text or not text.isascii()) and (bad := re.search("[\0\udc80-\udcff]", text)):
-        line = first_line + text.count("\n", 0, bad.start())
-        raise TableError(
-            f"line {line} is not text in this encoding (UTF-8 unless given). Give --encoding, "
-            "such as cp1252 for a CSV from Windows or utf-16 for Excel's Unicode text."
-        )
-    return text
 
 
 def _sniff(lines: list[str]) -> str | None:
@@ -88,9 +89,9 @@ def _split(lines: list[str], first_line: int, sep: str, rest: _Lines | None) -> 
 
     def supply() -> Iterator[str]:
         yield from lines[:n_lines]
-        while rest and (more := rest.take(1)):
-            lines.append(_check_text(more, rest.count))
-            yield lines[-1]
+        while rest and (more := rest.take()):
+            lines.append(more)
+            yield more
 
     reader, rows = _reader(supply(), sep), []
     while (done := reader.line_num) < n_lines:
@@ -128,16 +129,21 @@ def _choose_separator(lines: list[str]) -> str:
         cut = [cell.strip() for row in marked[-20:] for cell in row.cells]
         is_aligned = (
             n_spaced >= n_marked
-            and 2 * n_numbers > len(last)
+            and 3 * n_numbers > len(last)
             and any(re.fullmatch(r"\d+\s+-?\d+", cell) for cell in cut)
             and not any(cell.endswith(",") or cell.count(",") > 1 for cell in last)
         )
     else:
         # Tabs that only align: doubled in some rows, or mixed with runs of spaces.
-        has_runs = re.search(r"\d\.? {2,}-?\d", marked[-1].cells[0])
+        has_runs = bool(marked and re.search(r"\d\.? {2,}-?\d", marked[-1].cells[0]))
         is_aligned = (n_spaced > n_marked and spaced_width == width) or (
-            n_spaced >= n_marked and spaced_width > width and has_runs is not None
+            n_spaced >= n_marked and spaced_width > width and has_runs
         )
+        if has_runs and not is_aligned:
+            raise TableError(
+                f"line {marked[-1].line} has numbers between spaces as well as between tabs. Give "
+                "--sep tab, or put quotes around text that has spaces and give --sep space."
+            )
     return " " if is_aligned else sep or ","
 
 
@@ -148,13 +154,12 @@ class TextCells:
         self._opener, self._encoding = opener, layout.encoding
         skip = layout.skip or 0
         with self._lines_after(skip) as rest:
-            lines = rest.take(_SAMPLE_CHARACTERS, SAMPLE_ROWS)
-            lines += rest.take(_BLOCK_CHARACTERS, max(0, 20 - len(lines)))
-            _check_text(lines, skip + 1)
+            lines = rest.sample()
             check_width(max((line.count(mark) + 1 for line in lines for mark in ",;\t"), default=0))
             sep = layout.sep or _choose_separator(lines)
             self.sample = _split(lines, skip + 1, sep, rest)
         self.sep: str | None = sep
+        self.mark = usual_mark(cell for row in self.sample for cell in row.cells)
         if not layout.sep and sep != ",":
             name = {"\t": "tabs", " ": "spaces", ";": "semicolons", "|": "bars"}[sep]
             notes.append(f"Cells are separated by {name}.")
@@ -162,11 +167,11 @@ class TextCells:
     @contextlib.contextmanager
     def _lines_after(self, n_lines: int) -> Iterator[_Lines]:
         with self._opener() as stream:
-            # Bad bytes are let through so that _check_text can name their line.
+            # Bad bytes are let through so that their line can be named.
             text = io.TextIOWrapper(stream, self._encoding or "utf-8-sig", "surrogateescape")
             lines = _Lines(text)
             try:
-                while lines.count < n_lines and lines.take(1):
+                while lines.count < n_lines and lines.take(check=False):
                     pass
                 yield lines
             except UnicodeError as error:
@@ -175,37 +180,41 @@ class TextCells:
     def blocks(self, extent: Extent) -> Iterator[Block]:
         sep = self.sep or ","
         with self._lines_after(extent.line - 1) as rest:
-            while lines := rest.take(_BLOCK_CHARACTERS):
-                first_line = rest.count - len(lines) + 1
-                columns = _split_plain(lines, _check_text(lines, first_line), sep, extent)
-                if columns:
-                    yield Block(np.arange(first_line, rest.count + 1), columns)
+            first_line = extent.line
+            while text := rest.take(_BLOCK_CHARACTERS):
+                lines = np.arange(first_line, rest.count + 1)
+                if columns := _split_plain(text, len(lines), sep, extent):
+                    yield Block(lines, columns)
                 else:
-                    rows = _split(lines, first_line, sep, rest)
+                    rows = _split(list(io.StringIO(text)), first_line, sep, rest)
                     yield to_block(rows, extent, f", or give --sep if it is not {sep!r}")
+                first_line = rest.count + 1
 
 
-def _split_plain(lines: list[str], text: str, sep: str, extent: Extent) -> list[Any] | None:
+def _split_plain(text: str, n_lines: int, sep: str, extent: Extent) -> list[Any] | None:
     """Return the columns if each line is one row of the usual size, or else None."""
-    if not sep.isascii() or ('"' in text and (f'{sep} "' in text or lines[-1].count('"') % 2)):
+    if not sep.isascii() or extent.stop > extent.size:
         return None
-    if sep == " ":
-        if '"' in text:
+    if '"' in text:
+        last_line = text[text.rfind("\n", 0, -1) + 1 :]
+        if sep == " " or f'{sep} "' in text or last_line.count('"') % 2:
             return None
-        text = "".join(" ".join(line.split()) + "\n" for line in lines)
+    if sep == " ":
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     names = list(map(str, range(extent.size)))
-    data = text.encode()
     try:
         table = pa.csv.read_csv(
-            pa.BufferReader(data),
-            pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            pa.csv.ParseOptions(delimiter=sep, newlines_in_values=True, ignore_empty_lines=False),
+            pa.BufferReader(text.encode()),
+            pa.csv.ReadOptions(column_names=names),
+            pa.csv.ParseOptions(
+                delimiter=sep, newlines_in_values='"' in text, ignore_empty_lines=False
+            ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    columns = [column.combine_chunks() for column in table.columns]
+    columns = table.columns
     margins = columns[: extent.start] + columns[extent.stop :]
-    if len(table) != len(lines) or any(pc.max(pc.binary_length(c)).as_py() for c in margins):
+    if len(table) != n_lines or any(pc.max(pc.binary_length(c)).as_py() for c in margins):
         return None
-    return columns[extent.start : extent.stop] if extent.stop <= extent.size else None
+    return columns[extent.start : extent.stop]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pyarrow as pa
@@ -58,8 +59,8 @@ def _retyped(table: Any, kinds: dict[int, str], first_row: int) -> Any:
         elif pa.types.is_decimal(field.type):
             column = column.cast(pa.float64())
         elif kind == "number" and not is_number:
-            reader = ColumnReader(field.name, kind, Marks(".", None, None), [])
-            cells = column.cast(pa.string()).fill_null("").combine_chunks()
+            reader = ColumnReader(field.name, kind, Marks(".", None, None))
+            cells = column.cast(pa.string()).fill_null("")
             column = reader.read(cells, range(first_row, first_row + len(table)))
         elif pa.types.is_date(field.type):
             column = column.cast(pa.timestamp("ms"))
@@ -109,7 +110,7 @@ def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
     """Join Parquet files, by name. A folder such as ``year=2024`` in a name adds a column."""
 
     def keys(name: str) -> dict[str, str]:
-        return dict(part.split("=", 1) for part in name.split("/")[:-1] if "=" in part)
+        return dict(parse_qsl("&".join(name.split("/")[:-1]).replace("+", "%2B")))
 
     schemas = []
     for name, opener in openers.items():

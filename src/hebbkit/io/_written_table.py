@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ._cells import Block, Cells
 from ._columns import ColumnReader, Marks
 from ._header import find_table
-from ._numbers import looks_like_number, proven_mark
+from ._numbers import looks_like_number
 from .layout import Layout, TableError
 
 _TOTAL = re.compile(
@@ -34,7 +34,7 @@ def _without_blank_rows(block: Block) -> Block:
 
 def _joined(blocks: list[Block]) -> Block:
     parts = zip(*(block.columns for block in blocks), strict=True)
-    columns = [pa.concat_arrays([p.cast(pa.large_string()) for p in part]) for part in parts]
+    columns = [pa.chunked_array([piece for p in part for piece in p.chunks]) for part in parts]
     return Block(np.concatenate([block.lines for block in blocks]), columns)
 
 
@@ -42,14 +42,14 @@ def _check_last_row(block: Block) -> None:
     row = [column[-1].as_py().strip() for column in block.columns]
     place, label = next((place, cell) for place, cell in enumerate(row) if cell)
     others = [cell for cell in row[place + 1 :] if cell]
-    if len(block.lines) < 2 or pc.equal(block.columns[place], label).true_count > 1:
+    if pc.sum(pc.equal(block.columns[place], label)).as_py() > 1:
         return
     if _TOTAL.fullmatch(label) and any(map(looks_like_number, others)):
         raise TableError(
             f"line {block.lines[-1]} ({label!r}) looks like a totals row. Delete the line, or "
             "change its label if it is data."
         )
-    is_apart = block.lines[-1] > block.lines[-2] + 1
+    is_apart = len(block.lines) > 1 and block.lines[-1] > block.lines[-2] + 1
     if len(row) > 1 and not others and (is_apart or re.search(r"^[#*]|: ", label)):
         raise TableError(
             f"line {block.lines[-1]} ({label[:60]!r}) looks like a note below the table. Delete "
@@ -77,12 +77,7 @@ class WrittenTable:
     def __init__(self, cells: Cells, layout: Layout, notes: list[str]) -> None:
         self._cells, self._notes, self.sep = cells, notes, cells.sep
         self.names, self._extent = find_table(cells.sample, layout, notes)
-        rows = (row.cells for row in cells.sample if row.line >= self._extent.line)
-        some = itertools.islice(itertools.chain.from_iterable(rows), 20_000)
-        votes = Counter(filter(None, (proven_mark(cell.strip()) for cell in some)))
-        seen = votes.most_common(1)[0][0] if votes else None
-        # A sheet's own numbers have a point, whatever its cells of text have.
-        self._marks = Marks(layout.decimal, seen if self.sep else ".", self.sep)
+        self._marks = Marks(layout.decimal, cells.mark, self.sep)
         self.decimal = layout.decimal or self._marks.seen or "."
         if self.decimal == "," and not layout.decimal:
             notes.append("Numbers have decimal commas.")
@@ -99,7 +94,7 @@ class WrittenTable:
     def tables(self, kinds: dict[int, str], *, whole: bool) -> Iterator[tuple[Any, Any]]:
         """Yield pairs of Arrow tables: the values, and the cells as they were written."""
         readers = [
-            ColumnReader(name, kinds.get(place), self._marks, self._notes)
+            ColumnReader(name, kinds.get(place), self._marks)
             for place, name in enumerate(self.names)
         ]
         found = map(_without_blank_rows, self._cells.blocks(self._extent))
@@ -107,12 +102,17 @@ class WrittenTable:
         if whole:
             blocks = [_joined(list(blocks))]
         sums = np.zeros(len(readers))
-        for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
+        pairs: Any = itertools.pairwise(itertools.chain(blocks, [None]))
+        for block, following in pairs:
             self._check_repeated_header(block)
             if following is None:
                 _check_last_row(block)
-            values = [r.read(c, block.lines) for r, c in zip(readers, block.columns, strict=True)]
+            with ThreadPoolExecutor(min(8, pa.cpu_count())) as pool:
+                lines = itertools.repeat(block.lines)
+                values = list(pool.map(ColumnReader.read, readers, block.columns, lines))
             for place, reader in enumerate(readers):
+                if reader.note and reader.note not in self._notes:
+                    self._notes.append(reader.note)
                 if reader.kind == "number":
                     sums[place] = float(sums[place]) + (pc.sum(values[place]).as_py() or 0)
                 elif reader.kind and self.sep is None and place not in kinds:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ._folders import visible_files
 from .atomic import PathLike, atomic_write
@@ -71,7 +71,7 @@ def _opened(file: Path) -> Iterator[Any]:
                 f"{file} cannot be read as PNG, JPEG, GIF, BMP, TIFF, WebP or PNM: "
                 + (
                     "it is none of them."
-                    if isinstance(error, Image.UnidentifiedImageError)
+                    if isinstance(error, UnidentifiedImageError)
                     else str(error)
                 )
             ) from None

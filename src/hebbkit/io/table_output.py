@@ -165,7 +165,9 @@ class _SheetSink:
                 sheet.append(list(map(as_cell, piece.column_names)))
             for row in zip(*(column.to_pylist() for column in piece.columns), strict=True):
                 sheet.append(list(map(as_cell, row)))
-        book.save(self._stream)
+        packed = io.BytesIO()  # Zipping seeks, which gzip cannot do.
+        book.save(packed)
+        self._stream.write(packed.getbuffer())
 
 
 class TableWriter:
