@@ -166,3 +166,10 @@ def test_every_models_weights_are_drawn_or_refused_by_name(example):
     else:
         with pytest.raises(ValueError, match=f"{type(model).__name__} has no weights"):
             plot.hinton(model, ax=Figure().subplots())
+
+
+def test_a_picture_models_prototypes_are_its_pictures(ax):
+    photo = np.arange(36, dtype=np.uint8).reshape(1, 3, 4, 3) * 7
+    model = hebbkit.tables.PictureModel(hebbkit.VectorQuantizer(1)).fit(photo)
+    image = plot.weight_images(model, ax=ax).images[0].get_array()
+    np.testing.assert_allclose(image, photo[0] / 255, atol=1e-6)

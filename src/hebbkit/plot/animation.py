@@ -24,7 +24,7 @@ from hebbkit.plot import patterns, style
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
 from hebbkit.plot._subject import Subject, classes_of, labels_of
 from hebbkit.plot.curves import energy_curve
-from hebbkit.plot.space import draw_graph, grid_edges
+from hebbkit.plot.space import draw_graph, grid_edges, region_borders
 from hebbkit.plot.weights import arrange, by_unit, picture_shape
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
@@ -202,12 +202,14 @@ def _line_scene(
         winners = nets.argmax(axis=1) if n_units > 1 else (nets[:, 0] > 0).astype(np.int64)
         shades = style.colours(known.take(winners, mode="clip"), 0.25)
         image.set_data(shades.reshape(_MESH_SIDE, _MESH_SIDE, 4))
-        segments = []
-        for w, b in zip(weights[frame], biases[frame], strict=True):
-            if length := np.linalg.norm(w):
-                foot = middle - (w @ middle + b) / length * w / length
-                along = reach * np.array([-w[1], w[0]]) / length
-                segments.append([foot - along, foot + along])
+        w, b = weights[frame, 0], biases[frame, 0]
+        if n_units == 1 and (length := np.linalg.norm(w)):
+            foot = middle - (w @ middle + b) / length * w / length
+            along = reach * np.array([-w[1], w[0]]) / length
+            segments = np.array([[foot - along, foot + along]])
+        else:
+            # Among several units the greatest wins, so no unit's own line is a border.
+            segments = region_borders(winners.reshape(_MESH_SIDE, _MESH_SIDE), corners)
         lines.set(segments=segments)
         return [image, *ax.collections, *ax.spines.values()]
 

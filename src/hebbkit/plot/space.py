@@ -113,7 +113,7 @@ def decision_regions(
         # Clusters have nothing to do with the labels' colours, so only their borders are drawn.
         regions, shades = classes_of(answers)[0][0], np.ones((len(cells), 4))
     ax.imshow(shades.reshape(side, side, 4), interpolation="nearest", **backdrop)
-    borders: Any = _borders(regions.reshape(side, side), corners)
+    borders: Any = region_borders(regions.reshape(side, side), corners)
     ax.add_collection(LineCollection(borders, colors="0.4", lw=0.6, rasterized=True), autolim=False)
     scatter_classes(ax, points, codes if len(codes) else np.full(len(points), -1), size)
     entries = [(style.key(place), name) for place, name in enumerate(classes)]
@@ -149,7 +149,7 @@ def _name_regions(
             ax.text(x, y, text, color=style.INK, parse_math=False, in_layout=False, **look)
 
 
-def _borders(regions: Array, corners: Array) -> Array:
+def region_borders(regions: Array, corners: Array) -> Array:
     """Return the sides of the mesh's cells that lie between two regions."""
     upright = np.argwhere(regions[:, 1:] != regions[:, :-1])[:, None, ::-1]
     level = np.argwhere(regions[1:] != regions[:-1])[:, None, ::-1]

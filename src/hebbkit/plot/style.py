@@ -118,7 +118,8 @@ def bare(ax: Axes) -> None:
 
 def key(place: int, **style: Any) -> Line2D:
     """Return the mark that stands for a class in a legend."""
-    mark = Line2D([], [], ls="", marker=marker(place), color=colours(place), mec=INK, mew=0.4)
+    colour = tuple(colours(place))
+    mark = Line2D([], [], ls="", marker=marker(place), color=colour, mec=INK, mew=0.4)
     mark.set(**style)
     return mark
 

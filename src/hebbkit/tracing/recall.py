@@ -32,6 +32,12 @@ class RecallTrace:
     def __getitem__(self, name: str) -> Array:
         return {"states": self.states, "energy": self.energy, "steps": self.steps}[name]
 
+    def animate(self, path: Any = None, **options: Any) -> Any:
+        """Return a GIF of the recall, written to ``path`` if given. See `hebbkit.plot.animate`."""
+        from hebbkit.plot.animation import animate
+
+        return animate(self, path, **options)
+
     def __str__(self) -> str:
         states = self.states.reshape(len(self), -1)
         changes = [0, *(states[1:] != states[:-1]).sum(axis=1)]

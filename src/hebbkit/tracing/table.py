@@ -84,6 +84,12 @@ class Trace:
         """Return the names of what was recorded."""
         return list(self._columns)
 
+    def animate(self, path: Any = None, **options: Any) -> Any:
+        """Return a GIF of the steps, written to ``path`` if given. See `hebbkit.plot.animate`."""
+        from hebbkit.plot.animation import animate
+
+        return animate(self, path, **options)
+
     def to_frame(self) -> Any:
         """Return a pandas table with one row a step, and one column for each number."""
         require_memory(sum(2 * array.nbytes for _, array, _ in self._arrays()), "This table")
