@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
 
 from hebbkit.report.page import Notes, Report, Section, Settings
 from hebbkit.report.pictures import picture_parts
@@ -63,8 +62,7 @@ def _sections(
     subject: Subject, read: Sequence[str], scores: Any, is_training: bool
 ) -> list[Section]:
     model, predicted = subject.inner, None
-    has_answers = is_classifier(model) or is_regressor(model) or hasattr(model, "labels_")
-    if subject.rows is not None and has_answers:
+    if subject.rows is not None and hasattr(model, "predict") and not hasattr(model, "recall"):
         predicted = np.asarray(model.predict(subject.rows))
     return [
         Section("What was read", _reading(subject, read)),

@@ -35,11 +35,6 @@ def as_text(value: Any) -> str:
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
 
 
-def png_address(png: io.BytesIO) -> str:
-    """Return an address that holds the picture itself."""
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-
-
 class Notes(NamedTuple):
     """Sentences in a list."""
 
@@ -73,7 +68,7 @@ class Table(NamedTuple):
 class Picture(NamedTuple):
     """A PNG image and what it shows."""
 
-    address: str
+    png: bytes
     caption: str
     is_wide: bool = False
 
@@ -81,7 +76,7 @@ class Picture(NamedTuple):
     def of(cls, figure: Figure, caption: str) -> "Picture":
         """Draw a Matplotlib figure."""
         figure.savefig(png := io.BytesIO(), format="png", dpi=_DPI, metadata={"Software": None})
-        return cls(png_address(png), caption, figure.get_figwidth() > 7)
+        return cls(png.getvalue(), caption, figure.get_figwidth() > 7)
 
 
 class Section(NamedTuple):
@@ -102,6 +97,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "text": as_text,
+        "base64": lambda data: base64.b64encode(data).decode(),
         "kind": lambda part: type(part).__name__,
         "shade": lambda tint: int(np.rint(4 * np.clip(np.nan_to_num(tint), -1, 1))),
     }

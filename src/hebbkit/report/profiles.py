@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from hebbkit._engine.arrays import Array
 from hebbkit.report.page import Table, as_text
@@ -18,7 +19,7 @@ def profile_parts(subject: Subject, predicted: Any) -> list[Any]:
     model = subject.inner
     if hasattr(model, "lattice_") and getattr(model, "unit_clusters_", None) is None:
         return []
-    if predicted is not None and hasattr(model, "labels_") and not hasattr(model, "classes_"):
+    if np.ndim(predicted) == 1 and not (is_classifier(model) or is_regressor(model)):
         source = f"The means of {subject.name_rows()}"
         return [_table(subject, subject.measurements(), predicted, np.ones(len(predicted)), source)]
     if hasattr(model, "lattice_"):
@@ -53,8 +54,9 @@ def _table(subject: Subject, frame: Any, clusters: Array, weights: Array, source
         ["share of rows", *(f"{total / max(totals[-1], 1e-300):.1%}" for total in totals)],
     ]
     for place in telling:
-        write = as_text if place < n_numbers else _percent
-        rows.append([frame.columns[place], *map(write, means[:, place])])
+        spread = deviations[place] * is_varied[place]
+        cells = [_mean(mean, spread, is_share=place >= n_numbers) for mean in means[:, place]]
+        rows.append([frame.columns[place], *cells])
     caption = f"{source}. Orange is above the overall mean, and blue below."
     if len(shown) < np.count_nonzero(sizes):
         caption += f" These are the {len(shown)} largest of {np.count_nonzero(sizes):,} clusters."
@@ -64,5 +66,11 @@ def _table(subject: Subject, frame: Any, clusters: Array, weights: Array, source
     return Table(["", *(f"cluster {cluster}" for cluster in shown), "all"], rows, caption, tints)
 
 
-def _percent(share: float) -> str:
-    return "" if np.isnan(share) else f"{min(max(share, 0), 1):.0%}"
+def _mean(mean: float, deviation: float, *, is_share: bool) -> str:
+    """Write a mean to the second digit of its column's deviation, wherever its zero lies."""
+    if is_share and not np.isnan(mean):
+        return f"{min(max(mean, 0), 1):.0%}"
+    if np.isnan(mean) or not 1e-6 < deviation < 1e12:
+        return as_text(mean)
+    decimals = max(0, 1 - int(np.floor(np.log10(deviation))))
+    return f"{round(mean, decimals) + 0.0:.{decimals}f}"

@@ -56,6 +56,8 @@ def _measure(subject: Subject, predicted: Any) -> dict[str, Any]:
         if true is not None and true.ndim == 1:
             agreement = metrics.adjusted_rand_score(true.astype(str), predicted)
             values["adjusted Rand index with the labels"] = agreement
+    elif predicted is not None and not (is_classifier(model) or is_regressor(model)):
+        values["combinations of winners"] = len(np.unique(predicted, axis=0))
     units = ", in coded units" * (subject.model is not model)
     if hasattr(model, "quantization_error"):
         values["quantization error" + units] = model.quantization_error(rows)

@@ -14,7 +14,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit.plot.space import grid_edges
 from hebbkit.plot.style import DIVERGING
 from hebbkit.report.models import settings, summarise
-from hebbkit.report.page import Facts, Notes, Report, Section, Table, png_address
+from hebbkit.report.page import Facts, Notes, Report, Section, Table
 from hebbkit.report.pictures import WIDE, drawn
 from hebbkit.report.subject import Subject
 from hebbkit.tables.wrapper import counted
@@ -38,7 +38,7 @@ class Steps(NamedTuple):
 class Pixels(NamedTuple):
     """A small image, to be enlarged without blurring."""
 
-    address: str
+    png: bytes
     caption: str
 
 
@@ -122,10 +122,11 @@ def _recall(trace: RecallTrace, kept: Array) -> Steps:
         panels: list[Any] = list(_panels("state", states, None))
     else:
         panels = [Facts({"answer": state[0]}) for state in states]
-    frames = []
+    frames, is_by_flip = [], len(np.unique(trace.steps)) < len(trace)
     for entry, state, panel in zip(kept, states, panels, strict=True):
-        facts = {"energy": trace.energy[entry], "changed in all": (state != states[0]).sum()}
-        frames.append((f"step {trace.steps[entry]:,}", [Facts(facts), panel]))
+        facts = {"energy": trace.energy[entry], "units changed": (state != states[0]).sum()}
+        label = f"flip {entry:,}" if is_by_flip else f"step {trace.steps[entry]:,}"
+        frames.append((label, [Facts(facts), panel]))
     return Steps(frames)
 
 
@@ -148,7 +149,7 @@ def _panels(label: str, values: Array, names: list[str] | None) -> Iterator[Tabl
         image = Image.fromarray(level)
         image.putpalette(palette)
         image.save(png := io.BytesIO(), "png")
-        yield Pixels(png_address(png), caption)
+        yield Pixels(png.getvalue(), caption)
 
 
 def _signed_shares(values: Array) -> Array:

@@ -39,7 +39,7 @@ def unit_map(subject: Subject) -> UnitMap:
     """Return the map of a `SOM`, a `SOMClassifier` or a `SOMRegressor`."""
     model, grid = subject.inner, _Grid(subject.model)
     lattice, n_units = model.lattice_, len(model.weights_)
-    caption = "Point at a unit, or tab to the map and use the arrow keys."
+    caption = "Point at a unit, click to keep it, or use the arrow keys."
     layers, (kind, groups, names) = [], _groups(model)
     if kind:
         colours = [PALETTE[place % len(PALETTE)] for place in range(len(names))]
@@ -98,7 +98,7 @@ def _layer(name: str, values: Any) -> dict[str, Any]:
     values = np.asarray(values, np.float64)
     # Digits follow the spread, so that a column far from zero keeps its differences.
     spread = np.ptp(values) or np.abs(values).max() or 1
-    places = 3 - int(np.floor(np.log10(spread)))
+    places = 2 - int(np.floor(np.log10(spread)))
     rounded = [round(value, places) + 0.0 for value in values.tolist()]
     return {"name": as_text(name), "values": rounded, "low": min(rounded), "high": max(rounded)}
 

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from hebbkit.io.atomic import atomic_write
+from hebbkit.report import Picture, Report, Section
+from hebbkit.report import Table as ReportTable
 
 _PARTS = (
     "memory",
@@ -22,19 +24,27 @@ _PARTS = (
     "rbm",
     "optimize",
 )
+_HEADER = ("model", "task", "result")
 
 
 def run(folder: Path) -> None:
-    """Print a table for each family, and write its picture into ``folder``."""
+    """Print a table for each family, and write its picture and a report on all into ``folder``."""
     folder.mkdir(parents=True, exist_ok=True)
-    console = Console(markup=False, highlight=False)
+    console, sections = Console(markup=False, highlight=False), []
     for name in _PARTS:
         with console.status(f"Running the {name} demo. The first run compiles."):
             showcase = importlib.import_module(f"{__name__}.{name}").show()
-        table = Table("model", "task", "result", title=showcase.title, title_justify="left")
+            picture = Picture.of(showcase.figure, f"Also saved as {name}.png.")
+        table = Table(*_HEADER, title=showcase.title, title_justify="left")
         for row in showcase.rows:
             table.add_row(*row)
         console.print(table)
-        with atomic_write(path := folder / f"{name}.png") as stream:
-            showcase.figure.savefig(stream, format="png", dpi=110)
-        console.print(f"Picture: {path}\n", soft_wrap=True)
+        with atomic_write(folder / f"{name}.png") as stream:
+            stream.write(picture.png)
+        parts = [ReportTable(_HEADER, showcase.rows), picture]
+        sections += [Section(showcase.title, parts), *showcase.extras]
+    summary = "Each family of models at work, on bundled and made-up data."
+    Report.of("A tour of the learning rules", summary, sections).save(
+        path := folder / "report.html"
+    )
+    console.print(f"Pictures: {folder}\nReport: {path}", soft_wrap=True)

@@ -10,13 +10,15 @@ from sklearn.metrics import adjusted_rand_score
 from hebbkit import ART1, FuzzyART, FuzzyARTMAP
 from hebbkit._engine.arrays import Array
 from hebbkit.cli.demo.showcase import Showcase
-from hebbkit.plot import pattern_grid
+from hebbkit.plot import PALETTE, pattern_grid
 
 
 def _draw_boxes(ax: Axes, X: Array, labels: Array, boxes: Array, box_labels: Array) -> None:
-    ax.scatter(X[:, 0], X[:, 1], s=6, c=[f"C{label}" for label in labels], alpha=0.5, linewidths=0)
+    ax.scatter(
+        X[:, 0], X[:, 1], s=6, c=np.take(PALETTE, labels, mode="wrap"), alpha=0.5, linewidths=0
+    )
     for (low, high), label in zip(boxes, box_labels, strict=True):
-        ax.add_patch(Rectangle(low, *(high - low), fill=False, ec=f"C{label}"))
+        ax.add_patch(Rectangle(low, *(high - low), fill=False, ec=PALETTE[label % len(PALETTE)]))
     ax.set(xticks=[], yticks=[])
 
 

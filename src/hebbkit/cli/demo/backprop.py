@@ -7,6 +7,7 @@ from sklearn.model_selection import train_test_split
 
 from hebbkit import BackpropClassifier, BackpropRegressor
 from hebbkit.cli.demo.showcase import Showcase
+from hebbkit.plot import PALETTE, decision_regions
 
 
 def show() -> Showcase:
@@ -14,16 +15,13 @@ def show() -> Showcase:
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     *planes, curves = figure.subplots(1, 3)
     points, sides = make_moons(400, noise=0.15, random_state=0)
-    grid = np.stack(np.meshgrid(np.linspace(-1.5, 2.5, 120), np.linspace(-1, 1.5, 120)), axis=-1)
     for ax, hidden, name in zip(planes, ((), (100,)), ("No", "One"), strict=True):
         moons = BackpropClassifier(hidden, random_state=0).fit(points, sides)
-        chance = moons.predict_proba(grid.reshape(-1, 2))[:, 1].reshape(grid.shape[:2])
-        ax.contourf(grid[..., 0], grid[..., 1], chance, 10, cmap="coolwarm", alpha=0.5)
-        ax.scatter(*points.T, c=sides, cmap="coolwarm", s=10)
+        decision_regions(moons, points, sides, ax=ax)
         ax.set(title=f"{name} hidden layer: {moons.score(points, sides):.0%} right")
-        ax.set_axis_off()
 
     rows = []
+    curves.set_prop_cycle(color=PALETTE[:3], linestyle=["-", "--", ":"])
     train, test, labels, truth = train_test_split(*load_digits(return_X_y=True), random_state=0)
     for optimizer in ("sgd", "momentum", "adam"):
         model = BackpropClassifier(optimizer=optimizer, n_epochs=30, random_state=0)

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from hebbkit import BoltzmannMachine
 from hebbkit.cli.demo.showcase import Showcase
+from hebbkit.plot import PALETTE, hinton
 
 
 def show() -> Showcase:
@@ -18,14 +19,13 @@ def show() -> Showcase:
 
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[1, 2])
-    limit = np.abs(encoder.weights_).max()
-    figure.colorbar(left.imshow(encoder.weights_, cmap="RdBu_r", vmin=-limit, vmax=limit))
-    left.set_title("The encoder's weights")
+    hinton(encoder, ax=left).set(title="The encoder's weights; hollow is negative", ylabel="")
     for axis in (left.xaxis, left.yaxis):
         axis.set_ticks([1.5, 5.5, 8.5], ["in", "out", "hidden"])
 
     patterns = np.arange(8)[:, None] >> np.array([2, 1, 0]) & 1
     is_xor = patterns.sum(axis=1) % 2 == 0
+    right.set_prop_cycle(color=PALETTE)
     for n_hidden, shift in ((0, -0.2), (2, 0.2)):
         machine = BoltzmannMachine(n_hidden, random_state=0).fit(patterns[is_xor])
         chances, label = np.exp(machine.score_samples(patterns)), f"{n_hidden} hidden units"

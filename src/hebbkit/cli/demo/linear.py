@@ -6,8 +6,10 @@ from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import train_test_split
 
-from hebbkit import DeltaClassifier, DeltaRegressor, Perceptron
+from hebbkit import DeltaClassifier, DeltaRegressor, Perceptron, trace
 from hebbkit.cli.demo.showcase import Showcase
+from hebbkit.plot import learning_curve
+from hebbkit.report import trace_sections
 
 
 def show() -> Showcase:
@@ -29,11 +31,13 @@ def show() -> Showcase:
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
-    mistakes, costs = perceptron.history_["mistakes"], regressor.history_["error"]
-    left.plot(np.arange(len(mistakes)) + 1, mistakes)
-    left.set(title="The perceptron's mistakes on digits", xlabel="epoch", ylabel="mistakes")
-    right.plot(np.arange(len(costs)) + 1, costs, label="delta rule")
+    learning_curve(perceptron, "mistakes", ax=left).set_title("The perceptron's mistakes on digits")
+    learning_curve(regressor, "error", ax=right)
     right.axhline(least, color="gray", linestyle="--", label="least squares")
-    right.set(title="The delta rule on unscaled columns", xlabel="epoch", ylabel="mean e² / 2")
+    right.set(title="The delta rule on unscaled columns", ylabel="mean e² / 2")
     right.legend()
-    return Showcase("Linear units", rows, figure)
+
+    textbook = Perceptron("plain", learning_rate=1, shuffle=False)
+    steps = trace(textbook, [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1])
+    slider = trace_sections(steps)["Steps"]._replace(title="A perceptron learns AND")
+    return Showcase("Linear units", rows, figure, [slider])

@@ -1,12 +1,20 @@
 """A map of the handwritten digits, and prototypes that follow the shape of data."""
 
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from sklearn.datasets import load_digits, load_sample_images, make_moons
+from sklearn.datasets import load_digits, load_sample_images, load_wine, make_moons
 
-from hebbkit import GrowingNeuralGas, NeuralGas, SOMClassifier, VectorQuantizer
+from hebbkit import SOM, GrowingNeuralGas, NeuralGas, SOMClassifier, TableModel, VectorQuantizer
 from hebbkit.cli.demo.showcase import Showcase
+from hebbkit.plot import gas_graph, weight_images
+from hebbkit.report import Section, model_sections
+
+
+def _explore_wines() -> Section:
+    wines = load_wine(as_frame=True).data
+    model = TableModel(SOM(grid="hexagonal", n_clusters=3)).fit(wines)
+    sections = model_sections(model, wines)
+    return Section("A map of 178 wines", [*sections["Map"].parts, *sections["Clusters"].parts])
 
 
 def show() -> Showcase:
@@ -37,11 +45,7 @@ def show() -> Showcase:
         ("GrowingNeuralGas", "two moons", f"{graph.components().max() + 1} connected parts"),
     ]
     figure = Figure(figsize=(11, 5), layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=(2, 3))
-    left.imshow(som.weights_.reshape(16, 16, 8, 8).swapaxes(1, 2).reshape(128, 128), cmap="gray_r")
-    left.set(title="The units of a self-organising map", xticks=[], yticks=[])
-    right.scatter(*moons.T, s=3, color="0.75")
-    right.add_collection(LineCollection(list(graph.weights_[graph.edges_]), colors="#0072B2"))
-    right.scatter(*graph.weights_.T, s=16, color="#0072B2")
-    right.set(title="Growing neural gas", xticks=[], yticks=[], aspect="equal")
-    return Showcase("Maps and quantizers", rows, figure)
+    left, right = figure.subplots(1, 2, width_ratios=(1, 1))
+    weight_images(som, ax=left).set_title("The units of a self-organising map")
+    gas_graph(graph, moons, ax=right).set_title("Growing neural gas")
+    return Showcase("Maps and quantizers", rows, figure, [_explore_wines()])

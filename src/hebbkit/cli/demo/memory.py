@@ -5,11 +5,20 @@ from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
-from hebbkit import BAM, CAM, AutoAssociator, ContinuousHopfield, Hopfield, ModernHopfield
+from hebbkit import (
+    BAM,
+    CAM,
+    AutoAssociator,
+    ContinuousHopfield,
+    Hopfield,
+    ModernHopfield,
+    trace_recall,
+)
 from hebbkit._engine.arrays import Array
 from hebbkit.cli.demo.showcase import Showcase
 from hebbkit.memory import flip_bits
 from hebbkit.plot import pattern_grid
+from hebbkit.report import trace_sections
 
 _DIGIT_SIDE = 24
 _PHOTO_SIDE = 200
@@ -70,4 +79,6 @@ def show() -> Showcase:
     top.set_title("A Hopfield network holds 30 handwritten digits; 15% of each cue is flipped")
     pattern_grid({"stored": photos, "damaged": torn, "recalled": restored}, ax=bottom)
     bottom.set_title("40,000 units hold six photos; half of each cue is unknown, the rest is noisy")
-    return Showcase("Associative memories", rows, figure)
+    recall = trace_recall(Hopfield(random_state=0).fit(few), few_cues[3], flips=True)
+    slider = trace_sections(recall)["Steps"]._replace(title="A recall, flip by flip")
+    return Showcase("Associative memories", rows, figure, [slider])

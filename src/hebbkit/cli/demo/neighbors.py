@@ -8,6 +8,7 @@ from sklearn.model_selection import train_test_split
 from hebbkit import KNNClassifier, KNNRegressor
 from hebbkit.cli.demo.showcase import Showcase
 from hebbkit.neighbors import hart_condense, wilson_edit
+from hebbkit.plot import decision_regions
 
 
 def _scores() -> list[tuple[str, str, str]]:
@@ -39,15 +40,12 @@ def show() -> Showcase:
         "Wilson editing": edited,
         "then Hart condensing": edited[hart_condense(X[edited], y[edited])],
     }
-    grid = np.meshgrid(*np.linspace(X.min(axis=0) - 0.1, X.max(axis=0) + 0.1, 240).T)
     figure = Figure(figsize=(12, 3.8), layout="constrained")
     figure.suptitle("The nearest-neighbour rule, with one label in twelve wrong")
     for ax, (name, kept) in zip(figure.subplots(1, 3), memories.items(), strict=True):
         model = KNNClassifier(1).fit(X[kept], y[kept])
         result = f"{len(kept)} rows, {model.score(*test):.1%} right"
         rows.append(("KNNClassifier", f"noisy moons, {name}", result))
-        regions = model.predict(np.reshape(grid, (2, -1)).T).reshape(grid[0].shape)
-        ax.contourf(*grid, regions, levels=1, cmap="coolwarm", alpha=0.3)
-        ax.scatter(*X[kept].T, c=y[kept], s=12, cmap="coolwarm")
-        ax.set(title=f"{name}: {result}", xticks=[], yticks=[])
+        decision_regions(model, X[kept], y[kept], ax=ax)
+        ax.set(title=f"{name}\n{result}")
     return Showcase("Nearest neighbours", rows, figure)

@@ -7,6 +7,7 @@ from scipy.spatial import Delaunay
 
 from hebbkit.cli.demo.showcase import Showcase
 from hebbkit.optimize import max_cut, solve_tsp
+from hebbkit.plot import PALETTE, tour
 
 
 def show() -> Showcase:
@@ -24,11 +25,10 @@ def show() -> Showcase:
     ]
     figure = Figure(figsize=(10, 5), layout="constrained")
     left, right = figure.subplots(1, 2)
-    left.plot(*cities[np.append(trip.tour, 0)].T, "o-", markersize=3, color="#0072B2")
-    left.set(title="A tour from a self-organising ring", xticks=[], yticks=[], aspect="equal")
+    tour(cities, trip, ax=left).set_title("A tour from a self-organising ring")
     is_cut = cut.state[edges[:, 0]] != cut.state[edges[:, 1]]
     right.add_collection(LineCollection(list(nodes[edges[is_cut]]), colors="0.2"))
     right.add_collection(LineCollection(list(nodes[edges[~is_cut]]), colors="0.8"))
-    right.scatter(*nodes.T, s=60, c=np.where(cut.state > 0, "#0072B2", "#E69F00"), zorder=2)
+    right.scatter(*nodes.T, s=60, c=np.where(cut.state > 0, *PALETTE[:2]), zorder=2)
     right.set(title="Max-Cut: dark edges join the two sides", xticks=[], yticks=[], aspect="equal")
     return Showcase("Optimisation", rows, figure)

@@ -1,5 +1,7 @@
 """Labelled prototypes learn the digits, and two competing units share out a grid."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
@@ -8,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from hebbkit import LVQ, CompetitiveNetwork
 from hebbkit._engine.arrays import Array
 from hebbkit.cli.demo.showcase import Showcase
+from hebbkit.plot import MARKERS, PALETTE, weight_images
 
 _SIDE = 4
 
@@ -39,19 +42,22 @@ def show() -> Showcase:
 
     figure = Figure(figsize=(11, 8.5), layout="constrained")
     axes = figure.subplot_mosaic("AA;BC", height_ratios=(2, 3))
-    tiles = models["glvq"].weights_.reshape(10, 3, 8, 8).transpose(1, 2, 0, 3)
-    framed = np.pad(tiles, ((0, 0), (1, 0), (0, 0), (1, 0))).reshape(27, 90)
-    axes["A"].imshow(framed, cmap="gray_r", vmin=0, vmax=16)
-    axes["A"].set_title("GLVQ keeps three prototypes of each digit")
+    weight_images(models["glvq"], ax=axes["A"]).set_title(
+        "GLVQ keeps three prototypes of each digit"
+    )
     plane = models["gmlvq"].project(test)
-    axes["B"].scatter(plane[:, 0], plane[:, 1], c=truth, cmap="tab10", s=14)
     for digit in range(10):
+        look: dict[str, Any] = {
+            "c": PALETTE[digit % len(PALETTE)],
+            "marker": MARKERS[digit % len(MARKERS)],
+        }
+        axes["B"].scatter(*plane[truth == digit].T, s=14, **look)
         centre = np.median(plane[truth == digit], axis=0)
         axes["B"].annotate(str(digit), tuple(centre), size=16, weight="bold", ha="center")
     axes["B"].set_title("Unseen digits in the plane that GMLVQ learns")
     lead = (weights[0] - weights[1]).reshape(_SIDE, _SIDE)
     axes["C"].imshow(lead, cmap="RdBu", vmin=-np.abs(lead).max(), vmax=np.abs(lead).max())
     axes["C"].set_title("Two units, shown pairs of adjacent cells, split the grid")
-    for ax in axes.values():
-        ax.set_axis_off()
+    for name in "BC":
+        axes[name].set_axis_off()
     return Showcase("Prototypes and competition", rows, figure)

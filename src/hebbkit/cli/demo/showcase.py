@@ -1,8 +1,11 @@
 """What one family contributes to the demo."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
+
+from hebbkit.report import Section
 
 
 class Showcase(NamedTuple):
@@ -11,3 +14,5 @@ class Showcase(NamedTuple):
     title: str
     rows: list[tuple[str, str, str]]
     figure: Figure
+    #: What follows them in the report alone.
+    extras: Sequence[Section] = ()

@@ -64,6 +64,10 @@ function startMap(root) {
       cells[unit + moves[event.key]]?.focus();
     });
   });
+  // A clicked unit comes back, so that the pointer can cross others on its way to the lists.
+  find("svg").addEventListener("pointerleave", () => {
+    if (cells.includes(document.activeElement)) describe(cells.indexOf(document.activeElement));
+  });
   choice.addEventListener("change", paint);
   paint();
 }
