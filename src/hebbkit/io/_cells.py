@@ -48,8 +48,8 @@ def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
     for line, cells in rows:
         if len(cells) < stop or not is_blank(cells[:start] + cells[stop:]):
             raise TableError(
-                f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, which do not fit "
-                f"the table's {stop - start} columns. Correct or delete the line{advice}."
+                f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table "
+                f"has {stop - start} columns. Correct or delete the line{advice}."
             )
     flat = pa.array([cell for row in rows for cell in row.cells[start:stop]], pa.string())
     width = stop - start

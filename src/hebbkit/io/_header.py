@@ -121,7 +121,7 @@ def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[lis
         is_constant = bool(rows) and not body
         has_header = not is_constant and _holds_names(first[:size], body)
     if titles:
-        _check_titles(titles[-1], top, size, has_header=has_header is not False)
+        _check_titles(titles[-1], top, size, has_header=bool(has_header))
         notes.append(f"The table starts on line {top.line}; the text above it is left out.")
     if has_header is None:
         raise TableError(
@@ -136,6 +136,8 @@ def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[lis
         return numbered_names(stop - start), Extent(top.line, start, stop, size)
     if not rows:
         raise TableError(f"it has names on line {top.line}, but no rows.")
+    if size > 1 and all(re.fullmatch("[-=]+", cell) for cell in trimmed(rows[0])[start:stop]):
+        raise TableError(f"line {rows[0].line} holds only dashes, like a rule. Delete the line.")
     first[0] = first[0].removeprefix("# ")
     names = [name or f"unnamed{place}" for place, name in enumerate(first[start:stop], 1)]
     check_distinct(names, f"line {top.line}: ")
