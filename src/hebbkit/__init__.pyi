@@ -33,6 +33,7 @@ from .error_correction.descent import gradient_descent as gradient_descent
 from .error_correction.perceptron import Perceptron as Perceptron
 from .hebbian.classifier import HebbClassifier as HebbClassifier
 from .hebbian.layer import HebbianLayer as HebbianLayer
+from .io.checkpoints import fit_with_checkpoints as fit_with_checkpoints
 from .io.model_file import load as load
 from .io.model_file import save as save
 from .memory.associators import AutoAssociator as AutoAssociator

@@ -6,7 +6,8 @@ from hebbkit.io import read_gset, read_qbsolv, read_tsplib
 
 GSET = "3 2\n1 2 1\n3 2 -4\n"
 QBSOLV = "c a comment\np qubo 0 3 1 2\n1 1 5\nc links\n0 1 -2.5\n2 0 1\n"
-TOUR = "NAME : t\nTYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n3 0 4.2\n2 3 0\nEOF\n"
+TOUR = "NAME : t\nTYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: EUC_2D\n"
+TOUR += "NODE_COORD_SECTION\n1 0 0\n3 0 4.2\n2 3 0\nEOF\n"
 DISTANCES = np.array([[0, 1, 2, 3], [1, 0, 4, 5], [2, 4, 0, 6], [3, 5, 6, 0]])
 
 
@@ -45,7 +46,8 @@ def test_files_are_read_however_they_were_saved(file, save):
     ],
 )
 def test_explicit_distances(file, layout, numbers):
-    text = f"DIMENSION: 4\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: {layout}\nEDGE_WEIGHT_SECTION\n{numbers}"
+    text = f"DIMENSION: 4\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: {layout}\n"
+    text += f"EDGE_WEIGHT_SECTION\n{numbers}"
     assert_array_equal(read_tsplib(file(text)).distances, DISTANCES)
 
 

@@ -18,7 +18,7 @@ _MOST_BLOCKS = 32
 class Batch(NamedTuple):
     """Rows in the form that the model's kernel takes, with what belongs to one pass over them."""
 
-    X: Array
+    X: Any
     y: Any = None
     sample_weight: Any = None
     #: The rows in the order in which this pass visits them.
@@ -29,6 +29,13 @@ class Batch(NamedTuple):
     notes: Any = None
     #: Whether the rows came through ``partial_fit``.
     is_stream: bool = False
+    #: If set, these rows only show what a stream of this many is like, and no step is taken.
+    n_coming: int = 0
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the rows are in blocks. Only `take`, `sample` and `total` can then reach them."""
+        return not isinstance(self.X, np.ndarray)
 
     @property
     def n_rows(self) -> int:
@@ -37,13 +44,15 @@ class Batch(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Batch":
         """Select rows."""
+        if self.is_large:
+            return self.X.take_batch(rows)
         y, weights = (None if part is None else read_only(part[rows]) for part in self[1:3])
         return Batch(read_only(self.X[rows]), y, weights)
 
     def sample(self, most: int, seed: int) -> "Batch":
         """Return all rows if there are at most ``most``, and else that many at random."""
         if self.n_rows <= most:
-            return self
+            return self.take(slice(None)) if self.is_large else self
         return self.take(sample_rows(self.n_rows, most, seed))
 
     def total(
@@ -53,6 +62,8 @@ class Batch(NamedTuple):
 
         This is the seam of a batch learner: statistics, merge, and then the model applies them.
         """
+        if self.is_large:
+            return self.X.total(statistics, block)
         block *= -(-self.n_rows // (block * _MOST_BLOCKS))
         parts = map_blocks(lambda rows: statistics(self.take(rows)), self.n_rows, block, n_jobs)
         return functools.reduce(merge, parts)

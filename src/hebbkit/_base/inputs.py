@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._large import is_dask
 
 _FLOATS = (np.float32, np.float64)
 
@@ -16,6 +17,10 @@ def _is_plain(X: Any) -> bool:
 
 
 def _unmasked(X: Any) -> Any:
+    if is_dask(X):
+        raise ValueError(
+            "This call would load a Dask collection whole. Use it on a part, or on X.compute()."
+        )
     # Converting a masked array would expose the values under its mask.
     return np.ma.filled(X.astype(np.float64), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 

@@ -2,18 +2,21 @@
 
 import contextlib
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import psutil
 
-from hebbkit._base import params
+from hebbkit._base import large, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.model import Model
 from hebbkit._base.progress import progress_bar
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._large.blocks import Block, Blocks, apply
 from hebbkit.schedules import Schedule
 
 LearningRate = float | str | Schedule | Callable[[int], float]
@@ -22,6 +25,33 @@ RATE = (
     | params.number(above=0)
     | params.Allowed("a schedule or other function of the step", callable)
 )
+
+# Data in blocks shows its scale through this many rows from all over it.
+_PRIMING_ROWS = 16_384
+_MOST_BLOCK_EPOCHS = 100
+
+
+class Keeper(Protocol):
+    """Saves a learner after each epoch of ``fit``. Set one with `keeping`."""
+
+    def resume(self, model: "Learner") -> int:
+        """Give the model the state that was saved last, if any, and return its epochs."""
+
+    def keep(self, model: "Learner", n_epochs: int) -> None:
+        """Save the model, which has made that many epochs."""
+
+
+_keeper: ContextVar[tuple["Learner", Keeper] | None] = ContextVar("keeper", default=None)
+
+
+@contextlib.contextmanager
+def keeping(model: "Learner", keeper: Keeper) -> Iterator[None]:
+    """Have ``keeper`` resume and save ``model`` when it is fitted inside this block."""
+    token = _keeper.set((model, keeper))
+    try:
+        yield
+    finally:
+        _keeper.reset(token)
 
 
 class Learner(Model):
@@ -115,7 +145,8 @@ class Learner(Model):
         else:
             if is_fresh or self.warmup_X_ is not None:
                 batch = self._restart_stream(batch, is_fresh)
-            self._run_pass(batch := self._open_pass(batch, True)._replace(is_stream=True))
+            if not batch.n_coming:
+                self._run_pass(batch := self._open_pass(batch, True)._replace(is_stream=True))
         self._finish(batch)
 
     def _begin(self, batch: Batch) -> None:
@@ -130,19 +161,96 @@ class Learner(Model):
             batch = _join(Batch(self.warmup_X_, self.warmup_y_, self.warmup_weight_), batch)
         self._begin(batch)
         self.horizon_ = self._stream_horizon()
-        if batch.n_rows < self._count_warmup_rows():
+        if batch.n_coming:
+            n_epochs = self._count_block_epochs(batch)
+            steps_per_row = self._count_steps(self._open_pass(batch, True)) / batch.n_rows
+            self.horizon_ = n_epochs * math.ceil(steps_per_row * batch.n_coming)
+        elif batch.n_rows < self._count_warmup_rows():
             kept = (None if part is None else part.copy() for part in batch[:3])
             self.warmup_X_, self.warmup_y_, self.warmup_weight_ = kept
         return batch
 
     def _run_epochs(self, batch: Batch) -> None:
-        bar = progress_bar(type(self).__name__, self.horizon_) if self.verbose else None
-        with bar or contextlib.nullcontext() as report:
+        keeper = self._keeper()
+        if keeper:
+            keeper.resume(self)
+        with self._progress() as report:
             while self.n_steps_ < self.horizon_ and not (self.n_steps_ and self._has_converged()):
                 self._run_pass(epoch := self._open_pass(batch, self._visits_rows()), report)
                 history = np.empty(len(self.history_) + 1, self.history_.dtype)
                 history[:-1], history[-1] = self.history_, self._end_epoch(epoch)
                 self.history_ = history
+                if keeper:
+                    self._finish(epoch)
+                    keeper.keep(self, len(history))
+
+    def _progress(self) -> contextlib.AbstractContextManager[Callable[[int], None] | None]:
+        if self.verbose:
+            return progress_bar(type(self).__name__, self.horizon_)
+        return contextlib.nullcontext()
+
+    def _keeper(self) -> Keeper | None:
+        kept = _keeper.get()
+        return kept[1] if kept and kept[0] is self else None
+
+    def _reads_in_place(self, X: Any) -> bool:
+        # Steps in a random order jump about the file, which is quick only while it is all cached.
+        is_usable = isinstance(X, np.memmap) and X.dtype.char in "fd" and X.flags.c_contiguous
+        return is_usable and self._visits_rows() and X.nbytes < psutil.virtual_memory().total / 2
+
+    def _learn_blocks(
+        self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
+    ) -> None:
+        if not partial and not self._visits_rows():
+            first = blocks.take(np.arange(min(blocks.n_rows, 256)))._replace(sample_weight=None)
+            example = self._prime(first, blocks.n_rows, **options).X
+            rows = large.LargeRows(blocks, large.Frozen(self), example)
+            self._train(Batch(rows), is_fresh=True, partial=False)
+        elif partial:
+            if is_fresh:
+                self._prime(large.spread_sample(blocks, _PRIMING_ROWS, 0), blocks.n_rows, **options)
+                self.horizon_ = self._stream_horizon()
+            self._stream(blocks, range(len(blocks.sizes)), **options)
+        else:
+            sample = large.spread_sample(blocks, _PRIMING_ROWS, 0)
+            n_epochs = self._count_block_epochs(self._prime(sample, blocks.n_rows, **options))
+            self._stream_epochs(blocks, n_epochs, **options)
+
+    def _prime(self, sample: Block, n_coming: int, **options: Any) -> Batch:
+        """Start afresh from a sample of the rows, as a stream would, but take no step."""
+        batch = self._start_on(sample, is_fresh=True, **options)._replace(n_coming=n_coming)
+        self._train(batch, is_fresh=True, partial=True)
+        self._prepare()
+        return batch
+
+    def _count_block_epochs(self, sample: Batch) -> int:
+        if self.n_epochs != "auto":
+            return int(self.n_epochs)
+        n_rows = (
+            min(self._auto_epochs(sample._replace(n_coming=0)), _MOST_BLOCK_EPOCHS) * sample.n_rows
+        )
+        return math.ceil(n_rows / sample.n_coming)
+
+    def _stream_epochs(self, blocks: Blocks, n_epochs: int, **options: Any) -> None:
+        keeper, order = self._keeper(), np.arange(len(blocks.sizes))
+        with self._progress() as report:
+            for epoch in range(keeper.resume(self) if keeper else 0, n_epochs):
+                if self.shuffle:
+                    order = random.generator(self.seed_, 2, epoch).permutation(len(order))
+                self._stream(blocks, order.tolist(), report, **options)
+                if keeper:
+                    keeper.keep(self, epoch + 1)
+
+    def _stream(self, blocks: Blocks, order: Any, report: Any = None, **options: Any) -> None:
+        def learn(block: Block) -> None:
+            if block.sample_weight is None or np.any(block.sample_weight):
+                batch = self._start_on(block, is_fresh=False, **options)
+                self._train(batch, is_fresh=False, partial=True)
+
+        for place in order:
+            apply(learn, blocks.fetch(place))
+            if report:
+                report(self.n_steps_)
 
     def _visits_rows(self) -> bool:
         """Say whether ``fit`` steps through ``batch.order``, or else takes one step an epoch."""

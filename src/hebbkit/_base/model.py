@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from hebbkit._base import params
+from hebbkit import _large
+from hebbkit._base import large, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.state import Field, Tensor, check_state
@@ -62,6 +64,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
     }
 
     n_jobs: int | None = None
+    #: Set in a model whose stored rows stay on a cluster.
+    _shards: Any = None
     n_features_in_: int
     n_steps_: int
     seed_: int
@@ -105,11 +109,37 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
         is_fresh = not (partial and self.__sklearn_is_fitted__())
+        if not is_fresh:
+            self._require_fitted()
         with self._all_or_nothing(), serial_blas:
-            batch = self._start_learning(X, y, is_fresh=is_fresh, **options)
-            self._train(batch, is_fresh=is_fresh, partial=partial)
+            if type(X) is not np.ndarray and _large.is_large(X) and not self._reads_in_place(X):
+                self._check_params()
+                blocks = _large.as_blocks(X, y, options.pop("sample_weight", None))
+                blocks.n_jobs = self.n_jobs
+                options = large.with_classes(self, blocks, options) if is_fresh else options
+                self._learn_blocks(blocks, is_fresh=is_fresh, partial=partial, **options)
+            else:
+                batch = self._start_learning(X, y, is_fresh=is_fresh, **options)
+                self._train(batch, is_fresh=is_fresh, partial=partial)
             self._prepare()
         return self
+
+    def _reads_in_place(self, X: Any) -> bool:
+        """Say whether large X is a memory map that is best taken as an ordinary array."""
+        return isinstance(X, np.memmap)
+
+    def _learn_blocks(
+        self, blocks: _large.Blocks, *, is_fresh: bool, partial: bool, **options: Any
+    ) -> None:
+        """Learn from data that must not be loaded whole."""
+        raise ValueError(
+            f"{self!r} keeps every row, so it cannot learn block by block. If they fit in memory, "
+            "load them with X.compute()."
+        )
+
+    def _start_on(self, block: _large.Block, *, is_fresh: bool, **options: Any) -> Batch:
+        weights = {"sample_weight": block.sample_weight}
+        return self._start_learning(block.X, block.y, is_fresh=is_fresh, **weights, **options)
 
     def _start_learning(self, X: Any, y: Any, *, is_fresh: bool, **options: Any) -> Batch:
         self._check_params()
@@ -150,7 +180,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _reset(self) -> None:
         for name in list(vars(self)):
-            if name.endswith("_") or name.startswith("_ready"):
+            if name.endswith("_") or name.startswith(("_ready", "_shards")):
                 delattr(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -159,6 +189,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if self._shards is not None:
+            raise ValueError(
+                f"This {type(self).__name__} leaves its rows in a Dask collection. It answers "
+                "queries, but cannot be changed, inspected or saved."
+            )
 
     def _check_floats(self, X: Any, *, allow_nan: bool = False) -> Array:
         """Validate the input of inference, as float32 if it is that and else as float64."""

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit._base import alphabet, params
 from hebbkit._base.inputs import as_floats, check_rows, first_place
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
@@ -119,12 +120,14 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         block = block_rows(self.weights_.size)
         return map_rows(lambda rows: function(self._to_units(rows, symbols)), X, block, self.n_jobs)
 
+    @rowwise
     def transform(self, X: Any) -> Array:
         """Return the probability that each hidden unit is on."""
         X, symbols = self._read(X)
         dtype = _float_type(X)
         return self._map(lambda rows: self._ready.hidden_means(rows).astype(dtype), X, symbols)
 
+    @rowwise
     def reconstruct(self, X: Any) -> Array:
         """Return the visible means after one pass up and down, on the scale of the data."""
         X, symbols = self._read(X)
@@ -132,6 +135,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         means = self._map(lambda rows: ready.visible_means(ready.hidden_means(rows)), X, symbols)
         return self._from_units(means, symbols).astype(_float_type(X), copy=False)
 
+    @rowwise
     def free_energy(self, X: Any) -> Array:
         """Return each row's F, for which ``ln p = -F - ln Z``."""
         X, symbols = self._read(X)
@@ -155,6 +159,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
             value, error = self._ready.annealed_log_partition(n_runs, n_steps, self.n_jobs)
         return LogPartition(value + float(np.log(self.deviation_).sum()), error)
 
+    @rowwise
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood in nats; for Gaussian units, its log-density.
 
@@ -166,6 +171,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         """Return the mean log-likelihood in nats."""
         return float(self.score_samples(X).mean())
 
+    @rowwise
     def pseudo_log_likelihood(self, X: Any) -> Array:
         """Return each row's sum, over all its bits, of ln p(bit | the other bits)."""
         X, symbols = self._read(X)
@@ -193,6 +199,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         values = self._from_units(values, self.alphabet_)
         return values if self.visible_ == "gaussian" else values.astype(np.int8)
 
+    @rowwise
     def complete(self, X: Any, *, n_steps: int = 200, random_state: Any = None) -> Array:
         """Fill in what is unknown: NaN, and also 0 among bipolar values.
 

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
@@ -149,6 +150,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         states = equilibrium.sample(int(n), seed, self.n_jobs)
         return self._answer(states if hidden else states[:, : self.n_features_in_], self.alphabet_)
 
+    @rowwise
     def complete(self, X: ArrayLike, *, probabilities: bool = False) -> Array:
         """Clamp the known units, and give the unknown ones their most probable joint values.
 
@@ -163,10 +165,12 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
             return (1 + equilibrium.visible_means(spins, self.n_jobs)) / 2
         return self._answer(equilibrium.most_probable(spins, self.n_jobs), alphabet)
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the mean of each hidden unit, from -1 to 1, with each row clamped."""
         return self._equilibrium().hidden_means(self._known_spins(check_rows(self, X)), self.n_jobs)
 
+    @rowwise
     def energy(self, X: ArrayLike) -> Array:
         """Return E for states of all units.
 
@@ -183,6 +187,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         """Return ln Z and its standard error: exact up to 22 units, and else by annealing."""
         return self._equilibrium().log_partition(self.n_jobs)
 
+    @rowwise
     def score_samples(self, X: ArrayLike) -> Array:
         """Return each row's log-likelihood in nats."""
         equilibrium = self._equilibrium()
@@ -193,6 +198,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         """Return the mean log-likelihood in nats."""
         return float(self.score_samples(X).mean())
 
+    @rowwise
     def pseudo_log_likelihood(self, X: ArrayLike) -> Array:
         """Return each row's sum over visible units of ln P(unit | the other visible ones)."""
         equilibrium = self._equilibrium()

@@ -86,6 +86,11 @@ class Resonator(Learner):
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
         return batch.tally[0] / batch.n_rows, self.n_categories_
 
+    def _begin(self, batch: Batch) -> None:
+        if not isinstance(self.vigilance, str):
+            self.vigilance_ = float(self.vigilance)
+        super()._begin(batch)
+
     def _has_converged(self) -> bool:
         return self.n_epochs == "auto" and self.history_["changed"][-1] == 0
 

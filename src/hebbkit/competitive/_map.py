@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.targets import check_sample_weight
 from hebbkit._engine import metrics, online
@@ -101,6 +102,7 @@ class Map(Prototypes):
         """The fitted grid, with the units' ``positions`` and the ``edges`` between neighbours."""
         return _lattice((self.shape_[0], self.shape_[1]), self.grid_, self.topology_)
 
+    @rowwise
     def winners(self, X: ArrayLike) -> Array:
         """Return the (row, column) of each row's nearest unit; (-1, -1) for an empty row."""
         units = self._search(self._rows(X))[1]
@@ -108,21 +110,24 @@ class Map(Prototypes):
 
     def hits(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """Return how many rows each unit wins, in the shape of the map."""
-        X = self._rows(X)
-        units = self._search(X)[1][:, 0]
-        return self._count_hits(units, check_sample_weight(X, sample_weight)).reshape(self.shape_)
+        return summed(self, "_sum_hits", X, sample_weight)[0].reshape(self.shape_)
+
+    def _sum_hits(self, X: Any, sample_weight: Any) -> tuple[Array]:
+        units = self._search(X := self._rows(X))[1][:, 0]
+        return (self._count_hits(units, check_sample_weight(X, sample_weight)),)
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose two nearest units are not adjacent.
 
         On a rectangular grid, diagonal units count as adjacent.
         """
-        X = self._rows(X)
-        if len(self.weights_) == 1:
-            return 0.0
-        units = self._search(X, 2)[1]
-        is_torn = ~self.lattice_.are_adjacent(units[:, 0], units[:, 1])
-        return self._mean_over_placed(is_torn, units, check_sample_weight(X, sample_weight))
+        return self._mean_of("_sum_tears", X, sample_weight)
+
+    def _sum_tears(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        units = self._search(X := self._rows(X), min(2, len(self.weights_)))[1]
+        first, second = units[:, 0], units[:, -1]
+        is_torn = ~self.lattice_.are_adjacent(first, second) & (first != second)
+        return self._sum_over_placed(is_torn, units, check_sample_weight(X, sample_weight))
 
     def u_matrix(self) -> Array:
         """Return each unit's mean distance to its adjacent units, in the shape of the map."""

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
+from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import check_sample_weight
@@ -41,10 +42,12 @@ class Prototypes(Learner):
     init: Any
     weights_: Array
 
+    @rowwise
     def quantize(self, X: ArrayLike) -> Array:
         """Replace each row by its nearest prototype."""
         return self._quantize(self._rows(X))
 
+    @rowwise
     def impute(self, X: ArrayLike) -> Array:
         """Fill each row's gaps from its nearest prototype; a wholly empty row from their mean."""
         X = self._rows(X)
@@ -55,15 +58,24 @@ class Prototypes(Learner):
             filled[rows] = np.where(np.isnan(X[rows]), guesses, X[rows])
         return filled
 
+    @rowwise
     def score_samples(self, X: ArrayLike) -> Array:
         """Return minus each row's distance to its nearest prototype: the lower, the stranger."""
         return -self._search(self._rows(X))[0][:, 0]
 
     def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean distance from a row to its nearest prototype."""
-        X = self._rows(X)
-        distances, units = self._search(X)
-        return self._mean_over_placed(distances[:, 0], units, check_sample_weight(X, sample_weight))
+        return self._mean_of("_sum_distances", X, sample_weight)
+
+    def _sum_distances(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        distances, units = self._search(X := self._rows(X))
+        return self._sum_over_placed(distances[:, 0], units, check_sample_weight(X, sample_weight))
+
+    def _mean_of(self, sums: str, X: Any, sample_weight: Any) -> float:
+        total, weight = summed(self, sums, X, sample_weight)
+        if not weight:
+            raise ValueError("Every row of X is empty (all NaN), so there is nothing to measure.")
+        return float(total / weight)
 
     def _rows(self, X: Any) -> Array:
         return self._check_floats(X, allow_nan=True)
@@ -85,12 +97,10 @@ class Prototypes(Learner):
         return np.bincount(units + 1, sample_weight, len(self.weights_) + 1)[1:]
 
     @staticmethod
-    def _mean_over_placed(values: Array, units: Array, weights: Array | None) -> float:
+    def _sum_over_placed(values: Array, units: Array, weights: Array | None) -> tuple[float, float]:
         is_placed = units[:, 0] >= 0
         weights = is_placed if weights is None else is_placed * weights
-        if not weights.any():
-            raise ValueError("Every row of X is empty (all NaN), so there is nothing to measure.")
-        return float(np.average(np.where(is_placed, values, 0), weights=weights))
+        return (np.where(is_placed, values, 0) * weights).sum(), weights.sum()
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
@@ -201,10 +211,12 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes): 
         labels = self.fit(X, sample_weight=sample_weight).labels_
         return self.predict(X) if labels is None else labels
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the index of each row's nearest unit."""
         return self._search(self._rows(X))[1][:, 0]
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's distance to every unit."""
         X = self._rows(X)
@@ -220,13 +232,17 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes): 
     def _n_features_out(self) -> int:
         return len(self.weights_)
 
+    def _begin(self, batch: Batch) -> None:
+        self.labels_ = None
+        super()._begin(batch)
+
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         self._prepare()
         self._label(batch, partial=partial)
 
     def _label(self, batch: Batch, *, partial: bool) -> None:
-        self.labels_ = None if partial else self._search(batch.X)[1][:, 0]
+        self.labels_ = None if partial or batch.is_large else self._search(batch.X)[1][:, 0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

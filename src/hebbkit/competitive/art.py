@@ -11,8 +11,10 @@ from hebbkit._base import params
 from hebbkit._base.alphabet import TWO_VALUED, binarise, require_two_valued
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, round_up
+from hebbkit._large import is_large
 from hebbkit.competitive._art_base import FuzzyResonator, Resonator
 from hebbkit.competitive._resonance import Rule, cluster_once
 
@@ -31,10 +33,20 @@ class _Clusterer(ClusterMixin, Resonator):  # type: ignore[misc]
         """Go on, with one pass over these rows."""
         return self._learn(X, None, partial=True)
 
+    def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:
+        """`fit`, and return each row's category."""
+        self.fit(X)
+        return self.predict(X) if is_large(X) else self.labels_
+
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the category that resonates with each row, or -1 if none does."""
         self._require_fitted()
         return self._search(self._check_input(X), is_vigilant=True)
+
+    def _begin(self, batch: Batch) -> None:
+        self.labels_ = np.zeros(0, np.int64)
+        super()._begin(batch)
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from hebbkit._base.batch import Batch
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array
@@ -62,6 +63,7 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
         """Go on, with one pass over these rows. Without ``classes``, new labels may appear."""
         return self._learn(X, y, partial=True, classes=classes)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class of the category of highest choice; in a tie, of the most used one."""
         self._require_fitted()

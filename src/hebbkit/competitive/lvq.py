@@ -12,6 +12,7 @@ from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
@@ -158,15 +159,18 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         """Make one pass over more rows. The first call needs ``classes`` unless y has them all."""
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the label of each row's nearest prototype."""
         units = self.winners(X)
         return self.classes_[self.unit_classes_[units]]
 
+    @rowwise
     def winners(self, X: ArrayLike) -> Array:
         """Return the index in ``weights_`` of each row's nearest prototype."""
         return self._winners(self._in_metric(self._check_floats(X)))
 
+    @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each class's margin from -1 to 1, which is positive for the predicted one.
 
@@ -176,12 +180,14 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         margins = self._margins(X)
         return margins[:, 1] if margins.shape[1] == 2 else margins
 
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return a softmax of the margins: for two classes, GLVQ's sigmoid. It is uncalibrated."""
         logits = self._margins(X) * (self._steepness() / 2)
         logits[:, [search is None for search in self._ready_by_class]] = -np.inf
         return np.asarray(softmax(logits, axis=1))
 
+    @rowwise
     def project(self, X: ArrayLike) -> Array:
         """Return rows in the space in which "gmlvq" measures, its most relevant axis first."""
         rows = self._check_floats(X)

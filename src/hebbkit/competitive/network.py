@@ -11,6 +11,7 @@ from hebbkit import schedules
 from hebbkit._base import alphabet, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
@@ -180,17 +181,20 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         """Make one pass over more patterns."""
         return self._learn(X, None, partial=True)
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the last layer's pattern: 1 for each cluster's winner, and 0 for the others."""
         self._require_fitted()
         X = check_rows(self, X)
         return self._output(X, -1).astype(np.float32 if X.dtype == np.float32 else np.float64)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the last layer's `winners`, as a vector if it has one cluster."""
         winners = self.winners(X)
         return winners[:, 0] if winners.shape[1] == 1 else winners
 
+    @rowwise
     def winners(self, X: ArrayLike, layer: int = -1) -> Array:
         """Return, for each row and each cluster of a layer, the winner's place in its cluster."""
         self._require_fitted()

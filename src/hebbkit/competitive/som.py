@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only
@@ -138,6 +139,7 @@ class SOM(Quantizer, Map):
             som._prepare()
         return som
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's unit, or its cluster if ``n_clusters`` was set; -1 for an empty row."""
         return self._clusters_of(super().predict(X))
@@ -149,27 +151,31 @@ class SOM(Quantizer, Map):
 
     def _initialise(self, batch: Batch) -> None:
         super()._initialise(batch)
-        self.hits_ = np.zeros(len(self.weights_))
+        self.hits_, self.unit_clusters_ = np.zeros(len(self.weights_)), None
         if self.n_clusters and self.n_clusters > len(self.weights_):
             raise ValueError(
                 f"n_clusters is {self.n_clusters}, but the map has {len(self.weights_)} units."
             )
 
     def _label(self, batch: Batch, *, partial: bool) -> None:
+        if batch.n_coming:
+            return
         if partial and self.warmup_X_ is not None:
             batch = Batch(self.warmup_X_, None, self.warmup_weight_)
-        units = self._search(batch.X)[1][:, 0]
-        self.hits_ = self.hits_ + self._count_hits(units, batch.sample_weight)
-        places = self.weights_
-        # Fine-tuning moves units little, and the rows that `fit` clustered them by are gone.
-        if partial and len(self.history_) and self._count_clusters() == self.n_clusters:
-            self.labels_ = None
-            return
-        if self.n_clusters and not partial:
+        places, units = self.weights_, None
+        if batch.is_large or (self.n_clusters and not partial):
+            cells = gather(batch, places, self.metric_, self.n_jobs)
             # Neighbours drag a small cluster's units far from it, but their rows stay where it is.
-            places = gather(batch, places, self.metric_, self.n_jobs).means(places)
-        self.unit_clusters_ = self._cluster_units(places)
-        self.labels_ = None if partial else self._clusters_of(units)
+            places = cells.means(places)
+        if batch.is_large:
+            self.hits_ = cells.hits
+        else:
+            units = self._search(batch.X)[1][:, 0]
+            self.hits_ = self.hits_ + self._count_hits(units, batch.sample_weight)
+        # Fine-tuning moves units little, and the rows that `fit` clustered them by are gone.
+        if not (partial and len(self.history_) and self._count_clusters() == self.n_clusters):
+            self.unit_clusters_ = self._cluster_units(places)
+        self.labels_ = None if partial or units is None else self._clusters_of(units)
 
     def _count_clusters(self) -> int | None:
         return None if self.unit_clusters_ is None else int(self.unit_clusters_.max()) + 1

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hebbkit._base import targets
 from hebbkit._base.batch import Batch
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.competitive import _neighborhood
@@ -88,11 +89,13 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
         """Take one online step for each row. Give all ``classes`` in the first call."""
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the class shares of each row's nearest unit."""
         shares = self._outputs(X)
         return shares / shares.sum(axis=1, keepdims=True)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the commonest class of each row's nearest unit."""
         places = self._outputs(X).argmax(axis=1)
@@ -127,6 +130,7 @@ class SOMRegressor(RegressorMixin, _LabelledMap):  # type: ignore[misc]
         """Take one online step for each row."""
         return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the output of each row's nearest unit."""
         outputs = self._outputs(X)

@@ -89,6 +89,10 @@ class DeltaUnits(LinearUnits):
             self.whitener_ = (vectors / roots) @ vectors.T
             weights[:] = (weights @ vectors * roots) @ vectors.T
 
+    def _reads_in_place(self, X: Any) -> bool:
+        # Decorrelating would copy the rows.
+        return self.learning_rate != "auto" and super()._reads_in_place(X)
+
     def _visits_rows(self) -> bool:
         return self.batch_size != "full"
 

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
@@ -180,12 +181,14 @@ class LinearClassifier(ClassifierMixin, LinearUnits):  # type: ignore[misc]
         """Make one pass over these rows. Name all ``classes`` in the first call."""
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
+    @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each unit's net input; for two classes a vector, positive for the second."""
         X = self._check_floats(X)
         nets = self._nets(X, X.dtype)
         return nets[:, 0] if nets.shape[1] == 1 else nets
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the greatest net input."""
         winners = choose_classes(self._nets(self._check_floats(X)))

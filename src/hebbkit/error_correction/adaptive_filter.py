@@ -12,6 +12,7 @@ from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
@@ -128,6 +129,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         self.filter(X, y)
         return self
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the output for each row of taps, or for a signal that follows silence."""
         if self._is_signal(X) and self.n_taps == getattr(self, "n_features_in_", None):
@@ -170,7 +172,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         return self._respond(rows).astype(signal.dtype, copy=False)
 
     def _is_signal(self, X: Any) -> bool:
-        return self.n_taps is not None and np.asarray(X).ndim == 1
+        return self.n_taps is not None and (X if hasattr(X, "ndim") else np.asarray(X)).ndim == 1
 
     def _respond(self, rows: Array) -> Array:
         outputs = np.empty(len(rows))

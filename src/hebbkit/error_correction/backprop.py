@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from hebbkit._base import params, targets
 from hebbkit._base.batch import Batch
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
@@ -141,10 +142,12 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
             raise ValueError("class_weight='balanced' needs all rows. Give partial_fit a dict.")
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability, in the order of ``classes_``."""
         return self._probabilities(self._outputs(X))
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's most probable class."""
         codes = self.predict_proba(X).argmax(axis=1)
@@ -292,6 +295,7 @@ class BackpropRegressor(MultiOutputMixin, RegressorMixin, Backprop):  # type: ig
         """Make one pass over these rows."""
         return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the outputs, in the units of the targets."""
         outputs = self._outputs(X)

@@ -8,6 +8,7 @@ from scipy.special import log_expit, softmax
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only
@@ -89,6 +90,7 @@ class DeltaRegressor(MultiOutputMixin, RegressorMixin, DeltaUnits):  # type: ign
         """Make one pass over these rows."""
         return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the units' outputs."""
         X = self._check_floats(X)
@@ -147,6 +149,7 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
         self.verbose = verbose
 
     @available_if(lambda self: getattr(self, "activation_", self.activation) != "linear")  # type: ignore[untyped-decorator]
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the outputs as shares that add up to 1. Linear units have no such reading."""
         X = self._check_floats(X)

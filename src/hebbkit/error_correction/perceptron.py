@@ -110,6 +110,9 @@ class Perceptron(LinearClassifier):
         is_fit, nets = self._ready_memo["is_fit"], np.empty((1, len(self.inner_weights_)))
         if is_fit and start == 0:
             self.runs_[1] = 0
+            if self.variant_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
+                # A checkpoint has the best weights, but not their error.
+                self._ratchet(batch, self.kept_weights_)
         weights, x = self.inner_weights_, np.empty(self.n_features_in_)
         if is_long := len(rows) > 64:
             weights, x = padded_rows(weights, np.float64), aligned_zeros(x.shape, np.float64)
@@ -130,12 +133,12 @@ class Perceptron(LinearClassifier):
                 # An average or an older pocket need not separate the rows, and these weights do.
                 self.kept_weights_ = self.inner_weights_ * (self.variant_ == "pocket")
             elif self.variant_ == "pocket":
-                self._ratchet(batch)
+                self._ratchet(batch, self.kept_weights_, self.inner_weights_)
 
-    def _ratchet(self, batch: Batch) -> None:
+    def _ratchet(self, batch: Batch, *candidates: Array) -> None:
         """Pocket whichever errs least: the best so far, the longest run, or the last weights."""
         best = self._ready_memo.get("best", (np.inf, None))
-        for weights in (self.kept_weights_, self.inner_weights_):
+        for weights in candidates:
             self._publish(weights)
             self._prepare()
             error = row_weights(batch) @ (choose_classes(self._nets(batch.X)) != batch.y)

@@ -1,19 +1,22 @@
 """The Hebb net: one pass that adds each input, times its target, to the weights."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from hebbkit._base import alphabet, params
-from hebbkit._base.batch import Batch
+from hebbkit._base import alphabet, large, params
+from hebbkit._base.batch import Batch, merge
 from hebbkit._base.inputs import check_rows, check_same_length
+from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels, require_y
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import map_rows
+from hebbkit._large import Block, Blocks
 
 # Values converted to floats at a time: they stay in the cache, and float32 sums of them are exact.
 _BLOCK_VALUES = 1 << 18
@@ -21,6 +24,7 @@ _BLOCK_VALUES = 1 << 18
 _SMOOTHING = 0.1
 # The log-prior of a class without rows. It is finite so that differences stay defined.
 _NEVER = -1e30
+_SUMS = ("weights_", "bias_", "input_sum_", "total_weight_")
 
 
 class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
@@ -96,6 +100,7 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         """Add more rows. The first call needs ``classes`` unless its y shows them all."""
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
+    @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each unit's score: a log-probability or log-odds, or with "sum" its net input."""
         self._require_fitted()
@@ -106,6 +111,7 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         scores = map_rows(self._score_block, spins, self._block_rows(), self.n_jobs)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return a label for each row, or for each row and output. Ties go to the first class."""
         scores = self.decision_function(X)
@@ -177,6 +183,22 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
             self.total_weight_ += float(totals[-1])
         batch.notes.update(input=block.X[-1], target=targets[-1, :-1].astype(np.int8))
 
+    def _reads_in_place(self, X: Any) -> bool:
+        return False
+
+    def _learn_blocks(
+        self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
+    ) -> None:
+        first = blocks.take(np.arange(1))._replace(sample_weight=None)
+        batch = self._start_on(first, is_fresh=is_fresh, **options)
+        if is_fresh:
+            self._initialise(batch)
+        self.alphabet_ = large.alphabet_of(blocks, self.alphabet_, self.threshold)
+        sums = blocks.fold(functools.partial(_sum_block, large.Frozen(self)), merge)
+        for name, total in zip(_SUMS, sums, strict=True):
+            setattr(self, name, getattr(self, name) + total)
+        self.n_steps_ += blocks.n_rows
+
     def _prepare(self) -> None:
         on = self._log_likelihood(self.weights_, self.bias_)
         if len(self.classes_) <= 2:
@@ -211,3 +233,10 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         # One bit of each feature cannot separate scikit-learn's real-valued blobs.
         tags.classifier_tags.poor_score = True
         return tags
+
+
+def _sum_block(checker: large.Frozen, block: Block) -> tuple[Any, ...]:
+    net, batch = checker.thaw(), checker.check(block)
+    net._initialise(batch)
+    net._advance(batch, 0, batch.n_rows)
+    return tuple(getattr(net, name) for name in _SUMS)

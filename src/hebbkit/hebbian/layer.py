@@ -12,6 +12,7 @@ from hebbkit import rules, schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length, first_place
+from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
@@ -154,6 +155,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         """Learn from each row once, going on with the schedule."""
         return self._learn(X, y, partial=True)
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the units' outputs."""
         X = self._check_floats(X)
@@ -170,6 +172,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             respond, X, block_rows(X.shape[1] * (len(weights) + 16), least=96), self.n_jobs
         )
 
+    @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the inputs nearest the mean that give these outputs; for a winner, its weights."""
         self._require_fitted()
@@ -318,10 +321,11 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
 
     def _auto_rate(self) -> schedules.Schedule:
         traits = rules.traits_of(self._function)
-        # All rows of a batch answer the same weights, so one unit may be pulled by all of them.
-        start, end = (
-            min(rate, 1 / self.batch_size) / self.scale_**traits.degree for rate in traits.rates
-        )
+        # All rows of a batch answer the same weights, so their pulls on one unit add up. Units
+        # that start at rows of the data compete, and share the batch between them.
+        n_sharing = len(self.weights_) / 8 if traits.init in ("sample", "direction") else 1
+        most = max(n_sharing, 1) / self.batch_size
+        start, end = (min(rate, most) / self.scale_**traits.degree for rate in traits.rates)
         return schedules.exponential(start, end)
 
     def _count_steps(self, batch: Batch) -> int:

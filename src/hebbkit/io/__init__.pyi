@@ -1,3 +1,4 @@
+from .checkpoints import fit_with_checkpoints as fit_with_checkpoints
 from .layout import Layout as Layout
 from .model_file import ModelFileError as ModelFileError
 from .model_file import load as load

@@ -39,6 +39,11 @@ def save(model: Any, path: PathLike) -> None:
     The file holds the parameters and all fitted state, so that training can resume exactly. It
     holds no code and no pickle.
     """
+    write_model(model, path)
+
+
+def write_model(model: Any, path: PathLike, progress: dict[str, Any] | None = None) -> None:
+    """`save`, with a checkpoint's account of how far training has come."""
     if not isinstance(model, Model):
         raise ValueError(f"save(model, path) takes a hebbkit model, not a {type(model).__name__}.")
     encoder = Encoder()
@@ -49,6 +54,7 @@ def save(model: Any, path: PathLike) -> None:
             "hebbkit_version": __version__,
             "checksum": _checksum(encoded, encoder.tensors),
             "model": encoded,
+            "progress": progress,
         },
         allow_nan=False,
     )
@@ -73,6 +79,11 @@ def load(path: PathLike, custom: Mapping[str, Any] | None = None) -> Any:
     ModelFileError
         If the file is truncated, damaged, inconsistent, or from a later format.
     """
+    return read_model(path, custom)[0]
+
+
+def read_model(path: PathLike, custom: Mapping[str, Any] | None = None) -> tuple[Model, Any]:
+    """`load`, with the progress that `write_model` was given."""
     # Opening it first gives the usual errors for a missing file or a folder.
     Path(path).open("rb").close()
     try:
@@ -89,7 +100,7 @@ def load(path: PathLike, custom: Mapping[str, Any] | None = None) -> Any:
         ) from error
 
 
-def _read(path: PathLike, custom: Mapping[str, Any]) -> Model:
+def _read(path: PathLike, custom: Mapping[str, Any]) -> tuple[Model, Any]:
     with safe_open(path, "numpy") as file:
         if "hebbkit" not in (metadata := file.metadata() or {}):
             raise ValueError("It is a safetensors file, but not a hebbkit model.")
@@ -107,4 +118,4 @@ def _read(path: PathLike, custom: Mapping[str, Any]) -> Model:
     model = decoder.decode(description["model"])
     if not isinstance(model, Model) or not model.__sklearn_is_fitted__() or decoder.unused:
         raise ValueError("It holds something other than one model.")
-    return model
+    return model, description.get("progress")

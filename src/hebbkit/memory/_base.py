@@ -1,5 +1,6 @@
 """What all memories share: keeping the patterns, reading cues, and recalling them in blocks."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, overload
 
@@ -7,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
+from hebbkit._base import large, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
+from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import map_blocks
+from hebbkit._large import Block, Blocks
+from hebbkit.memory import _storage
 from hebbkit.memory._recall import Cues, Recall, RecallInfo
 from hebbkit.memory.diagnosis import DEFAULT_NOISE, Diagnosis, Probe, diagnose
 
@@ -45,6 +49,7 @@ class Memory(Model):
     def recall(
         self, cues: ArrayLike, *, return_info: Literal[True]
     ) -> tuple[Array, RecallInfo]: ...
+    @rowwise
     def recall(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
         """Return what the memory associates with each cue.
 
@@ -57,6 +62,7 @@ class Memory(Model):
         """
         return self._recall(cues, return_info)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """`recall` for pipelines and searches: X is a matrix with no missing values."""
         cues = self._check_cues(X)
@@ -153,12 +159,15 @@ class PatternMemory(Memory):
     """A memory that keeps its patterns, and for pairs their targets, as they were given.
 
     Weights are a function of them, so storing in any number of calls gives the same memory.
+    Patterns that come in blocks are too many to keep. ``summary_`` stands for them: a few rows of
+    coded patterns, targets and a constant, with the same sums of products.
     """
 
     _state: ClassVar[Any] = {
         "patterns_": Tensor("bool int8 float", "patterns features"),
         "targets_": Tensor("bool int8 float", "patterns ...", optional=True),
         "target_alphabet_": alphabets.ANY_ALPHABET,
+        "summary_": Tensor("float64", "summary_rows summary_columns", optional=True),
     }
     _takes_targets: ClassVar[Literal["never", "optional", "always"]] = "never"
     _takes_reals: ClassVar[bool] = False
@@ -166,6 +175,7 @@ class PatternMemory(Memory):
     patterns_: Array
     targets_: Array | None
     target_alphabet_: str
+    summary_: Array | None
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None) -> Self:
         """Forget everything and store the rows of X. Memories of pairs tie them to y, or Y."""
@@ -182,7 +192,9 @@ class PatternMemory(Memory):
             is_real = getattr(self, "alphabet", "auto") == "real"
             self.alphabet_ = self.target_alphabet_ = "real" if is_real else "ones"
         X = alphabets.binarise(check_rows(self, X, reset=reset), self.threshold)
+        before = self._alphabets()
         X, self.alphabet_ = self._admit(X, self.alphabet_, "X")
+        self._require_same_coding(before)
         if self._takes_targets == "never":
             return Batch(X)
         needs_y = self._takes_targets == "always" or (not reset and self.targets_ is not None)
@@ -202,7 +214,9 @@ class PatternMemory(Memory):
         Y = check_matrix(np.asanyarray(y)[:, None] if is_vector else y, "y", width)
         check_same_length(X, Y, "y")
         Y = alphabets.binarise(Y, self._target_threshold(Y))
+        before = self._alphabets()
         Y, self.target_alphabet_ = self._admit(Y, self.target_alphabet_, "y")
+        self._require_same_coding(before)
         if not reset and self.targets_ is not None:
             is_vector = self.targets_.ndim == 1
         return Y[:, 0] if is_vector else Y
@@ -226,13 +240,68 @@ class PatternMemory(Memory):
         return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
 
     def _initialise(self, batch: Batch) -> None:
-        self.patterns_ = batch.X[:0]
+        self.patterns_, self.summary_ = batch.X[:0], None
         self.targets_ = None if batch.y is None else batch.y[:0]
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
         self.patterns_ = np.concatenate([self.patterns_, batch.X[start:stop]])
         if self.targets_ is not None:
             self.targets_ = np.concatenate([self.targets_, batch.y[start:stop]])
+
+    def _coded(self, rows: Array, alphabet: str) -> Array:
+        """Return stored rows as the numbers that the weights are made from."""
+        return rows if alphabet == "real" else spins_of(rows)
+
+    def _is_linear(self) -> bool:
+        """Say whether the weights depend on the patterns through sums of products only."""
+        return False
+
+    def _reads_in_place(self, X: Any) -> bool:
+        return isinstance(X, np.memmap) and not self._is_linear()
+
+    def _learn_blocks(
+        self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
+    ) -> None:
+        if not self._is_linear():
+            super()._learn_blocks(blocks, is_fresh=is_fresh, partial=partial)
+        first = self._start_on(blocks.take(np.arange(1)), is_fresh=is_fresh)
+        if blocks.n_rows <= self.n_features_in_:
+            # So few patterns are smaller than any summary of them.
+            everything = self._start_on(blocks.take(np.arange(blocks.n_rows)), is_fresh=is_fresh)
+            self._train(everything, is_fresh=is_fresh, partial=partial)
+            return
+        if is_fresh:
+            self._initialise(first)
+        before, reals = self._alphabets(), {"allow_real": self._takes_reals}
+        self.alphabet_ = large.alphabet_of(blocks, self.alphabet_, self.threshold, **reals)
+        if self.targets_ is not None:
+            self.target_alphabet_ = large.alphabet_of(
+                blocks, self.target_alphabet_, None, 1, **reals
+            )
+        self._require_same_coding(before)
+        checker = large.Frozen(self)
+        summary = blocks.fold(functools.partial(_summarise, checker), _storage.join_summaries)
+        self.summary_ = _storage.join_summaries(self.summary_, summary)
+        self.n_steps_ += blocks.n_rows
+        self._finish(first)
+
+    def _alphabets(self) -> tuple[bool, bool]:
+        return self.alphabet_ == "real", self.target_alphabet_ == "real"
+
+    def _require_same_coding(self, before: tuple[bool, bool]) -> None:
+        if getattr(self, "summary_", None) is not None and before != self._alphabets():
+            raise ValueError("The patterns so far were two-valued, and these are not. Call fit.")
+
+    def _equivalent_rows(self) -> tuple[Array, Array, Array | None]:
+        """Return coded patterns and answers, and with a summary the column that stands for 1."""
+        X = self._coded(self.patterns_, self.alphabet_)
+        Y = X if self.targets_ is None else self._coded(self._target_rows(), self.target_alphabet_)
+        if self.summary_ is None:
+            return X, Y, None
+        width = self.n_features_in_
+        left = np.vstack([self.summary_[:, :width], X])
+        right = left if self.targets_ is None else np.vstack([self.summary_[:, width:-1], Y])
+        return left, right, np.append(self.summary_[:, -1], np.ones(len(X)))
 
     def _target_rows(self) -> Array:
         """Return what cues are answered with, as a matrix: the targets, or else the patterns."""
@@ -272,6 +341,9 @@ class PatternMemory(Memory):
         if self._takes_targets == ("never" if has_targets else "always"):
             raise ValueError(f"targets_ is {'not part of this model' * has_targets or 'missing'}.")
         answers = self._target_rows()
+        width = self.n_features_in_ + has_targets * answers.shape[-1] + 1
+        if self.summary_ is not None and (not self._is_linear() or self.summary_.shape[1] != width):
+            raise ValueError("summary_ does not go with this memory.")
         if answers.ndim != 2 or not answers.shape[1]:
             raise ValueError(f"targets_ has shape {answers.shape}.")
         for rows, alphabet in ((self.patterns_, self.alphabet_), (answers, self._answer_alphabet)):
@@ -284,6 +356,14 @@ class PatternMemory(Memory):
         tags.target_tags.required = self._takes_targets == "always"
         tags.target_tags.multi_output = self._takes_targets != "never"
         return tags
+
+
+def _summarise(checker: large.Frozen, block: Block) -> Array:
+    memory, batch = checker.thaw(), checker.check(block)
+    columns = [memory._coded(batch.X, memory.alphabet_), np.ones(batch.n_rows)]
+    if batch.y is not None:
+        columns.insert(1, memory._coded(batch.y, memory.target_alphabet_))
+    return _storage.join_summaries(None, np.column_stack(columns))
 
 
 def spins_of(patterns: Array) -> Array:

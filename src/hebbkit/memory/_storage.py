@@ -49,6 +49,12 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
     return product(left.T, right, n_jobs).astype(np.float64, copy=False)
 
 
+def join_summaries(first: Array | None, second: Array) -> Array:
+    """Return a triangle of rows with the same sums of products as both sets of rows."""
+    rows = second if first is None else np.vstack([first, second])
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def projection_factor(spins: Array, ridge: float, n_jobs: int | None) -> Array:
     """Return an F with ``F F' = X' (X X' + ridge I)^+ X``, of at most min(X.shape) columns."""
     is_wide = len(spins) <= spins.shape[1]
@@ -95,14 +101,20 @@ class LeastSquares:
 
     With ``may_shift`` a map has a bias, unless the weights can supply any constant themselves.
     Spins need one: a pattern and its complement are otherwise bound to opposite answers.
+    ``ones`` is the constant input, for rows that are a summary.
     """
 
-    def __init__(self, X: Array, Y: Array, *, may_shift: bool, n_jobs: int | None) -> None:
+    def __init__(
+        self, X: Array, Y: Array, *, may_shift: bool, n_jobs: int | None, ones: Array | None = None
+    ) -> None:
+        self._ones = np.ones(len(X)) if ones is None else ones
         self._scores, self.sizes, self._axes = singular_axes(X, n_jobs)
         self._targets, self._n_jobs = Y, n_jobs
         self._readout = outer_product_sum(self._scores, Y, n_jobs)
-        self._constant = self._scores.sum(axis=0)
-        self._shifts = may_shift and self._constant @ self._constant < len(X) * (1 - 1e-9)
+        self._constant = self._ones @ self._scores
+        self._shifts = may_shift and self._constant @ self._constant < self._ones @ self._ones * (
+            1 - 1e-9
+        )
 
     def ridge_gains(self, ridge: float) -> Array:
         """Return the gains of the pseudo-inverse with this ridge."""
@@ -120,8 +132,8 @@ class LeastSquares:
     def _readout_and_bias(self, gains: Array) -> tuple[Array, Array]:
         if not self._shifts:
             return self._readout, np.zeros(self._readout.shape[1])
-        unexplained = 1 - self._scores @ (gains * self.sizes * self._constant)
-        bias = unexplained @ self._targets / unexplained.sum()
+        unexplained = self._ones - self._scores @ (gains * self.sizes * self._constant)
+        bias = unexplained @ self._targets / (unexplained @ self._ones)
         return self._readout - np.outer(self._constant, bias), bias
 
 

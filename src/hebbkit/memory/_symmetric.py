@@ -70,7 +70,9 @@ class SymmetricMemory(PatternMemory):
         with self._all_or_nothing(), serial_blas:
             self._require_unchanged("rule")
             remaining = Batch(self.patterns_[is_kept])
+            summary = self.summary_
             self._initialise(remaining)
+            self.summary_ = summary
             self._advance(remaining, 0, len(remaining.X))
             self._finish(remaining)
             self._prepare()
@@ -81,6 +83,9 @@ class SymmetricMemory(PatternMemory):
         n_units = self.n_features_in_
         self.rule_, self.factor_ = self.rule, None
         self.matrix_ = _storage.zero_weights(n_units) if self.rule == "storkey" else None
+
+    def _is_linear(self) -> bool:
+        return self.rule in ("hebb", "pseudoinverse")
 
     def _check_thresholds(self) -> Array:
         n_units = self.n_features_in_
@@ -101,9 +106,12 @@ class SymmetricMemory(PatternMemory):
 
     def _finish(self, batch: Batch) -> None:
         self.bias_ = 0.0 - self._check_thresholds()
-        spins = spins_of(self.patterns_)
+        self._require_unchanged("rule")
+        spins, _, ones = self._equivalent_rows()
         if self.rule == "pseudoinverse" and len(spins):
-            ridge = _storage.resolve_ridge(self.ridge, len(spins))
+            ridge = _storage.resolve_ridge(
+                self.ridge, len(spins) if ones is None else round(float(ones @ ones))
+            )
             self.factor_ = _storage.projection_factor(spins, ridge, self.n_jobs)
         elif self.rule == "perceptron" and len(spins):
             self.matrix_ = np.float32(self.margin) * _storage.widest_margin(spins, self.n_epochs)
@@ -115,10 +123,10 @@ class SymmetricMemory(PatternMemory):
         if self.matrix_ is not None:
             # Training rounds the two halves separately.
             return (self.matrix_ + self.matrix_.T) / 2, False, 1.0
-        spins, scale = spins_of(self.patterns_), 1 / self.n_features_in_
-        if len(spins) <= self.n_features_in_:
+        spins, scale = self._equivalent_rows()[0], 1 / self.n_features_in_
+        if len(spins) <= self.n_features_in_ and self.summary_ is None:
             return spins.T, True, scale
-        counts = _storage.outer_product_sum(spins, spins, self.n_jobs).astype(np.int64)
+        counts = np.rint(_storage.outer_product_sum(spins, spins, self.n_jobs)).astype(np.int64)
         np.fill_diagonal(counts, 0)
         return counts, False, scale
 
@@ -132,7 +140,7 @@ class SymmetricMemory(PatternMemory):
 
     def _check_consistency(self) -> None:
         super()._check_consistency()
-        is_filled = len(self.patterns_) > 0
+        is_filled = len(self.patterns_) > 0 or self.summary_ is not None
         needs: dict[str, Any] = {
             "factor_": is_filled and self.rule_ == "pseudoinverse",
             "matrix_": self.rule_ == "storkey" or (is_filled and self.rule_ == "perceptron"),

@@ -66,24 +66,36 @@ class _Associator(PatternMemory):
         return _storage.outer_product_sum(self.decoder_, self.encoder_.T, self.n_jobs)
 
     def _coded(self, rows: Array, alphabet: str) -> Array:
-        if alphabet == "real":
-            return rows
-        return (rows > 0).view(np.int8) if self.rule_ == "willshaw" else spins_of(rows)
+        if self.rule_ == "willshaw" and alphabet != "real":
+            return (rows > 0).view(np.int8)
+        return super()._coded(rows, alphabet)
+
+    def _is_linear(self) -> bool:
+        return True
+
+    def _initialise(self, batch: Batch) -> None:
+        super()._initialise(batch)
+        self.rule_ = self.rule
 
     def _finish(self, batch: Batch) -> None:
+        if self.summary_ is not None:
+            self._require_unchanged("rule")
         self.rule_ = self.rule
         if self.rule == "willshaw" and "real" in (self.alphabet_, self._answer_alphabet):
             raise ValueError(
                 "rule='willshaw' stores two-valued patterns only. Use 0 and 1, or set threshold=."
             )
-        X = self._coded(self.patterns_, self.alphabet_)
-        Y = self._coded(self._target_rows(), self._answer_alphabet)
+        X, Y, ones = self._equivalent_rows()
         if self.rule in ("hebb", "willshaw"):
             left, right, self.bias_ = X, Y, np.zeros(Y.shape[1])
         else:
-            left, right, self.bias_ = self._least_squares(X, Y)
+            left, right, self.bias_ = self._least_squares(X, Y, ones)
         (rank, n_inputs), n_outputs = left.shape, right.shape[1]
-        if self.rule != "willshaw" and rank * (n_inputs + n_outputs) < n_inputs * n_outputs:
+        # A summary's sums are whole numbers only after rounding.
+        is_counted = self.rule == "willshaw" or (
+            self.rule == "hebb" and ones is not None and not any(self._alphabets())
+        )
+        if not is_counted and rank * (n_inputs + n_outputs) < n_inputs * n_outputs:
             self.encoder_ = np.array(left.T, np.float64, order="C")
             self.decoder_ = np.array(right, np.float64, order="C")
         else:
@@ -91,15 +103,20 @@ class _Associator(PatternMemory):
                 _storage.outer_product_sum(left, right, self.n_jobs),
                 None,
             )
+        if is_counted:
+            np.rint(self.encoder_, out=self.encoder_)
         if self.rule == "willshaw":
             np.minimum(self.encoder_, 1, out=self.encoder_)
 
-    def _least_squares(self, X: Array, Y: Array) -> tuple[Array, Array, Array]:
+    def _least_squares(self, X: Array, Y: Array, ones: Array | None) -> tuple[Array, Array, Array]:
         is_delta = self.rule == "delta"
         # A map that is linear in 0 and 1 is affine in the spins that they are stored as.
         is_recoded = self.alphabet_ == "binary" and self.targets_ is not None
         may_shift = is_recoded and not (is_delta and self.n_epochs)
-        maps = _storage.LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs)
+        if self.patterns_.dtype == np.float32:
+            # Its rounding, not that of a summary, says which axes are noise.
+            X = X.astype(np.float32, copy=False)
+        maps = _storage.LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs, ones=ones)
         gains = self._delta_gains(maps.sizes) if is_delta else maps.ridge_gains(self.ridge)
         return maps.solve(gains)
 
@@ -118,7 +135,9 @@ class _Associator(PatternMemory):
         return (1 - remaining) / sizes
 
     def _prepare(self) -> None:
-        self._ready = _Completion(self.patterns_)
+        self._ready = _Completion(
+            self.patterns_ if self.summary_ is None else self._equivalent_rows()[0]
+        )
 
     def _block_size(self) -> int:
         n_outputs = self._target_rows().shape[1]

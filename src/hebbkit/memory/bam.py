@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import check_matrix, check_same_length
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array
@@ -90,6 +91,7 @@ class BAM(PatternMemory):
         self.threshold = threshold
         self.n_jobs = n_jobs
 
+    @rowwise
     def recall_reverse(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
         """Like `recall`, from cues for y to the patterns of X."""
         checked, is_single = self._check_target_cues(cues)

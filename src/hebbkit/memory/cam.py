@@ -10,6 +10,7 @@ from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows, check_same_length, common_dtype
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
@@ -103,6 +104,7 @@ class CAM(Memory):
             self._prepare()
         return self
 
+    @rowwise
     def search(self, queries: Any, k: int = 1) -> tuple[Array, Array]:
         """Return the Hamming ``distances`` and the ``indices`` of each query's k nearest keys.
 
@@ -116,12 +118,14 @@ class CAM(Memory):
         distances, indices = self._ready.index.nearest(bits, int(k), self.n_jobs)
         return (distances[0], indices[0]) if is_single else (distances, indices)
 
+    @rowwise
     def match(self, queries: Any) -> Any:
         """Return a list with, for each query, the indices of all keys that agree with it."""
         bits, is_single = self._check_queries(queries)
         matches = self._ready.index.matches(bits, self.n_jobs)
         return matches[0] if is_single else matches
 
+    @rowwise
     def lookup(self, queries: Any, default: Any = None) -> Any:
         """Return the value of the matching key with the fewest don't-cares, or else ``default``.
 
@@ -249,6 +253,37 @@ class CAM(Memory):
         if self.values_ is not None:
             dtype = _lossless_dtype(self.values_, values)
             self.values_ = np.concatenate([self.values_, values[rows]], dtype=dtype)
+
+    def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
+        from hebbkit._base.shards import leave_rows_in_place
+
+        leave_rows_in_place(self, blocks, is_fresh=is_fresh, **options)
+
+    def _wanted_rows(self, name: str, queries: Any, *arguments: Any, **options: Any) -> Array:
+        """Return the keys on which the answer of the method ``name`` depends."""
+        bits, _ = self._check_queries(queries)
+        if name == "match":
+            return np.concatenate(self._ready.index.matches(bits, self.n_jobs))
+        if name == "lookup":
+            order, index = self._ready.by_specificity
+            return order[index.first_matches(bits, self.n_jobs)[1]]
+        k = arguments[0] if arguments else options.get("k", 1)
+        params.integer(1).check("k", k)
+        return self._ready.index.nearest(bits, min(k, len(self.keys_)), self.n_jobs)[1]
+
+    def _renumber(self, name: str, answer: Any, places: Array) -> Any:
+        """Return an answer with its indices of keys replaced by ``places``."""
+        if name == "search":
+            return answer[0], places[answer[1]]
+        if name == "match":
+            return (
+                [places[found] for found in answer] if isinstance(answer, list) else places[answer]
+            )
+        if name == "lookup" and self.values_ is None:
+            raise ValueError(
+                "lookup on distributed keys needs values. Fit with some, or use match."
+            )
+        return answer
 
     def _prepare(self) -> None:
         self._ready = _Indexes(Bits(self.keys_, self.care_))

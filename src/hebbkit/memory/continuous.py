@@ -9,6 +9,7 @@ from scipy.special import entr
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.inputs import check_rows, first_place
+from hebbkit._base.large import rowwise
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
 from hebbkit.memory._recall import Cues, Recall, converged_where
@@ -81,6 +82,7 @@ class ContinuousHopfield(SymmetricMemory):
         self.threshold = threshold
         self.n_jobs = n_jobs
 
+    @rowwise
     def energy(self, X: ArrayLike) -> Any:
         """Return the Lyapunov energy of each row of activities, to which no threshold applies."""
         self._require_fitted()

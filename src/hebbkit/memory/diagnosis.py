@@ -98,7 +98,7 @@ def diagnose(probe: Probe, noise: ArrayLike, n_cues: int, random_state: Any) -> 
     params.integer(1).check("n_cues", n_cues)
     params.RANDOM_STATE.check("random_state", random_state)
     if not (n_patterns := len(probe.cues)):
-        raise ValueError("The memory is empty, so there is nothing to diagnose.")
+        raise ValueError("The memory keeps no patterns, so there is nothing to diagnose.")
     rng = random.generator(random.draw_seed(random_state))
     stable = probe.elements_right(np.arange(n_patterns), 0, rng).all(axis=1)
     rows = np.resize(rng.permutation(n_patterns), n_cues)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import params
+from hebbkit._base.large import rowwise
 from hebbkit._engine import random, spins
 from hebbkit._engine.arrays import Array
 from hebbkit.memory._recall import (
@@ -124,6 +125,7 @@ class Hopfield(SymmetricMemory):
         random_state: Any = None,
         return_info: Literal[True],
     ) -> tuple[Array, RecallInfo]: ...
+    @rowwise
     def recall(
         self,
         cues: ArrayLike,
@@ -154,6 +156,7 @@ class Hopfield(SymmetricMemory):
             cues, return_info, clamp=clamp, temperature=temperature, random_state=seed
         )
 
+    @rowwise
     def energy(self, X: ArrayLike) -> Any:
         """Return the energy of each row. Unknown elements add nothing to it."""
         return self._energies(X, self._check_cues, lambda cues: self._ready.energy(cues.spins()))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats
+from hebbkit._base.large import rowwise
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows
@@ -106,6 +107,7 @@ class ModernHopfield(PatternMemory):
         self.threshold = threshold
         self.n_jobs = n_jobs
 
+    @rowwise
     def energy(self, X: ArrayLike) -> Any:
         """Return the energy of each row, over its known elements."""
         return self._energies(X, self._check_cues, lambda cues: self._start(cues).energy())

@@ -9,6 +9,7 @@ import numpy as np
 from hebbkit._base import params
 from hebbkit._base.batch import Batch, sample_rows
 from hebbkit._base.inputs import check_rows
+from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -71,6 +72,7 @@ class Neighbors(Model):
         """Store a copy of the rows and their answers, in place of any stored before."""
         return self._learn(X, y, partial=False)
 
+    @rowwise
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -184,6 +186,26 @@ class Neighbors(Model):
             self._prepare()
             for name in _CHOICES:
                 getattr(self, name)
+
+    def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
+        from hebbkit._base.shards import leave_rows_in_place
+
+        if self.n_neighbors == "auto" or (self.weights == "gaussian" and self.bandwidth == "auto"):
+            raise ValueError("For rows that are distributed, give n_neighbors and any bandwidth.")
+        leave_rows_in_place(self, blocks, is_fresh=is_fresh, **options)
+
+    def _wanted_rows(
+        self, name: str, X: Any, n_neighbors: int | None = None, *_: Any, **__: Any
+    ) -> Array:
+        """Return the stored rows on which the answer of the method ``name`` depends."""
+        k = min(int(n_neighbors or self.n_neighbors), len(self.rows_))
+        return self.kneighbors(X, k, return_distance=False)
+
+    def _renumber(self, name: str, answer: Any, places: Array) -> Any:
+        """Return an answer with its indices of stored rows replaced by ``places``."""
+        if name != "kneighbors":
+            return answer
+        return (answer[0], places[answer[1]]) if isinstance(answer, tuple) else places[answer]
 
     def _prepare(self) -> None:
         self._ready = Nearest(self.rows_, self.metric_)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from hebbkit._base import params
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -65,11 +66,13 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         """Store more rows. New labels join ``classes_``, unless ``classes`` has declared all."""
         return self._learn(X, y, partial=True, classes=classes)
 
+    @rowwise
     def predict(self, X: Any) -> Array:
         """Return each row's class. With None, predict each stored row from the others."""
         winners = self._winners(self._check_queries(X))
         return self.classes_[winners]
 
+    @rowwise
     def predict_proba(self, X: Any) -> Array:
         """Return each class's share of the vote, in the order of ``classes_``.
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -44,6 +45,7 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, Neighbors):  # type: ignore
         """Store more rows."""
         return self._learn(X, y, partial=True)
 
+    @rowwise
     def predict(self, X: Any) -> Array:
         """Return each row's outputs. With None, predict each stored row from the others."""
         X = self._check_queries(X)

@@ -1,5 +1,6 @@
 """Ising, QUBO and Max-Cut problems, solved by the dynamics of Hopfield and Boltzmann networks."""
 
+import functools
 import math
 import time
 from collections.abc import Hashable, Sequence
@@ -13,6 +14,7 @@ from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.replicas import LANES, Network
 from hebbkit._engine.threads import count_threads, map_blocks, serial_blas
+from hebbkit._large import active_client, spread
 from hebbkit.optimize import _annealing, _problem
 from hebbkit.optimize._problem import Problem
 
@@ -88,7 +90,8 @@ def solve_ising(h: Any, J: Any, *, maximize: bool = False, **options: Unpack[Opt
     temperatures : (first, last), optional
         By default they come from the barriers around the problem's local optima.
     random_state, n_jobs
-        A seed gives the same reads on any number of threads.
+        A seed gives the same reads on any number of threads, and on the workers of a Dask
+        client, which are used if one is active.
 
     Examples
     --------
@@ -144,7 +147,8 @@ def _solve(
     params.N_JOBS.check("n_jobs", n_jobs)
     if n_sweeps and time_limit:
         raise ValueError("Give n_sweeps or time_limit, not both.")
-    n_threads = count_threads(n_jobs)
+    client = active_client()
+    n_threads = (client and sum(client.nthreads().values())) or count_threads(n_jobs)
     n_reads = int(n_reads or (LANES * n_threads if time_limit else _DEFAULT_READS))
     n_groups = math.ceil(n_reads / LANES)
     require_memory(20.0 * LANES * n_groups * len(problem.linear), f"{n_reads:,} reads")
@@ -159,13 +163,9 @@ def _solve(
             seconds=_seconds_for_a_group(plan, time_limit, math.ceil(n_groups / n_threads))
         )
 
-    def run(reads: slice) -> tuple[Array, Array, Array]:
-        spins, stages = _annealing.run_group(plan, reads.start // LANES)
-        states = spins[: reads.stop - reads.start]
-        states = (states + 1) // 2 if problem.is_binary else states
-        return states, problem.values(states), stages[:, : 2 + len(states)]
-
-    states, values, stages = zip(*map_blocks(run, n_reads, LANES, n_jobs), strict=True)
+    run = functools.partial(_run_reads, problem, plan)
+    groups = spread(run, n_reads, LANES) if client else map_blocks(run, n_reads, LANES, n_jobs)
+    states, values, stages = zip(*groups, strict=True)
     order = np.argsort(sign * np.concatenate(values), kind="stable")
     return Solution(
         np.concatenate(states)[order].astype(np.int64),
@@ -183,6 +183,14 @@ _TEMPERATURES = params.Allowed(
         and all(map(params.number(above=0).accepts, pair))
     ),
 )
+
+
+def _run_reads(problem: Problem, plan: _annealing.Plan, reads: slice) -> tuple[Array, Array, Array]:
+    with serial_blas:
+        spins, stages = _annealing.run_group(plan, reads.start // LANES)
+        states = spins[: reads.stop - reads.start]
+        states = (states + 1) // 2 if problem.is_binary else states
+        return states, problem.values(states), stages[:, : 2 + len(states)]
 
 
 def _seconds_for_a_group(plan: _annealing.Plan, time_limit: float, n_rounds: int) -> float:
