@@ -119,3 +119,12 @@ def test_nothing_overflows_a_narrow_screen(visit, som):
     page = visit(model_report(som, TABLE, title="x" * 90).html)
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_clicked_unit_comes_back_when_the_pointer_leaves(visit, som):
+    page = visit(model_report(som, TABLE).html)
+    page.locator(".map polygon").nth(3).click()
+    page.locator(".map polygon").nth(4).hover()
+    assert page.inner_text("aside h3").startswith("Unit 4,")
+    page.hover("aside")
+    assert page.inner_text("aside h3").startswith("Unit 3,")

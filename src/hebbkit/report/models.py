@@ -50,7 +50,8 @@ def model_report(
     """
     subject = Subject(model, data, y)
     sections = _sections(subject, read, scores, is_training)
-    return Report.of(title or type(subject.inner).__name__, summarise(subject.inner), sections)
+    name, summary = type(subject.inner).__name__, summarise(subject.inner)
+    return Report.of(title or name, summary if title else summary.partition(" · ")[2], sections)
 
 
 def model_sections(model: Any, data: Any = None, y: Any = None) -> dict[str, Section]:

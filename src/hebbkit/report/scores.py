@@ -7,6 +7,7 @@ from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
 from hebbkit._catalog import MODELS
+from hebbkit.plot._subject import as_series, classes_of, is_quantity
 from hebbkit.plot.style import sample
 from hebbkit.report.page import Facts, Notes, Table
 from hebbkit.report.subject import Subject
@@ -53,8 +54,9 @@ def _measure(subject: Subject, predicted: Any) -> dict[str, Any]:
         if not is_classifier(model):
             noun = "units" if getattr(model, "unit_clusters_", 0) is None else "clusters"
             values[f"{noun} that hold a row"] = len(np.unique(predicted[is_placed]))
-        if true is not None and true.ndim == 1:
-            agreement = metrics.adjusted_rand_score(true.astype(str), predicted)
+        if true is not None and true.ndim == 1 and not is_quantity(as_series(true)):
+            (labels,), _ = classes_of(true)
+            agreement = metrics.adjusted_rand_score(labels[labels >= 0], predicted[labels >= 0])
             values["adjusted Rand index with the labels"] = agreement
     elif predicted is not None and not (is_classifier(model) or is_regressor(model)):
         values["combinations of winners"] = len(np.unique(predicted, axis=0))

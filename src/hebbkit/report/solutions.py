@@ -44,7 +44,9 @@ def solution_report(
         answer = Notes(
             [
                 f"Set to {level}: "
-                + _listed([solution.variables[i] for i in np.flatnonzero(solution.state == level)])
+                + _listed(
+                    [solution.variables[int(i)] for i in np.flatnonzero(solution.state == level)]
+                )
                 for level in np.unique(solution.state)
             ]
         )

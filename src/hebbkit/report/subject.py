@@ -54,28 +54,20 @@ class Subject:
     def _sample(self, data: Any, y: Any) -> None:
         if self.coding:
             data, y = self._split_table(data, y)
-        elif hasattr(self.inner, "n_taps") and np.shape(data)[1:] != (self.inner.n_features_in_,):
-            # A filter's rows are windows on a signal, so they cannot be drawn apart.
-            signal = np.asarray(data).reshape(len(data), -1)
-            self.n_rows, self.places = len(data), np.arange(min(len(data), _MOST_ROWS))
-            self.data = self.rows = np.squeeze(signal[self.places])
-            self.targets = None if y is None else np.asarray(y)[self.places]
-            return
         self.n_rows = len(data)
         if not self.n_rows:
             raise ValueError("The data has no rows.")
         if y is not None and len(y) != len(data):
             raise ValueError(f"The data has {len(data)} rows but y has {len(y)}.")
-        self.places = sample(len(data), self._count_affordable_rows())
-        if self.coding and y is not None:
-            y = y.iloc[self.places]
-            if self.model.target_names_:
-                is_known = has_target(y)
-                self.places, y = self.places[is_known], y[is_known]
-                if not len(y):
-                    self.places, y = sample(len(data), self._count_affordable_rows()), None
-            if y is not None:
-                self.targets = self._code_targets(y)
+        most = min(self._count_affordable_rows(), len(data))
+        # A filter's rows may be the samples of a signal, which cannot be drawn apart.
+        self.places = np.arange(most) if hasattr(self.inner, "n_taps") else sample(len(data), most)
+        if y is not None and self.coding and self.model.target_names_:
+            if (is_known := has_target(y.iloc[self.places])).any():
+                self.places = self.places[is_known]
+                self.targets = self.model._code_targets(y.iloc[self.places])
+        elif y is not None and self.coding:
+            self.targets = y.iloc[self.places, 0].to_numpy()
         elif y is not None:
             self.targets = np.asarray(_take(y, self.places))
         self.data = _take(data, self.places)
@@ -90,11 +82,6 @@ class Subject:
                 return frame, None
             y = names
         return frame, _split(frame, y)[1]
-
-    def _code_targets(self, targets: Any) -> Array:
-        if self.model.target_names_:
-            return self.model._code_targets(targets)
-        return targets.iloc[:, 0].astype(object).fillna("").to_numpy(str)
 
     def _count_affordable_rows(self) -> int:
         held = ("rows_", "patterns_", "keys_", "parameters_", "weights_")

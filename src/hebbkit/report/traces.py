@@ -89,7 +89,8 @@ def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
 
 def _learning(trace: Trace, kept: Array) -> Steps:
     subject, model = Subject(trace.model), trace.model
-    facts, panels = {}, []
+    facts: dict[str, Array] = {}
+    panels: list[list[Any]] = []
     for name in trace.keys()[1:]:
         is_layered = isinstance(trace[name], list)
         for layer, array in enumerate(trace[name][:_MOST_LAYERS] if is_layered else [trace[name]]):
@@ -105,6 +106,7 @@ def _learning(trace: Trace, kept: Array) -> Steps:
                 panels.append(list(_panels(label, values, names)))
     if hasattr(model, "quantize") and model.n_features_in_ == 2:
         panels.insert(0, list(_planes(trace, kept)))
+    panels.sort(key=lambda panel: isinstance(panel[0], Table))
     frames = [
         (
             f"step {step:,}",
@@ -135,7 +137,7 @@ def _panels(label: str, values: Array, names: list[str] | None) -> Iterator[Tabl
     values = values.reshape(len(values), -1, values.shape[-1])
     n_units, width = values.shape[1:]
     if n_units <= _MOST_TABLE_ROWS and width <= _MOST_TABLE_COLUMNS:
-        header = [label, *(names or range(1, width + 1))]
+        header = [label, *(names or range(width))]
         values = values.astype(np.float64)
         for matrix, tints in zip(values, _signed_shares(values), strict=True):
             rows = [[f"unit {n}" * (n_units > 1), *row] for n, row in enumerate(matrix)]
@@ -165,7 +167,10 @@ def _as_images(values: Array) -> tuple[Array, str]:
         n_columns = min(width, 200)
         shown = values[:, : _MOST_PIXELS // n_columns, :n_columns].astype(np.float64)
         extent = ", the first {} by {}".format(*shown.shape[1:])
-        return shown, ", a unit in each row" * (n_units > 1) + extent * (shown.size < values.size)
+        extent *= shown.size < values.size
+        if shown.shape[1] > n_columns:
+            return shown.swapaxes(1, 2), ", a unit in each column" + extent
+        return shown, ", a unit in each row" * (n_units > 1) + extent
     n_shown = int(np.clip(_MOST_PIXELS // width, 1, n_units))
     n_across = min(n_shown, math.ceil(math.sqrt(2 * n_shown)))
     n_down = math.ceil(n_shown / n_across)

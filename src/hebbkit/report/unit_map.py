@@ -7,9 +7,8 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from hebbkit._engine.arrays import Array
-from hebbkit.competitive.lattice import Lattice
-from hebbkit.plot.maps import _Grid
-from hebbkit.plot.style import PALETTE, SEQUENTIAL
+from hebbkit.plot import style
+from hebbkit.plot.maps import _Grid, _patches
 from hebbkit.report.page import as_text
 from hebbkit.report.subject import Subject
 from hebbkit.tables import PictureModel, columns
@@ -20,7 +19,9 @@ _PITCH = 100
 _MOST_VALUES = 200_000
 _MOST_LISTED_CELLS = 60_000
 _MOST_LISTED_ROWS, _MOST_LISTED_COLUMNS = 25, 14
-_MOST_MARKS = 40
+_MOST_MARKS = 60
+# A smaller patch would vanish under its name, which its group has elsewhere.
+_LEAST_MARKED_SHARE = 0.007
 
 
 class UnitMap(NamedTuple):
@@ -42,11 +43,16 @@ def unit_map(subject: Subject) -> UnitMap:
     caption = "Point at a unit, click to keep it, or use the arrow keys."
     layers, (kind, groups, names) = [], _groups(model)
     if kind:
-        colours = [PALETTE[place % len(PALETTE)] for place in range(len(names))]
+        # Each further round of the palette is paler.
+        places = np.arange(len(names))
+        colours = list(
+            map(to_hex, style.colours(places, 0.5 ** (places // len(style.PALETTE) % 3)))
+        )
         layers.append({"name": kind, "values": groups.tolist(), "names": names, "colours": colours})
     layers.append(_layer("U-matrix", model.u_matrix().ravel()))
 
-    hits, listing = getattr(model, "hits_", None), {"header": [], "members": [], "captions": []}
+    hits = getattr(model, "hits_", None)
+    listing: dict[str, Any] = {"header": [], "members": [], "captions": []}
     if subject.rows is not None:
         winners = grid.units_of(subject.data)
         hits = np.bincount(winners + 1, minlength=n_units + 1)[1:]
@@ -71,13 +77,13 @@ def unit_map(subject: Subject) -> UnitMap:
     shapes = np.rint(_PITCH * grid.cells).astype(int)
     sides = _PITCH * grid.borders(groups).reshape(-1, 4)
     low, high = shapes.min(axis=(0, 1)) - _PITCH // 8, shapes.max(axis=(0, 1)) + _PITCH // 8
-    ramp = [to_hex(colour) for colour in SEQUENTIAL(np.linspace(0, 1, 64))]
+    ramp = [to_hex(colour) for colour in style.SEQUENTIAL(np.linspace(0, 1, 64))]
     start = 0 if hits is None else int(np.argmax(hits))
     return UnitMap(
         view=" ".join(map(str, (*low, *(high - low)))),
         cells=[" ".join(f"{x},{y}" for x, y in shape) for shape in shapes.tolist()],
         borders="".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*side) for side in sides),
-        marks=_marks(lattice, groups, names),
+        marks=_marks(grid, groups, names) if kind else [],
         mark_size=round(max(high - low) / 26),
         caption=caption,
         data={"layers": layers, "width": lattice.shape[1], "ramp": ramp, "start": start} | listing,
@@ -103,13 +109,16 @@ def _layer(name: str, values: Any) -> dict[str, Any]:
     return {"name": as_text(name), "values": rounded, "low": min(rounded), "high": max(rounded)}
 
 
-def _marks(lattice: Lattice, groups: Array, names: list[str]) -> list[tuple[int, int, str]]:
-    """Name each group on its middle unit, so that colour is never the only sign."""
-    marks = []
-    for group, name in enumerate(names if len(names) <= _MOST_MARKS else []):
-        if len(places := lattice.positions[groups == group]):
-            middle = places[np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()]
-            marks.append((round(_PITCH * middle[0]), round(_PITCH * middle[1]), name[:10]))
+def _marks(grid: _Grid, groups: Array, names: list[str]) -> list[tuple[int, int, str]]:
+    """Name each patch of a group on its middle unit, so that colour is not the only sign."""
+    marks, named = [], set()
+    for units in sorted(_patches(grid, groups), key=len, reverse=True)[:_MOST_MARKS]:
+        if (group := groups[units[0]]) in named and len(units) < _LEAST_MARKED_SHARE * len(groups):
+            continue
+        named.add(group)
+        places = _PITCH * grid.centres[units]
+        x, y = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
+        marks.append((round(x), round(y), names[group][:10]))
     return marks
 
 
@@ -124,19 +133,21 @@ def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
     most = _MOST_LISTED_CELLS // (np.count_nonzero(hits) * (frame.shape[1] + 1) or 1)
     ranks = pd.Series(winners).groupby(winners).cumcount().to_numpy()
     listed = np.flatnonzero((ranks < np.clip(most, 1, _MOST_LISTED_ROWS)) & (winners >= 0))
-    cells = frame.iloc[listed].astype(object)
+    # Text keeps a float32 as short as it was written.
+    shown = frame.iloc[listed]
+    cells = shown.astype(str).where(shown.notna(), "").replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     members: list[list[list[str]]] = [[] for _ in hits]
-    for place, row in zip(listed, cells.where(cells.notna(), "").to_numpy(), strict=True):
-        members[winners[place]].append([str(subject.places[place] + 1), *map(_as_written, row)])
+    for place, row in zip(listed, cells.to_numpy(), strict=True):
+        members[winners[place]].append([str(subject.places[place] + 1), *map(as_text, row)])
     noun = "sampled row" if subject.is_sampled else "row"
     captions = [
         f"This unit holds {counted(n_rows, noun)}."
         + f" These are the first {len(rows)}." * (len(rows) < n_rows)
         for n_rows, rows in zip(hits.tolist(), members, strict=True)
     ]
+    if np.ndim(subject.data) == 2 and (width := np.shape(subject.data)[1]) > _MOST_LISTED_COLUMNS:
+        captions = [
+            f"{text} Columns 1 to {_MOST_LISTED_COLUMNS} of {width:,}." for text in captions
+        ]
     header = ["row", *map(as_text, frame.columns)]
     return {"header": header, "members": members, "captions": captions}
-
-
-def _as_written(cell: Any) -> str:
-    return f"{cell:.10g}" if isinstance(cell, float) else as_text(cell)

@@ -57,7 +57,8 @@ def _read_digits(ax: Axes) -> Rows:
 def show() -> Showcase:
     """Run the adaptive filters, gradient descent and the Hebb net."""
     figure = Figure(figsize=(11, 6.6), layout="constrained")
-    top, bottom = figure.subfigures(2)
+    rows_of_axes = figure.add_gridspec(2)
+    top, bottom = (figure.add_subfigure(rows_of_axes[line]) for line in range(2))
     echo, weights = top.subplots(1, 2)
     rows = _cancel_echo(echo) + _descend(list(bottom.subplots(1, 3))) + _read_digits(weights)
     return Showcase("Filters, gradient descent and the Hebb net", rows, figure)

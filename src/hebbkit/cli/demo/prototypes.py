@@ -51,7 +51,7 @@ def show() -> Showcase:
             "c": PALETTE[digit % len(PALETTE)],
             "marker": MARKERS[digit % len(MARKERS)],
         }
-        axes["B"].scatter(*plane[truth == digit].T, s=14, **look)
+        axes["B"].scatter(plane[truth == digit, 0], plane[truth == digit, 1], 14, **look)
         centre = np.median(plane[truth == digit], axis=0)
         axes["B"].annotate(str(digit), tuple(centre), size=16, weight="bold", ha="center")
     axes["B"].set_title("Unseen digits in the plane that GMLVQ learns")
