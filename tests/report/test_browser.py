@@ -57,7 +57,8 @@ def test_hovering_shows_a_units_rows_and_values(visit, som):
         listed = page.locator(".members tbody th").all_inner_texts()
         assert listed == [str(row + 1) for row in np.flatnonzero(units == unit)]
         grams = som.coding_.decode(som.model_.weights_)["grams"][unit]
-        assert float(page.inner_text("aside tr:last-child td")) == pytest.approx(grams, abs=0.1)
+        # Three digits of a range of some hundreds are whole numbers.
+        assert float(page.inner_text("aside tr:last-child td")) == round(grams)
 
 
 def test_cells_are_regular_hexagons_that_the_keyboard_reaches(visit, som):
