@@ -1,6 +1,5 @@
 """The command line, from the start of its process to the end."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -43,17 +42,20 @@ def large_table(data):
         hebbkit.io.write_table(frame, table)
         peer, fit, predict = race(
             lambda: pd.read_csv(table).to_csv(answers, index=False),
-            lambda: _command("fit", "som", table, "-o", model, "--json"),
+            lambda: _command("fit", "som", table, "-o", model),
             lambda: _command("predict", model, table, "-o", answers),
             rounds=1,
         )
         wrapper = hebbkit.load(model)
         rows = wrapper.encode(frame)
         (asking,) = race(lambda: wrapper.model_.predict(rows), rounds=2)
+        (learning,) = race(lambda: hebbkit.SOM(random_state=0).fit(rows), rounds=1)
         written = pd.read_csv(answers, usecols=["prediction"])["prediction"]
         require(np.array_equal(written, asking.answer), "predict differs from the model")
     yield figure("pandas reads and writes, seconds", peer.seconds, ".1f")
-    learning = json.loads(fit.answer)["seconds"]
-    for name, whole, own in (("fit som", fit, learning), ("predict", predict, asking.seconds)):
+    for name, whole, own in (
+        ("fit som", fit, learning.seconds),
+        ("predict", predict, asking.seconds),
+    ):
         what = f"{name} (the model takes {own:.1f}), seconds"
         yield figure(what, whole.seconds, ".1f", most=2 * peer.seconds + own)

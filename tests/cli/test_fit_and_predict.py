@@ -54,7 +54,7 @@ def test_settings_reach_the_model(hebbkit_, birds):
     model = hebbkit.load("m.hebb").model_
     assert (model.shape_, model.shuffle, model.random_state) == ((3, 4), False, 5)
     hebbkit_("fit competitive birds.csv -s layers=7 --columns mass,bill -o m.hebb")
-    assert hebbkit.load("m.hebb").model_.layers in (7, (7,))
+    assert hebbkit.load("m.hebb").model_.layers == (7,)
     assert hebbkit.load("m.hebb").input_names_ == ["mass", "bill"]
 
 

@@ -125,5 +125,8 @@ def configure(model: Any, settings: Mapping[str, Any], **defaults: Any) -> Any:
             direct[name] = (value,) if allowed[name].accepts((value,)) else value
     model.set_params(**{name: defaults[name] for name in defaults if name in own} | direct)
     model._check_params()
-    require_known(settings, model.get_params(), type(model).__name__)
+    nested = [name for name in model.get_params() if "__" in name]
+    if strays := [name for name in settings if name not in direct and not nested]:
+        raise ValueError(f"{type(model).__name__} has no {strays[0]!r}, nor any named numbers.")
+    require_known(settings.keys() - direct.keys(), nested, type(model).__name__)
     return model.set_params(**{name: settings[name] for name in settings if name not in direct})

@@ -5,8 +5,11 @@ import difflib
 import json
 import math
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+_TICK_SECONDS = 0.1
 
 
 def printable(text: object) -> str:
@@ -98,3 +101,21 @@ def progress(
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+@contextlib.contextmanager
+def countdown(label: str, seconds: float | None) -> Iterator[None]:
+    """Show a bar that the clock fills, for work with a time limit."""
+    is_done = threading.Event()
+    ticks = math.ceil(seconds / _TICK_SECONDS) if seconds and 0 < seconds < math.inf else None
+    with progress(label, ticks) as advance:
+
+        def tick() -> None:
+            while not is_done.wait(_TICK_SECONDS):
+                advance(1)
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_done.set()

@@ -46,6 +46,8 @@ def recall(
         with _saved.answer_writer(output, table, result if json else None) as writer:
             result |= _recall_table(saved, table, kinds, writer, gaps_only)
         result["notes"] = [*table.notes, *saved.notes()]
+    if not hasattr(saved.inner, "recall"):
+        result["notes"].append(f"{saved.name} fills only empty cells and transparent pixels.")
     say(*result["notes"], *[f"Wrote {output}."] * bool(output))
     if json:
         print_json(result)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from hebbkit.cli import _options as options
-from hebbkit.cli._console import print_fields, print_json, progress, say
+from hebbkit.cli._console import countdown, print_fields, print_json, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings, require_known
 
@@ -44,7 +44,7 @@ def solve(
     with hebbkit.io.table_writer(output) if output else contextlib.nullcontext() as writer:
         problem, solver, note = _read(problem_file, kind, maximize, values)
         began = time.perf_counter()
-        with progress("Solving"):
+        with countdown("Solving", time_limit):
             solution = solver(problem, **values)
         seconds = time.perf_counter() - began
         table = _as_table(kind, solution.state)
