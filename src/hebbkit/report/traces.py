@@ -156,7 +156,9 @@ def _panels(label: str, values: Array, names: list[str] | None) -> Iterator[Tabl
 
 def _signed_shares(values: Array) -> Array:
     """Put all steps on one scale, so that a change of colour is a change of value."""
-    return values / (np.abs(values[np.isfinite(values)]).max(initial=0) or 1)
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    # A few huge weights would otherwise bleach all the others.
+    return np.clip(values / (np.quantile(sizes, 0.98) if sizes.size else 1), -1, 1)
 
 
 def _as_images(values: Array) -> tuple[Array, str]:
