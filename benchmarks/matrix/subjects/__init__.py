@@ -1,0 +1,1 @@
+"""Each module lists ``SUBJECTS``: models of one family, each with its peer."""
