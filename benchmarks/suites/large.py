@@ -51,7 +51,8 @@ def _persisted(client, X, n_blocks):
 @benchmark
 def persisted(data):
     """batch SOM, 20 x 20, 10 epochs, 5,000,000 x 32 float32 persisted on two workers"""
-    X, som = _rows(5_000_000), SOM((20, 20), n_epochs=10)
+    # Starting a cluster sets OMP_NUM_THREADS to 1 here too, so ask for the two threads.
+    X, som = _rows(5_000_000), SOM((20, 20), n_epochs=10, n_jobs=2)
     with _cluster() as client:
         rows = _persisted(client, X, 20)
         spread, local = race(lambda: som.fit(rows).weights_, lambda: som.fit(X).weights_, rounds=2)

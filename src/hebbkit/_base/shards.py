@@ -92,7 +92,8 @@ class Shards:
 
     def _search(self, question: Any, queries: Any) -> Any:
         parts = [
-            dask.delayed(_ask)(question, "propose", queries, part) for part in self._blocks.parts
+            dask.delayed(_ask)(question, "propose", queries, part)
+            for part in self._blocks.delayed_blocks()
         ]
         return dask_blocks.merged(
             parts, functools.partial(dask.delayed(_ask), question, "merge", queries)

@@ -114,7 +114,7 @@ class Blocks:
 
     def fetch(self, place: int) -> Block:
         """Bring one block here."""
-        return self.each({place: _itself})[0]
+        return self.each({place: itself})[0]
 
     def take(self, rows: Array) -> Block:
         """Bring some rows here, which must be in rising order."""
@@ -127,7 +127,8 @@ class Blocks:
         return join(self.each(wanted))
 
 
-def _itself(block: Block) -> Block:
+def itself(block: Block) -> Block:
+    """Return the block."""
     return block
 
 

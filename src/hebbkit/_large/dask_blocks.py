@@ -10,7 +10,7 @@ import dask
 import dask.array
 import numpy as np
 
-from hebbkit._large.blocks import Block, Blocks, Result, apply, as_column, select
+from hebbkit._large.blocks import Block, Blocks, Result, apply, as_column, itself, select
 
 _FAN_IN = 8
 
@@ -27,12 +27,13 @@ class _Parcel:
         self.value = value
 
 
-def _call(parcel: _Parcel, block: Block) -> Any:
-    return apply(parcel.value, block)
-
-
-def _step(parcel: _Parcel, block: Block) -> Block:
-    return _call(parcel, block)._replace(first_row=block.first_row)
+def _call(parcel: _Parcel, *fields: Any) -> Any:
+    """Make a block of ``fields``, and pass it through the parcel's functions in turn."""
+    *steps, last = parcel.value
+    block = Block(*fields)
+    for step in steps:
+        block = apply(step, block)._replace(first_row=block.first_row)
+    return apply(last, block)
 
 
 def _merge(parcel: _Parcel, *parts: Any) -> Any:
@@ -96,10 +97,17 @@ def _cut_like(part: Any, name: str, sizes: list[int]) -> list[Any]:
 
 
 class DaskBlocks(Blocks):
-    """Delayed blocks."""
+    """Delayed blocks. Each is read by one task, which the scheduler puts where the rows are."""
 
-    def __init__(self, parts: list[Any], sizes: Sequence[int]) -> None:
-        self.parts, self.sizes = parts, sizes
+    def __init__(
+        self,
+        fields: list[tuple[Any, ...]],
+        sizes: Sequence[int],
+        steps: tuple[Callable[[Block], Block], ...] = (),
+    ) -> None:
+        #: For each block, the delayed arguments of `Block`.
+        self.fields = fields
+        self.sizes, self._steps = sizes, steps
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any) -> "DaskBlocks":
@@ -111,23 +119,29 @@ class DaskBlocks(Blocks):
             raise ValueError("X has no rows.")
         columns = _cut_like(y, "y", sizes), _cut_like(sample_weight, "sample_weight", sizes)
         fields = zip(runs, *columns, itertools.accumulate([0, *sizes[:-1]]), strict=True)
-        parts = [dask.delayed(Block)(*block) for block in itertools.compress(fields, sizes)]
-        return cls(parts, [size for size in sizes if size])
+        return cls(list(itertools.compress(fields, sizes)), [size for size in sizes if size])
 
     def each(self, functions: dict[int, Callable[[Block], Result]]) -> list[Result]:
-        calls = (dask.delayed(_call)(shipped(f), self.parts[at]) for at, f in functions.items())
+        calls = (
+            dask.delayed(_call)(shipped((*self._steps, function)), *self.fields[place])
+            for place, function in functions.items()
+        )
         return list(dask.compute(*calls))
 
     def fold(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        parcel = shipped(function)
-        results = [dask.delayed(_call)(parcel, part) for part in self.parts]
+        parcel = shipped((*self._steps, function))
+        results = [dask.delayed(_call)(parcel, *fields) for fields in self.fields]
         return merged(results, functools.partial(dask.delayed(_merge), shipped(merge))).compute()
 
     def mapped(self, function: Callable[[Block], Block]) -> "DaskBlocks":
-        parcel = shipped(function)
-        return DaskBlocks([dask.delayed(_step)(parcel, part) for part in self.parts], self.sizes)
+        return DaskBlocks(self.fields, self.sizes, (*self._steps, function))
+
+    def delayed_blocks(self) -> list[Any]:
+        """Return each block as a delayed value."""
+        parcel = shipped((*self._steps, itself))
+        return [dask.delayed(_call)(parcel, *fields) for fields in self.fields]
 
 
 def _answer(parcel: _Parcel, rows: Any, *extra: Any) -> Any:
