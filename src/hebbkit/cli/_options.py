@@ -34,6 +34,12 @@ Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seed of th
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads to use. By default, all cores.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 ReportFile = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")]
+ChunkRows = Annotated[
+    int | None, Option(metavar="N", min=1, help="Hold only about this many rows at a time.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on your Dask cluster, at tcp://HOST:PORT.")
+]
 
 #: What the user said of a file's layout, as keywords of `hebbkit.io.Layout`.
 LayoutFlags = dict[str, Any]
@@ -46,6 +52,12 @@ _LAYOUT = {
     "skip": Annotated[int | None, Option(metavar="N", help="Lines to skip at the top.")],
     "sheet": Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")],
     "encoding": Annotated[str | None, Option(metavar="NAME", help="Of text, if not UTF-8.")],
+    "missing": Annotated[
+        list[str] | None, Option(metavar="CELL", help="A cell that is a gap. May be repeated.")
+    ],
+    "text": Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Read these columns as text.")
+    ],
 }
 
 

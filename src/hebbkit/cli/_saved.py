@@ -12,6 +12,7 @@ from hebbkit import io
 from hebbkit._base import params
 from hebbkit._engine.arrays import Array
 from hebbkit.cli._options import LayoutFlags
+from hebbkit.io.model_file import read_model
 from hebbkit.tables import PictureModel, TableModel, columns
 from hebbkit.tables.coding import MOST_CATEGORIES, as_numbers
 from hebbkit.tables.wrapper import Wrapper, counted
@@ -20,42 +21,58 @@ _CHUNK_ROWS, _CHUNK_CELLS = 100_000, 10_000_000
 _MOST_WORDS_KEPT = 100
 
 
+def usual_chunk_rows(width: int) -> int:
+    """Return how many rows of this width to hold at a time."""
+    return max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
+
+
 class Saved:
     """A model file, opened for one command."""
 
     def __init__(self, path: Path, jobs: int | None = None) -> None:
-        self.model = io.load(path)
+        self.model: Any
+        self.model, progress = read_model(path)
+        self._checkpoint = path if progress is not None else None
         self.inner = self.model.model_ if isinstance(self.model, Wrapper) else self.model
         self.name = type(self.inner).__name__
         params.N_JOBS.check("--jobs", jobs)
         if "n_jobs" in self.inner.get_params(deep=False):
             self.inner.n_jobs = jobs
-        self._has_header = True
         self._unknown: dict[str, set[str]] = {}
 
     @property
     def chunk_rows(self) -> int:
         """How many rows to answer at a time."""
-        return max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // int(self.inner.n_features_in_)))
+        return usual_chunk_rows(int(self.inner.n_features_in_))
+
+    def _refuse_checkpoint(self) -> None:
+        if self._checkpoint:
+            raise ValueError(
+                f"{self._checkpoint} is a checkpoint, which does not say how its input was scaled. "
+                "Use the file from 'fit -o', or from hebbkit.save."
+            )
 
     def open_table(self, source: str, layout: LayoutFlags) -> tuple[Any, dict[str, list[str]]]:
         """Return a table, and the keywords that make it read each column as the model did."""
+        self._refuse_checkpoint()
         if isinstance(self.model, PictureModel):
             raise ValueError(f"This {self.name} was fitted on pictures, and {source} holds none.")
         table = io.open_table(source, io.Layout(**layout))
-        self._has_header = _has_header(table, layout["header"])
+        used = set(self.places(table))
+        spare = [name for place, name in enumerate(table.names) if place not in used]
         if not isinstance(self.model, TableModel):
-            return table, {"text_columns": [], "number_columns": []}
+            return table, {"spare_columns": spare}
         own, known = table.names, self._names(table)
         coding = self.model.coding_
         texts, numbers = (columns.find(names, known) for names in (coding.texts, coding.numbers))
         return table, {
             "text_columns": [own[place] for place in texts],
             "number_columns": [own[place] for place in numbers],
+            "spare_columns": spare,
         }
 
     def _names(self, table: Any) -> list[str]:
-        if isinstance(self.model, TableModel) and not self._has_header:
+        if isinstance(self.model, TableModel) and not table.has_header:
             return self.model.names_by_position(len(table.names))
         return table.names
 
@@ -74,7 +91,7 @@ class Saved:
         """Return where a table has each of the model's inputs."""
         if isinstance(self.model, TableModel):
             return columns.find(self.model.input_names_, self._names(table))
-        if self._has_header and hasattr(self.model, "feature_names_in_"):
+        if table.has_header and hasattr(self.model, "feature_names_in_"):
             return columns.find(self.model.feature_names_in_, table.names)
         if len(table.names) != self.model.n_features_in_:
             raise ValueError(
@@ -89,6 +106,7 @@ class Saved:
 
     def for_pictures(self, pixels: Array) -> Any:
         """Return a model that takes pictures like these."""
+        self._refuse_checkpoint()
         if isinstance(self.model, TableModel):
             raise ValueError(f"This {self.name} was fitted on a table, not on pictures.")
         if isinstance(self.model, PictureModel):
@@ -104,15 +122,6 @@ class Saved:
                 f"Column {name!r} has {'rare or ' * is_full}unknown categories, which count as "
                 f"none of the known ones: {columns.listed(sorted(words))}."
             )
-
-
-def _has_header(table: Any, flag: bool | None) -> bool:
-    """Tell a header that reads x1, x2, ... from names that the reader made up."""
-    if not columns.are_made_up(table.names):
-        return True
-    if flag is not None:
-        return flag
-    return table.sep is not None and not any("x1" in note for note in table.notes)
 
 
 def as_columns(answers: Any, names: list[str]) -> Any:

@@ -38,7 +38,7 @@ def held_out_scores(
     predicted = copy.predict(data.X)[test] if is_signal else copy.predict(unseen.X)
     note = (
         f"Scored on {len(test):,} held-out rows after learning from {len(train):,}, "
-        f"then fitted on all {len(data):,}."
+        f"then fitted on all {data.n_rows:,}."
     )
     return _beside_baseline("held-out", task, seen, unseen, predicted), note
 

@@ -1,5 +1,7 @@
 """``hebbkit predict``: a saved model's answer beside each row of a table."""
 
+import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from hebbkit.cli import _options as options
-from hebbkit.cli._console import print_json, progress, say
+from hebbkit.cli._cluster import connected, in_order
+from hebbkit.cli._console import print_json, say
 from hebbkit.cli._outputs import check_outputs
 
 
@@ -22,6 +25,8 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability.")
     ] = False,
+    chunk_rows: options.ChunkRows = None,
+    scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
     json: options.Json = False,
     layout: options.LayoutFlags,
@@ -35,16 +40,19 @@ def predict(
     if probabilities and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"This {saved.name} gives no probabilities.")
     notes: list[str] = []
-    if _data.is_pictures(source):
-        table, parts = None, _answer_pictures(saved, source, probabilities, notes)
-    else:
-        table, kinds = saved.open_table(source, layout)
-        parts = _answer_table(saved, table, kinds, probabilities, notes)
     result: dict[str, Any] = {"rows": 0, "output": output, "notes": notes}
-    with (
-        _saved.answer_writer(output, table, result if json else None) as writer,
-        progress("Predicting", shown=bool(output or json)),
-    ):
+    with contextlib.ExitStack() as stack:
+        if _data.is_pictures(source):
+            _data.refuse_pictures_in_chunks(is_asked=bool(chunk_rows or scheduler is not None))
+            table, parts = None, _answer_pictures(saved, source, probabilities, notes)
+        else:
+            table, kinds = saved.open_table(source, layout)
+            client = stack.enter_context(connected(scheduler))
+            size, shown = chunk_rows or saved.chunk_rows, bool(output or json)
+            chunks = _data.chunks("Predicting", table, size, kinds, shown=shown)
+            stack.enter_context(contextlib.closing(chunks))
+            parts = _answer_table(saved, table, chunks, client, probabilities, notes)
+        writer = stack.enter_context(_saved.answer_writer(output, table, result if json else None))
         for added, chunk in parts:
             writer.write(added, beside=chunk)
             result["rows"] += len(added)
@@ -67,20 +75,29 @@ def _answer(model: Any, X: Any, probabilities: bool) -> Any:
     return pd.concat([added, pd.DataFrame(model.predict_proba(X), columns=names)], axis=1)
 
 
-def _answer_table(
-    saved: Any, table: Any, kinds: dict[str, list[str]], probabilities: bool, notes: list[str]
-) -> Iterator[tuple[Any, Any]]:
+def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     import pandas as pd
 
     # A filter's output depends on the rows before, also across the end of a chunk.
-    n_before = getattr(saved.model, "n_past_rows_", 0)
-    before, clashes = None, []
-    for chunk in table.chunks(saved.chunk_rows, **kinds):
+    before, n_before = None, getattr(saved.model, "n_past_rows_", 0)
+    for chunk in chunks:
         frame = chunk.frame if before is None else pd.concat([before, chunk.frame])
-        added = _answer(saved.model, saved.inputs(table, frame), probabilities)
-        clashes = [name for name in added if name in table.names]
-        yield added.tail(len(chunk.frame)).reset_index(drop=True), chunk
+        yield saved.inputs(table, frame), chunk
         before = frame.tail(n_before) if n_before else None
+
+
+def _answer_table(
+    saved: Any,
+    table: Any,
+    chunks: Iterator[Any],
+    client: Any,
+    probabilities: bool,
+    notes: list[str],
+) -> Iterator[tuple[Any, Any]]:
+    answer, clashes = functools.partial(_answer, probabilities=probabilities), []
+    for added, chunk in in_order(client, answer, saved.model, _questions(saved, table, chunks)):
+        clashes = [name for name in added if name in table.names]
+        yield added.tail(len(chunk)).reset_index(drop=True), chunk
     notes += [*table.notes, *saved.notes()]
     notes += [f"The table's own {name!r} stays, and the new one is numbered." for name in clashes]
 

@@ -57,7 +57,7 @@ def _read(
         pictures, note = _data.read_pictures(source)
         return saved.for_pictures(pictures.pixels), pictures.pixels, pictures.labels, [note]
     table, kinds = saved.open_table(source, layout)
-    frame, notes = _data.read_frame(table, text_columns=kinds["text_columns"])
+    frame, notes = _data.read_frame(table, **kinds)
     y = frame.iloc[:, columns.find([target], list(frame))[0]] if target else None
     X = saved.inputs(table, frame)
     return saved.model, X, y, [*notes, *saved.notes()]

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from hebbkit.cli import _options as options
+from hebbkit.cli._cluster import connected
 from hebbkit.cli._console import countdown, print_fields, print_json, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings, require_known
@@ -29,6 +30,7 @@ def solve(
     settings: options.Settings = None,
     output: Annotated[Path | None, options.output_option("A table for the best solution.")] = None,
     report: options.ReportFile = None,
+    scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     json: options.Json = False,
@@ -41,12 +43,14 @@ def solve(
     import hebbkit
 
     kind = _detect(problem_file)
+    if kind == "tour" and scheduler is not None:
+        raise ValueError("Tours are solved on this machine, so they take no --scheduler.")
     with hebbkit.io.table_writer(output) if output else contextlib.nullcontext() as writer:
         problem, solver, note = _read(problem_file, kind, maximize, values)
-        began = time.perf_counter()
-        with countdown("Solving", time_limit):
+        with connected(scheduler), countdown("Solving", time_limit):
+            began = time.perf_counter()
             solution = solver(problem, **values)
-        seconds = time.perf_counter() - began
+            seconds = time.perf_counter() - began
         table = _as_table(kind, solution.state)
         if writer:
             writer.write(table)

@@ -52,12 +52,17 @@ def _is_whole(numbers: Any) -> bool:
 
 
 class ColumnReader:
-    """Remembers the ``kind`` of a column, "number" or "text", once a block has shown it."""
+    """Remembers the ``kind`` of a column, "number" or "text", once a block has shown it.
+
+    A column that is given as "spare" is of no use to the caller. It turns to text where it would
+    else be refused, and has no note.
+    """
 
     def __init__(self, name: str, kind: str | None, marks: Marks) -> None:
-        self.name, self.kind, self._marks = name, kind, marks
+        self._is_spare = kind == "spare"
+        self.name, self.kind, self._marks = name, None if self._is_spare else kind, marks
         self.note: str | None = None
-        self._is_forced = kind is not None
+        self._is_forced = self.kind is not None
         self._decimal = marks.given
         self._unit: str | None = None
 
@@ -65,7 +70,12 @@ class ColumnReader:
         # Arrow's ordinary strings hold 2 GiB at most.
         cells = (cells.cast(pa.large_string()) if cells.nbytes >= 2**31 else cells).combine_chunks()
         if self.kind != "text":
-            numbers = self._read_numbers(cells, lines)
+            try:
+                numbers = self._read_numbers(cells, lines)
+            except TableError:
+                if not self._is_spare:
+                    raise
+                numbers = None
             if numbers is not None:
                 if numbers.null_count < len(numbers):
                     self.kind = "number"
@@ -74,7 +84,7 @@ class ColumnReader:
         return blank_out(pc.utf8_trim_whitespace(cells), MISSING)
 
     def _note(self, sentence: str) -> None:
-        self.note = f"Column {self.name!r} {sentence}"
+        self.note = None if self._is_spare else f"Column {self.name!r} {sentence}"
 
     def _read_plain(self, cells: Any) -> tuple[Any, Any]:
         """The quick way: return the cells with points, and their numbers if Arrow can parse all."""
@@ -119,7 +129,7 @@ class ColumnReader:
         if self.kind:
             raise TableError(
                 f"line {lines[place]}: column {self.name!r} held numbers so far, but now has "
-                f"{what}. Correct the cell, or move its row to the top to make the column text."
+                f"{what}. Correct the cell, or give --text {self.name!r} if it holds codes."
             )
         self._note(f"is read as text: line {lines[place]} has {what}.")
         return None
@@ -174,6 +184,8 @@ class ColumnReader:
             cure = "Use one unit and one decimal mark, and name the mark with --decimal."
         else:
             cause, cure = "is not a number, unlike the rest of", "Correct it, or leave it empty."
+        cure += f" Give --missing={cell[:60]!r} if it is a gap"
+        cure += "." if self._is_forced else f", or --text {self.name!r} if the column holds codes."
         if self.kind or is_stray or place >= SAMPLE_ROWS:
             raise TableError(
                 f"line {lines[place]}: {cell[:60]!r} {cause} column {self.name!r}. {cure}"

@@ -96,8 +96,10 @@ def _holds_names(first: list[str], body: list[list[str]]) -> bool | None:
     return False if n_members > n_strangers else None
 
 
-def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[list[str], Extent]:
-    """Return the names of the columns, and where their cells lie."""
+def find_table(
+    sample: list[Row], layout: Layout, notes: list[str]
+) -> tuple[list[str], Extent, bool]:
+    """Return the names of the columns, where their cells lie, and whether there is a header."""
     if not sample:
         raise TableError("it has no rows after --skip." if layout.skip else "it has no rows.")
     lower = sample[len(sample) // 3 :]
@@ -116,10 +118,12 @@ def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[lis
 
     first = trimmed(top)
     body = [cells for cells in map(trimmed, rows[:_ROWS_JUDGED]) if cells != first]
+    gaps = set(layout.missing or ())
+    top_row, *body = [["" if cell in gaps else cell for cell in row] for row in (first, *body)]
     has_header = layout.header
     if has_header is None:
         is_constant = bool(rows) and not body
-        has_header = not is_constant and _holds_names(first[:size], body)
+        has_header = not is_constant and _holds_names(top_row[:size], body)
     if titles:
         _check_titles(titles[-1], top, size, has_header=bool(has_header))
         notes.append(f"The table starts on line {top.line}; the text above it is left out.")
@@ -133,7 +137,7 @@ def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[lis
     if not has_header:
         if layout.header is None:
             notes.append(f"Line {top.line} is data, so the columns are called x1, x2 and so on.")
-        return numbered_names(stop - start), Extent(top.line, start, stop, size)
+        return numbered_names(stop - start), Extent(top.line, start, stop, size), False
     if not rows:
         raise TableError(f"it has names on line {top.line}, but no rows.")
     if size > 1 and all(re.fullmatch("[-=]+", cell) for cell in trimmed(rows[0])[start:stop]):
@@ -143,7 +147,7 @@ def find_table(sample: list[Row], layout: Layout, notes: list[str]) -> tuple[lis
     check_distinct(names, f"line {top.line}: ")
     if layout.header is None and any(map(looks_like_number, names)):
         notes.append(f"Line {top.line} is read as names, though some are numbers.")
-    return names, Extent(rows[0].line, start, stop, size)
+    return names, Extent(rows[0].line, start, stop, size), True
 
 
 def _check_titles(last: Row, top: Row, size: int, *, has_header: bool) -> None:

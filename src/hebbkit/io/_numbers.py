@@ -77,6 +77,12 @@ def to_plain(cells: Any, decimal: str) -> Any:
     return pc.replace_substring(cells, decimal, ".")
 
 
+def is_among(cells: Any, words: Iterable[str]) -> Any:
+    """Say for each cell whether it is one of ``words``, but for padding."""
+    trimmed = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return pc.is_in(trimmed, pa.array([word.strip() for word in words], pa.string()))
+
+
 def blank_out(cells: Any, words: frozenset[str]) -> Any:
     is_gap = pc.is_in(cells, pa.array(words, pa.string()))
     return pc.if_else(is_gap, None, cells) if is_gap.true_count else cells

@@ -1,15 +1,17 @@
 """Tables whose files state their types: Parquet, npy and idx."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import parse_qsl
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ._columns import ColumnReader, Marks
+from ._numbers import is_among
 from .layout import MAX_ARRAY_BYTES, TableError, check_distinct, check_width, numbered_names
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -48,12 +50,18 @@ def read_npy(stream: Any) -> Any:
     return form.read_array(stream, allow_pickle=False)
 
 
-def _retyped(table: Any, kinds: dict[int, str], first_row: int) -> Any:
+def _retyped(table: Any, kinds: dict[int, str], first_row: int, missing: Sequence[str]) -> Any:
     for place, field in enumerate(table.schema):
         column, kind = table[place], kinds.get(place)
         is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         if pa.types.is_nested(field.type):
-            raise TableError(f"column {field.name!r} holds lists or records. Give each a column.")
+            if kind == "spare":
+                continue
+            raise TableError(
+                f"column {field.name!r} holds lists or records. Give each a column, or --drop it."
+            )
+        if missing and kind != "spare":
+            column = pc.if_else(is_among(column, missing), None, column)
         if kind == "text":
             column = column.cast(pa.string())
         elif pa.types.is_decimal(field.type):
@@ -64,7 +72,7 @@ def _retyped(table: Any, kinds: dict[int, str], first_row: int) -> Any:
             column = reader.read(cells, range(first_row, first_row + len(table)))
         elif pa.types.is_date(field.type):
             column = column.cast(pa.timestamp("ms"))
-        else:
+        elif not missing:
             continue
         table = table.set_column(place, field.name, column)
     return table
@@ -73,11 +81,23 @@ def _retyped(table: Any, kinds: dict[int, str], first_row: int) -> Any:
 class TypedTable:
     sep: str | None = None
     decimal = "."
+    missing: Sequence[str] = ()
 
-    def __init__(self, names: list[str], parts: Callable[[], Iterator[Any]]) -> None:
+    def __init__(
+        self,
+        names: list[str],
+        parts: Callable[[], Iterator[Any]],
+        n_rows: int,
+        *,
+        has_header: bool = True,
+    ) -> None:
         check_width(len(names))
         check_distinct(names, "")
         self.names, self._parts = names, parts
+        self._n_rows, self.has_header = n_rows, has_header
+
+    def estimate_rows(self) -> int:
+        return self._n_rows
 
     def tables(self, kinds: dict[int, str], *, whole: bool) -> Iterator[tuple[Any, Any]]:
         parts: Any = (part for part in self._parts() if len(part))
@@ -85,7 +105,7 @@ class TypedTable:
             parts = [pa.concat_tables(parts)]
         n_rows = 0
         for part in parts:
-            yield _retyped(part, kinds, n_rows + 1), part
+            yield _retyped(part, kinds, n_rows + 1, self.missing), part
             n_rows += len(part)
         if not n_rows:
             raise TableError("it has no rows.")
@@ -103,7 +123,7 @@ def from_array(array: Any, notes: list[str]) -> TypedTable:
         columns = list(np.ascontiguousarray(array.reshape(len(array), -1).T))
         names = numbered_names(len(columns))
     table = pa.table(columns, names)
-    return TypedTable(names, lambda: iter([table]))
+    return TypedTable(names, lambda: iter([table]), len(table), has_header=bool(array.dtype.names))
 
 
 def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
@@ -112,10 +132,11 @@ def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
     def keys(name: str) -> dict[str, str]:
         return dict(parse_qsl("&".join(name.split("/")[:-1]).replace("+", "%2B")))
 
-    schemas = []
+    schemas, n_rows = [], 0
     for name, opener in openers.items():
         with opener() as stream:
-            own = pq.read_schema(stream).remove_metadata()
+            file = pq.ParquetFile(stream)
+        own, n_rows = file.schema_arrow.remove_metadata(), n_rows + file.metadata.num_rows
         check_distinct(own.names, "")
         fields = [field for field in own if not field.name.startswith("__index_level_")]
         fields += [pa.field(key, pa.string()) for key in keys(name) if key not in own.names]
@@ -132,4 +153,4 @@ def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
                     columns.update(zip(batch.schema.names, batch.columns, strict=True))
                     yield pa.table(columns).select(schema.names).cast(schema)
 
-    return TypedTable(schema.names, parts)
+    return TypedTable(schema.names, parts, n_rows)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ._cells import Block, Cells
 from ._columns import ColumnReader, Marks
 from ._header import find_table
-from ._numbers import looks_like_number
+from ._numbers import is_among, looks_like_number
 from .layout import Layout, TableError
 
 _TOTAL = re.compile(
@@ -74,9 +74,18 @@ def _check_sums(values: list[Any], sums: Any, line: int) -> None:
 
 
 class WrittenTable:
-    def __init__(self, cells: Cells, layout: Layout, notes: list[str]) -> None:
+    missing: Sequence[str] = ()
+
+    def __init__(
+        self,
+        cells: Cells,
+        layout: Layout,
+        notes: list[str],
+        count_lines: Callable[[], int | None] = lambda: None,
+    ) -> None:
+        self.estimate_rows = count_lines
         self._cells, self._notes, self.sep = cells, notes, cells.sep
-        self.names, self._extent = find_table(cells.sample, layout, notes)
+        self.names, self._extent, self.has_header = find_table(cells.sample, layout, notes)
         self._marks = Marks(layout.decimal, cells.mark, self.sep)
         self.decimal = layout.decimal or self._marks.seen or "."
         if self.decimal == "," and not layout.decimal:
@@ -107,15 +116,18 @@ class WrittenTable:
             self._check_repeated_header(block)
             if following is None:
                 _check_last_row(block)
+            cells = block.columns
+            if self.missing:
+                cells = [pc.if_else(is_among(c, self.missing), "", c) for c in cells]
             with ThreadPoolExecutor(min(8, pa.cpu_count())) as pool:
                 lines = itertools.repeat(block.lines)
-                values = list(pool.map(ColumnReader.read, readers, block.columns, lines))
+                values = list(pool.map(ColumnReader.read, readers, cells, lines))
             for place, reader in enumerate(readers):
                 if reader.note and reader.note not in self._notes:
                     self._notes.append(reader.note)
                 if reader.kind == "number":
                     sums[place] = float(sums[place]) + (pc.sum(values[place]).as_py() or 0)
-                elif reader.kind and self.sep is None and place not in kinds:
+                elif reader.kind and self.sep is None and kinds.get(place) in (None, "spare"):
                     values[place] = _as_dates(values[place])
             if following is None:
                 _check_sums(values, sums.tolist(), block.lines[-1])

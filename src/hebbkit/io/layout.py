@@ -1,6 +1,7 @@
 """What a user may say about a table's layout, and the limits on its size."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 MAX_COLUMNS = 100_000
@@ -31,6 +32,8 @@ class Layout:
     skip : how many lines lie above the table.
     sheet : the name of a workbook's sheet, or its place counted from 1.
     encoding : of a text file. It is UTF-8 unless given.
+    missing : more cells that stand for a gap, such as "n.d." or "-999".
+    text : columns to read as text, such as codes of which most look like numbers.
     """
 
     sep: str | None = None
@@ -39,8 +42,14 @@ class Layout:
     skip: int | None = None
     sheet: str | int | None = None
     encoding: str | None = None
+    missing: Sequence[str] | None = None
+    text: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        for name in ("missing", "text"):
+            given = getattr(self, name)
+            words = [given] if isinstance(given, str | int | float) else given or ()
+            object.__setattr__(self, name, tuple(map(str, words)))
         if self.sep is not None:
             sep = _SEPARATOR_NAMES.get(self.sep.lower(), self.sep)
             if len(sep) != 1 or sep in '"\r\n\0':

@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..tables.columns import find
+from ..tables.columns import find, spelled
 from . import _typed_table
 from ._folders import visible_files
 from ._text_cells import TextCells
@@ -83,7 +83,14 @@ def _open(source: PathLike, layout: Layout, notes: list[str]) -> Any:
         raise TableError("it is an old or locked Excel workbook. Save it as plain .xlsx or CSV.")
     if re.match(rb'\s*(\{\s*"|\[\s*[{\[]|<[?!]|<html)', start):
         raise TableError("it is JSON, XML or HTML. Save the table as CSV.")
-    return WrittenTable(TextCells(opener, layout, notes), layout, notes)
+    return WrittenTable(
+        TextCells(opener, layout, notes), layout, notes, lambda: _count_lines(opener)
+    )
+
+
+def _count_lines(opener: Callable[[], Any]) -> int:
+    with opener() as stream:
+        return sum(part.count(b"\n") for part in iter(lambda: stream.read(2**20), b""))
 
 
 class TableFile:
@@ -92,6 +99,7 @@ class TableFile:
     Attributes
     ----------
     names : the names of its columns.
+    has_header : whether those come from the file, and are not made up.
     notes : sentences on what was detected. Reading adds those about single columns.
     sep, decimal : its separator (None unless it is text) and its decimal mark.
     """
@@ -107,6 +115,14 @@ class TableFile:
         self.names: list[str] = self._table.names
         self.sep: str | None = self._table.sep
         self.decimal: str = self._table.decimal
+        self.has_header: bool = self._table.has_header
+        self._table.missing = layout.missing
+        self._texts = spelled(layout.text, self.names)
+
+    def estimate_rows(self) -> int | None:
+        """Return about how many rows there are, or None for a sheet. It may read a text once."""
+        with self._naming_faults():
+            return self._table.estimate_rows()
 
     @contextlib.contextmanager
     def _naming_faults(self) -> Iterator[None]:
@@ -119,24 +135,42 @@ class TableFile:
         except (ValueError, OSError, EOFError, zlib.error, pa.ArrowException) as error:
             raise ValueError(f"{self.name} is damaged or is not a table: {error}") from error
 
-    def _tables(self, text: Iterable[str], numbers: Iterable[str], *, whole: bool) -> Iterator[Any]:
-        kinds = dict.fromkeys(find(numbers, self.names), "number")
-        kinds |= dict.fromkeys(find(text, self.names), "text")
+    def _tables(
+        self, text: Iterable[str], numbers: Iterable[str], spare: Iterable[str], *, whole: bool
+    ) -> Iterator[Any]:
+        kinds = dict.fromkeys(find(spare, self.names), "spare")
+        kinds |= dict.fromkeys(find(numbers, self.names), "number")
+        kinds |= dict.fromkeys(find([*text, *self._texts], self.names), "text")
         with self._naming_faults():
             yield from self._table.tables(kinds, whole=whole)
 
-    def read(self, text_columns: Iterable[str] = (), number_columns: Iterable[str] = ()) -> Any:
-        """Return the whole table as a DataFrame, with the named columns as text or numbers."""
-        (values,) = [values for values, _ in self._tables(text_columns, number_columns, whole=True)]
+    def read(
+        self,
+        text_columns: Iterable[str] = (),
+        number_columns: Iterable[str] = (),
+        spare_columns: Iterable[str] = (),
+    ) -> Any:
+        """Return the whole table as a DataFrame, with the named columns as text or numbers.
+
+        ``spare_columns`` will not be used. Where one is dirty it is read as text, and not refused.
+        """
+        (values,) = [
+            values
+            for values, _ in self._tables(text_columns, number_columns, spare_columns, whole=True)
+        ]
         return values.to_pandas()
 
     def chunks(
-        self, n_rows: int, text_columns: Iterable[str] = (), number_columns: Iterable[str] = ()
+        self,
+        n_rows: int,
+        text_columns: Iterable[str] = (),
+        number_columns: Iterable[str] = (),
+        spare_columns: Iterable[str] = (),
     ) -> Iterator[Chunk]:
         """Yield the table in order, at most ``n_rows`` rows at a time."""
         if n_rows < 1:
             raise ValueError(f"n_rows must be at least 1, not {n_rows}.")
-        for values, cells in self._tables(text_columns, number_columns, whole=False):
+        for values, cells in self._tables(text_columns, number_columns, spare_columns, whole=False):
             for start in range(0, len(values), n_rows):
                 yield Chunk(values.slice(start, n_rows), cells.slice(start, n_rows))
 

@@ -6,6 +6,7 @@ import datetime
 import gzip
 import io
 import math
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from .atomic import PathLike, atomic_write
 from .table_file import Chunk, TableFile
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def _is_number(kind: Any) -> bool:
@@ -47,6 +49,17 @@ def _to_arrow(column: Any) -> Any:
         return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
 
 
+class _Terminal:
+    """Spells out the characters that a terminal would obey."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.flush = stream, stream.flush
+
+    def write(self, data: Any) -> None:
+        text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], bytes(data).decode())
+        self._stream.write(text.encode())
+
+
 class _TextSink:
     def __init__(self, stream: Any, sep: str, decimal: str) -> None:
         self._stream, self._sep, self._decimal = stream, sep, decimal
@@ -58,6 +71,8 @@ class _TextSink:
         self._stream.write(text.getvalue().encode())
 
     def _as_text(self, values: Any, cells: Any) -> Any:
+        if pa.types.is_nested(cells.type):
+            cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
         text = cells.cast(pa.string())
         if not _is_number(values.type):
             return _disarmed(pc.replace_substring(text, "\r", "\n"))
@@ -101,7 +116,13 @@ class _ParquetSink:
         self._schemas.append(pa.schema(zip(values.column_names, kinds, strict=True)))
 
     def finish(self) -> None:
-        schema = pa.unify_schemas(self._schemas or [pa.schema([])], promote_options="permissive")
+        # A column of numbers may have turned to text on the way.
+        texts = {f.name for own in self._schemas for f in own if f.type == pa.string()}
+        schemas = [
+            pa.schema(f.with_type(pa.string()) if f.name in texts else f for f in own)
+            for own in self._schemas
+        ]
+        schema = pa.unify_schemas(schemas or [pa.schema([])], promote_options="permissive")
         schema = pa.schema(f.with_type(pa.float64()) if f.type == pa.null() else f for f in schema)
         self._spool.seek(0)
         with pq.ParquetWriter(self._stream, schema) as writer:
@@ -209,7 +230,7 @@ def table_writer(path: PathLike | None, like: TableFile | None = None) -> Iterat
         stream: Any
         if path is None or str(path) == "-":
             sys.stdout.flush()
-            stream = sys.stdout.buffer
+            stream = _Terminal(sys.stdout.buffer) if sys.stdout.isatty() else sys.stdout.buffer
         else:
             stream = stack.enter_context(atomic_write(path))
         if name.endswith(".gz"):

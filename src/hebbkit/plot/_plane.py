@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import serial_blas
 from hebbkit.plot import style
-from hebbkit.plot._subject import Subject
+from hebbkit.plot.subject import Subject
 
 _MOST_FITTED_CELLS = 400_000
 

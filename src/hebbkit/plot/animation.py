@@ -22,9 +22,9 @@ from hebbkit._engine.arrays import Array
 from hebbkit.io.atomic import PathLike, atomic_write
 from hebbkit.plot import patterns, style
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
-from hebbkit.plot._subject import Subject, classes_of, labels_of
 from hebbkit.plot.curves import energy_curve
 from hebbkit.plot.space import draw_graph, grid_edges, region_borders
+from hebbkit.plot.subject import Subject, classes_of, labels_of
 from hebbkit.plot.weights import arrange, by_unit, picture_shape
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from hebbkit._engine.arrays import Array
 from hebbkit.memory.capacity import CapacityCurve
 from hebbkit.plot import style
-from hebbkit.plot._subject import Subject
+from hebbkit.plot.subject import Subject
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
 

@@ -15,7 +15,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit.competitive.lattice import Lattice
 from hebbkit.plot import style
 from hebbkit.plot._plane import scatter_classes
-from hebbkit.plot._subject import Subject, classes_of, is_quantity, labels_of
+from hebbkit.plot.subject import Subject, classes_of, is_quantity, labels_of
 
 _ANGLES = np.radians(np.arange(30, 390, 60))
 _HEXAGON = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) / np.sqrt(3)
@@ -25,7 +25,7 @@ _MOST_PLANES, _MOST_NUMBERS, _MOST_PLANE_CELLS = 24, 400, 20_000
 _CHAIN_RATIO = 6
 
 
-class _Grid:
+class Grid:
     """Where each unit's cell is drawn. Row 0 is at the top, as in the arrays."""
 
     def __init__(self, som: Any) -> None:
@@ -83,7 +83,7 @@ class _Grid:
 
 def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
     """Colour each unit by its mean distance to its neighbours. Bright ridges part the clusters."""
-    grid = _Grid(som)
+    grid = Grid(som)
     ax, heights = style.axes_or_new(ax), grid.som.u_matrix().ravel()
     look = {"array": heights, "cmap": style.SEQUENTIAL, "norm": style.scale_of(heights)}
     style.colour_bar(ax, grid.draw(ax, "U-matrix", **look), "distance to neighbours", heights)
@@ -92,7 +92,7 @@ def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
 
 def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """Colour each unit by how many rows of X it wins, and write the number where it fits."""
-    grid = _Grid(som)
+    grid = Grid(som)
     units = grid.units_of(X)
     ax, counts = style.axes_or_new(ax), np.bincount(units[units >= 0], minlength=len(grid.cells))
     scale = Normalize(0, max(counts.max(), 1))
@@ -112,7 +112,7 @@ def label_map(som: Any, X: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     ``labels`` has one entry a row, or names a column of X. Measurements are shown by their mean.
     A unit that wins no labelled row is white.
     """
-    grid, series = _Grid(som), labels_of(X, labels)
+    grid, series = Grid(som), labels_of(X, labels)
     units, n_units = grid.units_of(X), len(grid.cells)
     ax = style.axes_or_new(ax)
     name = "label" if series.name is None else style.short(series.name)
@@ -140,7 +140,7 @@ def label_map(som: Any, X: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
 
 def cluster_map(som: Any, *, ax: Axes | None = None) -> Axes:
     """Outline and number the clusters of a map that was fitted with ``n_clusters``."""
-    grid = _Grid(som)
+    grid = Grid(som)
     if (clusters := getattr(grid.som, "unit_clusters_", None)) is None:
         raise ValueError("This map has no clusters. Fit a SOM with n_clusters set.")
     ax = style.axes_or_new(ax)
@@ -149,14 +149,14 @@ def cluster_map(som: Any, *, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection(borders, colors=style.INK, capstyle="round"), autolim=False)
     size = float(np.clip(0.6 * grid.cell_points(ax), 8, 12))
     badge = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.9}
-    for units in _patches(grid, clusters):
+    for units in patches(grid, clusters):
         places = grid.centres[units]
         middle = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
         _write(ax, middle, str(clusters[units[0]]), size, bbox=badge, weight="bold")
     return ax
 
 
-def _patches(grid: _Grid, clusters: Array) -> list[Array]:
+def patches(grid: Grid, clusters: Array) -> list[Array]:
     """Return the units of each piece of a cluster, since one may lie in several places."""
     first, second = grid.lattice.edges.T
     gaps = np.linalg.norm(grid.centres[first] - grid.centres[second], axis=1)
@@ -174,7 +174,7 @@ def component_planes(
     ``columns`` picks features by name or number. By default all are drawn, or of more than 24
     those that vary most over the map. All planes share one axes, which keeps them quick.
     """
-    grid = _Grid(som)
+    grid = Grid(som)
     names, weights = grid.subject.names, grid.som.weights_
     title = "Component planes"
     if columns is None:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from hebbkit.plot import style
 from hebbkit.plot._plane import bounds, dot_size
-from hebbkit.plot._subject import classes_of
+from hebbkit.plot.subject import classes_of
 
 _MOST_CLASSES = 30
 

@@ -14,7 +14,7 @@ from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import style
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
-from hebbkit.plot._subject import Subject, classes_of, labels_of
+from hebbkit.plot.subject import Subject, classes_of, labels_of
 
 _FINEST, _COARSEST, _MOST_MESH_VALUES = 220, 64, 1_500_000
 _MOST_NAMED_REGIONS = 12

@@ -12,7 +12,7 @@ from matplotlib.collections import PolyCollection
 from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import patterns, style
-from hebbkit.plot._subject import Subject
+from hebbkit.plot.subject import Subject
 
 _MOST_TILES, _MOST_CAPTIONS, _MOST_SQUARES_A_SIDE, _MOST_CELLS_A_SIDE = 400, 60, 64, 1000
 # Fewer features than this are hardly a picture, even if their number is a square.

@@ -64,7 +64,7 @@ def _sections(
 ) -> list[Section]:
     model, predicted = subject.inner, None
     if subject.rows is not None and hasattr(model, "predict") and not hasattr(model, "recall"):
-        predicted = np.asarray(model.predict(subject.rows))
+        predicted = subject.predict()
     return [
         Section("What was read", _reading(subject, read)),
         Section("Scores", score_parts(subject, predicted, scores, is_training)),

@@ -7,8 +7,8 @@ from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
 from hebbkit._catalog import MODELS
-from hebbkit.plot._subject import as_series, classes_of, is_quantity
 from hebbkit.plot.style import sample
+from hebbkit.plot.subject import as_series, classes_of, is_quantity
 from hebbkit.report.page import Facts, Notes, Table
 from hebbkit.report.subject import Subject
 from hebbkit.tables.wrapper import counted

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hebbkit._engine.arrays import Array
-from hebbkit.plot import _subject
+from hebbkit.plot import subject as seen_by_plots
 from hebbkit.plot.style import sample
 from hebbkit.tables import PictureModel, columns
 from hebbkit.tables.coding import as_numbers
-from hebbkit.tables.model import _split, has_target
+from hebbkit.tables.targets import has_target, split_targets
 from hebbkit.tables.wrapper import counted
 
 _MOST_ROWS, _LEAST_ROWS = 100_000, 50
@@ -40,7 +40,7 @@ class Subject:
     """
 
     def __init__(self, model: Any, data: Any = None, y: Any = None) -> None:
-        self.view = _subject.Subject(model)
+        self.view = seen_by_plots.Subject(model)
         self.model, self.inner, self.coding = model, self.view.model, self.view.coding
         self.feature_names = self.view.names
         self.data: Any = None
@@ -65,7 +65,8 @@ class Subject:
         if y is not None and self.coding and self.model.target_names_:
             if (is_known := has_target(y.iloc[self.places])).any():
                 self.places = self.places[is_known]
-                self.targets = self.model._code_targets(y.iloc[self.places])
+                self.targets = self.model.encode_targets(y.iloc[self.places])
+                self.targets = self._in_target_units(self.targets)
         elif y is not None and self.coding:
             self.targets = y.iloc[self.places, 0].to_numpy()
         elif y is not None:
@@ -73,15 +74,23 @@ class Subject:
         self.data = _take(data, self.places)
         self.rows = self.data if self.model is self.inner else self.model.encode(self.data)
 
+    def _in_target_units(self, values: Any) -> Any:
+        offset = self.model.target_offset_ if self.coding else 0
+        return values + offset if offset else values
+
+    def predict(self) -> Array:
+        """Return the bare model's answers for the sample, in the units of ``targets``."""
+        return self._in_target_units(np.asarray(self.inner.predict(self.rows)))
+
     def _split_table(self, data: Any, y: Any) -> tuple[Any, Any]:
-        frame, names = self.model._named(data), self.model.target_names_
+        frame, names = self.model.name_columns(data), self.model.target_names_
         if y is None and names:
             try:
                 columns.find(names, list(frame.columns))
             except ValueError:
                 return frame, None
             y = names
-        return frame, _split(frame, y)[1]
+        return frame, split_targets(frame, y)[1]
 
     def _count_affordable_rows(self) -> int:
         held = ("rows_", "patterns_", "keys_", "parameters_", "weights_")

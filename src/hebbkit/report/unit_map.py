@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex
 
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import style
-from hebbkit.plot.maps import _Grid, _patches
+from hebbkit.plot.maps import Grid, patches
 from hebbkit.report.page import as_text
 from hebbkit.report.subject import Subject
 from hebbkit.tables import PictureModel, columns
@@ -38,7 +38,7 @@ class UnitMap(NamedTuple):
 
 def unit_map(subject: Subject) -> UnitMap:
     """Return the map of a `SOM`, a `SOMClassifier` or a `SOMRegressor`."""
-    model, grid = subject.inner, _Grid(subject.model)
+    model, grid = subject.inner, Grid(subject.model)
     lattice, n_units = model.lattice_, len(model.weights_)
     caption = "Point at a unit, click to keep it, or use the arrow keys."
     layers, (kind, groups, names) = [], _groups(model)
@@ -109,10 +109,10 @@ def _layer(name: str, values: Any) -> dict[str, Any]:
     return {"name": as_text(name), "values": rounded, "low": min(rounded), "high": max(rounded)}
 
 
-def _marks(grid: _Grid, groups: Array, names: list[str]) -> list[tuple[int, int, str]]:
+def _marks(grid: Grid, groups: Array, names: list[str]) -> list[tuple[int, int, str]]:
     """Name each patch of a group on its middle unit, so that colour is not the only sign."""
     marks, named = [], set()
-    for units in sorted(_patches(grid, groups), key=len, reverse=True)[:_MOST_MARKS]:
+    for units in sorted(patches(grid, groups), key=len, reverse=True)[:_MOST_MARKS]:
         if (group := groups[units[0]]) in named and len(units) < _LEAST_MARKED_SHARE * len(groups):
             continue
         named.add(group)

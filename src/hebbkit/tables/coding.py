@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _LEAST_COLUMNS_OF_ONE_UNIT = 32
 _SAMPLE_ROWS = 100_000
 
 _SCHEMA: dict[str, Field] = {
-    "form": params.one_of("standard", "shared", "unit", "raw", "bits"),
+    "form": params.one_of("standard", "shared", "unit", "centred", "raw", "bits"),
     "numbers": WORDS,
     "fills": Tensor("float64", "numbers"),
     "centres": Tensor("float64", "numbers"),
@@ -57,8 +57,11 @@ class Coding:
     categories: list[list[str]]
 
     @classmethod
-    def learn(cls, frame: Any, form: str) -> "Coding":
-        """Fit the coding of all of a frame's columns. "standard" may turn into "shared"."""
+    def learn(cls, frame: Any, form: str, counts: Mapping[str, Any] | None = None) -> "Coding":
+        """Fit the coding of all of a frame's columns. "standard" may turn into "shared".
+
+        If the frame is a sample, ``counts`` says how often each text column's words come in all.
+        """
         is_number = [columns.is_number(column) for _, column in frame.items()]
         numbers, texts = frame.loc[:, is_number], frame.loc[:, np.logical_not(is_number)]
         values, width = as_numbers(numbers), numbers.shape[1]
@@ -73,7 +76,10 @@ class Coding:
                 levels, cuts = _quantile_cuts(sample, fills)
             elif form != "raw":
                 form, centres, scales = _scaling(values, form)
-        categories = [_commonest(*columns.as_words(column)) for _, column in texts.items()]
+        categories = [
+            _commonest(counts[name] if counts else columns.count_words(column))
+            for name, column in texts.items()
+        ]
         return cls(
             form, list(numbers), fills, centres, scales, levels, cuts, list(texts), categories
         )
@@ -202,6 +208,8 @@ def _column_as_numbers(column: Any) -> Array:
 
 
 def _scaling(values: Array, form: str) -> tuple[str, Array, Array]:
+    if form == "centred":
+        return form, np.nanmean(values, axis=0), np.ones(values.shape[1])
     if form == "standard" and values.shape[1] < _LEAST_COLUMNS_OF_ONE_UNIT:
         scaler = StandardScaler().fit(values)
         return form, scaler.mean_, scaler.scale_
@@ -240,7 +248,5 @@ def _quantile_cuts(sample: Array, fills: Array) -> tuple[Array, Array]:
     return levels, cuts
 
 
-def _commonest(codes: Array, words: Sequence[str]) -> list[str]:
-    counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
-    kept = sorted(zip(-counts, words, strict=True))[:MOST_CATEGORIES]
-    return sorted(word for _, word in kept)
+def _commonest(counts: Mapping[str, int]) -> list[str]:
+    return sorted(sorted(counts, key=lambda word: (-counts[word], word))[:MOST_CATEGORIES])

@@ -2,12 +2,15 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
+
+from hebbkit._large import is_dask
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key|no|nr|row)$|^unnamed)|^$|[a-z]I[Dd]$"
@@ -18,6 +21,8 @@ _LEAST_ROWS_TO_JUDGE = 20
 
 def as_frame(table: Any) -> Any:
     """Return a pandas or Polars frame, or an array, as a pandas frame with text as its names."""
+    if is_dask(table):
+        raise ValueError("This call needs the table in memory. Load a part of it with compute().")
     if type(table).__module__.startswith("polars"):
         table = pd.DataFrame({name: table[name].to_numpy() for name in table.columns})
     elif isinstance(table, pd.Series):
@@ -64,9 +69,17 @@ def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
     return places
 
 
+def spelled(given: Iterable[str] | None, among: Sequence[str]) -> list[str]:
+    """Return names as the table spells them. Commas part names, unless a name has one."""
+    names = [
+        name for text in given or () for name in ([text] if text in among else text.split(","))
+    ]
+    return [among[place] for place in dict.fromkeys(find(names, among))]
+
+
 def listed(names: Sequence[str]) -> str:
     """Return the first few names, in quotes."""
-    return ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    return ", ".join(map(repr, names[:12])) + " and more" * (len(names) > 12)
 
 
 def is_number(column: Any) -> bool:
@@ -88,6 +101,13 @@ def as_words(column: Any) -> tuple[Any, list[str]]:
     codes, values = pd.factorize(column)
     merged, words = pd.factorize(pd.Series(list(map(_word, values)), dtype=object))
     return np.append(merged, -1)[codes], list(words)
+
+
+def count_words(column: Any) -> Counter[str]:
+    """Return how often each of a column's words comes."""
+    codes, words = as_words(column)
+    counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
+    return Counter(dict(zip(words, counts.tolist(), strict=True)))
 
 
 def choose(

@@ -49,7 +49,7 @@ class Wrapper(Model):
     model_: Any
     notes_: list[str]
 
-    def prepare(self, X: Any, y: Any = None) -> tuple[Array, Any]:
+    def prepare(self, X: Any, y: Any = None) -> tuple[Any, Any]:
         """Learn the coding only, and return the rows and targets that ``model_`` is to fit."""
         raise NotImplementedError
 
@@ -59,9 +59,13 @@ class Wrapper(Model):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the coding, and fit a copy of the model on the coded rows."""
+        return self.fit_by(lambda model, rows, targets: model.fit(rows, targets), X, y)
+
+    def fit_by(self, train: Callable[[Any, Any, Any], Any], X: Any, y: Any = None) -> Self:
+        """Do as `fit`, but have ``train(model, rows, targets)`` fit the copy."""
         with self._all_or_nothing():
             rows, targets = self.prepare(X, y)
-            self.model_.fit(rows, targets)
+            train(self.model_, rows, targets)
             self.n_steps_, self.seed_ = self.model_.n_steps_, self.model_.seed_
         return self
 

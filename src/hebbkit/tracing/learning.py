@@ -52,7 +52,8 @@ class _Recorder:
 
     def close(self, model: Model) -> None:
         """End on what ``fit`` left, which may be earlier weights that it kept as the best."""
-        assert self._latest is not None
+        if self._latest is None:
+            raise ValueError(f"This {type(model).__name__} took no steps that a trace can keep.")
         if model.n_steps_ % self.every:
             self.entries.append(self._describe(model, *self._latest))
         self.entries[-1] |= {name: _copy(value) for name, value in model._snapshot().items()}
@@ -86,6 +87,17 @@ class _Recorder:
         )
 
 
+def _unwrapped(wrapper: Any, X: Any, y: Any) -> tuple[Model, Any, Any]:
+    """Return the model inside a wrapper, and the rows and targets that it would be given."""
+    import pandas as pd
+
+    rows, targets = wrapper.prepare(X, y)
+    names = wrapper.coding_.feature_names if hasattr(wrapper, "coding_") else []
+    if isinstance(rows, np.ndarray) and len(names) == rows.shape[1]:
+        rows = pd.DataFrame(rows, columns=names)
+    return wrapper.model_, rows, targets
+
+
 def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any) -> Trace:
     """Fit a copy of ``model``, and keep its weights after each step.
 
@@ -95,7 +107,8 @@ def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any
     Parameters
     ----------
     model : any hebbkit model
-        It is left as it is. The fitted copy is ``Trace.model``.
+        It is left as it is. The fitted copy is ``Trace.model``. For a `TableModel` or a
+        `PictureModel`, that is the model inside, and the trace shows coded rows.
     every : int
         Keep one step in so many, and the last.
     **fit_params
@@ -112,6 +125,8 @@ def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any
     """
     params.instance("a hebbkit model", Model).check("model", model)
     params.integer(1).check("every", every)
+    if hasattr(model, "prepare"):
+        model, X, y = _unwrapped(clone(model), X, y)
     copy, recorder = clone(model), _Recorder(int(every))
     with watching(copy, recorder):
         copy.fit(X, y, **fit_params)

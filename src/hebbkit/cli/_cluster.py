@@ -1,0 +1,76 @@
+"""Hands work to the user's own Dask cluster. Nothing connects without ``--scheduler``."""
+
+import collections
+import contextlib
+import importlib.util
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+_SECONDS_TO_WAIT = 10
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """Yield the active client of the scheduler at ``address``, or None if there is no address."""
+    if address is None:
+        yield None
+        return
+    if not address.strip():
+        raise ValueError("--scheduler takes an address, as tcp://HOST:PORT.")
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install "hebbkit[dask]".') from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_WAIT)  # type: ignore[no-untyped-call]
+    except OSError:
+        raise ValueError(f"No Dask scheduler answers at {address}.") from None
+    except (ValueError, TypeError, AssertionError):
+        raise ValueError(f"--scheduler takes tcp://HOST:PORT, not {address!r}.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, _SECONDS_TO_WAIT)
+        except TimeoutError:
+            raise ValueError(f"The scheduler at {address} has no workers.") from None
+        # A lambda travels by value, so a worker without hebbkit can run it.
+        if not all(client.run(lambda: bool(importlib.util.find_spec("hebbkit"))).values()):
+            raise ValueError(f"Some workers at {address} lack hebbkit. Install it on each.")
+        try:
+            yield client
+        except (KilledWorker, CancelledError) as error:
+            raise ValueError(f"The cluster at {address} lost the work. {error}") from None
+
+
+def scattered(client: Any, blocks: Any) -> Any:
+    """Send blocks to the workers one by one, so that these need no access to the user's files."""
+    import dask
+
+    from hebbkit._large.dask_blocks import DaskBlocks
+
+    def send(part: Any) -> Any:
+        return None if part is None else dask.delayed(client.scatter([part], hash=False)[0])
+
+    fetched = map(blocks.fetch, range(len(blocks.sizes)))
+    fields = [(send(block.X), send(block.y), None, block.first_row) for block in fetched]
+    return DaskBlocks(fields, blocks.sizes)
+
+
+def in_order(
+    client: Any, function: Callable[[Any, Any], Any], model: Any, work: Iterable[tuple[Any, Any]]
+) -> Iterator[tuple[Any, Any]]:
+    """For each pair of rows and a tag, yield ``function(model, rows)`` and the tag.
+
+    With a client, enough calls are under way to keep its workers busy.
+    """
+    if client is None:
+        yield from ((function(model, rows), tag) for rows, tag in work)
+        return
+    (sent,) = client.scatter([model], hash=False)
+    most, waiting = 2 * sum(client.nthreads().values()), collections.deque[tuple[Any, Any]]()
+    for rows, tag in work:
+        waiting.append((client.submit(function, sent, *client.scatter([rows], hash=False)), tag))
+        if len(waiting) > most:
+            future, first = waiting.popleft()
+            yield future.result(), first
+    yield from ((future.result(), tag) for future, tag in waiting)

@@ -1,0 +1,56 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hebbkit as hk
+from hebbkit._large import Block
+from hebbkit._large.spool import Spool
+
+
+@pytest.fixture
+def pets(rng):
+    kind = np.repeat([0, 1], 60)
+    says, pet = np.array([["miaow", "woof"], ["cat", "dog"]])[:, kind]
+    return pd.DataFrame({"kg": rng.normal(4 + 20 * kind), "says": says, "pet": pet})
+
+
+@pytest.mark.parametrize("model", [hk.HebbClassifier(), hk.KNNClassifier(3), hk.HeteroAssociator()])
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_dask_frame_gives_the_answers_of_a_pandas_one(pets, model, by_name):
+    pets.loc[:34, "pet"] = None
+    lazy = dd.from_pandas(pets, 4)
+    given = (lazy, "pet") if by_name else (lazy[["kg", "says"]], lazy["pet"])
+    found, expected = hk.TableModel(model).fit(*given), hk.TableModel(model).fit(pets, "pet")
+    assert found.notes_ == expected.notes_
+    assert_array_equal(found.predict(lazy).compute(), expected.predict(pets))
+
+
+def test_answers_stay_lazy(pets):
+    lazy = dd.from_pandas(pets, 4)
+    lazy, pets = lazy[lazy.kg > 10], pets[pets.kg > 10]
+    model = hk.TableModel(hk.VectorQuantizer(3, random_state=0)).fit(lazy)
+    assert_allclose(model.transform(lazy).compute(), model.transform(pets))
+    memory = hk.TableModel(hk.Hopfield(random_state=0, update="sync")).fit(pets)
+    assert_array_equal(memory.recall(lazy).compute()["kg"], memory.recall(pets)["kg"])
+    with pytest.raises(ValueError, match="in memory"):
+        model.score(lazy)
+
+
+@pytest.mark.parametrize("size", [1, 7, 200])
+def test_dealing_keeps_each_row_once_and_with_its_target(size):
+    rows = np.arange(300)
+    parts = np.split(rows, range(size, 300, size))
+    dealt = Spool(Block(part[:, None], -part) for part in parts).dealt()
+    X, y, *_ = dealt.take(rows)
+    assert_array_equal(np.sort(X[:, 0]), rows)
+    assert_array_equal(X[:, 0], -y)
+    assert max(dealt.sizes) <= 2 * size + 1
+
+
+def test_a_wrapped_model_is_traced_on_its_coded_rows(pets):
+    model = hk.TableModel(hk.HebbClassifier())
+    steps = hk.trace(model, pets, "pet")
+    assert_array_equal(steps.model.weights_, model.fit(pets, "pet").model_.weights_)
+    assert list(steps.model.feature_names_in_) == model.coding_.feature_names
