@@ -1,13 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-bounds test-install test-oldest lint docs bench matrix reproduce
 
 demo: .venv/.base
 	$(BIN)/hebbkit demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+
+# Kernels are cached without their bounds checks, so this run needs a cache of its own.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds-cache $(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+
+test-install: .venv/.dev
+	$(BIN)/pytest -q -n auto -m packaging tests/test_install.py
+
+# Every ">=" of pyproject.toml becomes "==", in an environment of its own.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+"' pyproject.toml \
+	    | sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > .venv-oldest/oldest.txt
+	.venv-oldest/bin/python -m pip install -q -c .venv-oldest/oldest.txt -e ".[dev]"
+	NUMBA_CACHE_DIR=.venv-oldest/cache .venv-oldest/bin/pytest -q -n auto --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -18,6 +33,15 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+matrix: .venv/.bench
+	$(BIN)/python -m benchmarks.matrix $(ARGS)
+
+reproduce: .venv/.base
+	$(BIN)/python -m reproductions $(ARGS)
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -25,6 +49,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@

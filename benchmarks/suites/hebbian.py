@@ -1,12 +1,10 @@
 """Hebbian layers."""
 
-import time
-
 import numpy as np
 from sklearn.decomposition import IncrementalPCA
 
 from benchmarks.harness import benchmark, figure, race, speedup
-from hebbkit import BackpropClassifier, HebbianLayer, rule
+from hebbkit import HebbianLayer, rule
 
 
 @benchmark
@@ -35,22 +33,3 @@ def sanger(data):
     share = np.trace(span.T @ covariance @ span) / np.linalg.eigvalsh(covariance)[-8:].sum()
     yield figure("variance explained, as a share of exact PCA's", share, ".2%", least=0.99)
     yield speedup("IncrementalPCA", ours.seconds, peer.seconds, 3)
-
-
-@benchmark
-def krotov(data):
-    """2,000 Krotov-Hopfield features and a trained top layer on MNIST; the paper has 98.5%"""
-    (X, y), (X_test, y_test) = data.mnist(), data.mnist("t10k")
-    X, X_test = X.astype(np.float32) / 255, X_test.astype(np.float32) / 255
-    began = time.perf_counter()
-    settings = {"rule_params": {"power": 3, "rank": 7}, "batch_size": 100, "n_epochs": 10}
-    layer = HebbianLayer(2000, "krotov", random_state=0, **settings).fit(X)
-    yield figure("seconds for 10 epochs of the Hebbian layer", time.perf_counter() - began, ".0f")
-
-    def features(rows):
-        return np.maximum(layer.transform(rows), 0) ** np.float32(4.5)
-
-    began = time.perf_counter()
-    top = BackpropClassifier(hidden=(), n_epochs=60, random_state=0).fit(features(X), y)
-    yield figure("seconds for 60 epochs of the top layer", time.perf_counter() - began, ".0f")
-    yield figure("test accuracy", top.score(features(X_test), y_test), ".2%")

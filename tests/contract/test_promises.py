@@ -1,6 +1,8 @@
 """What every model promises, checked on the examples in tests/examples."""
 
 import copy
+import multiprocessing
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -146,6 +148,20 @@ def test_threads_may_share_a_model(example):
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: answers(model, example.X), range(3)))
     np.testing.assert_equal(results, [answers(example.fit(), example.X)] * 3)
+
+
+def fit_and_answer(place):
+    return answers(EXAMPLES[place].fit(), np.tile(EXAMPLES[place].X, (20, 1)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_every_model_works_after_fork(monkeypatch):
+    monkeypatch.setattr(threads, "_BLOCK_WORK", 1)
+    expected = list(map(fit_and_answer, range(len(EXAMPLES))))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found = pool.map_async(fit_and_answer, range(len(EXAMPLES))).get(timeout=600)
+    np.testing.assert_equal(found, expected)
 
 
 def test_global_random_state_is_untouched(example):

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
@@ -271,6 +271,14 @@ class Learner(Model):
             )
         return Batch(*batch[:3], order, np.zeros(8), {})
 
+    def _import_state(self, state: Mapping[str, Any]) -> None:
+        codes, classes = state.get("warmup_y_"), state.get("classes_")
+        if isinstance(codes, np.ndarray) and codes.ndim == 1 and isinstance(classes, np.ndarray):
+            Tensor("int64", "warmup").check("warmup_y_", codes, {})
+            if ((codes < 0) | (codes >= classes.size)).any():
+                raise ValueError("warmup_y_ points outside the classes.")
+        super()._import_state(state)
+
     def _check_slice(self) -> None:
         for name in self._fields_changed_in_place():
             array = getattr(self, name)
@@ -286,6 +294,15 @@ def _is_finite(array: Array) -> bool:
 
 
 def _join(first: Batch, second: Batch) -> Batch:
+    # The first may come from a file, and kernels trust what they are given.
+    for kept, new in zip(first[:2], second[:2], strict=True):
+        forms = [
+            None if part is None else (part.dtype.kind, part.shape[1:]) for part in (kept, new)
+        ]
+        if forms[0] != forms[1]:
+            raise ValueError(
+                "These rows or targets are not of the kind that the stream began with."
+            )
     weights = None
     if first.sample_weight is not None or second.sample_weight is not None:
         parts = (

@@ -1,0 +1,1 @@
+"""Published results, run again. See docs/reproductions.md."""
