@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hebbkit._engine import simd
-from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.jit import inline, kernel, lean_kernel
 
 EUCLIDEAN, MANHATTAN, COSINE, HAMMING = range(4)
 METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "cosine": COSINE, "hamming": HAMMING}
@@ -65,6 +65,25 @@ def of_pairs(
     for pair in range(rows.size):
         distances[pair] = between(X, rows[pair], prototypes, units[pair], metric, has_gaps)
     return distances
+
+
+@lean_kernel
+def _normalise(rows: Array, units: Array) -> None:
+    for row in range(len(rows)):
+        squares = simd.zeros(units, _LANES)
+        for start in range(0, rows.shape[1], _LANES):
+            squares = simd.fma(_read(rows, row, start), _read(rows, row, start), squares)
+        total = simd.total(squares)
+        scale = 1 / np.sqrt(total) if total else 0.0
+        for start in range(0, rows.shape[1], _LANES):
+            part = _read(rows, row, start) * scale
+            simd.store_part(units, (row, start), part, rows.shape[1] - start)
+
+
+def unit_rows(rows: Array) -> Array:
+    """Return rows of length 1, in float64. Rows of zeros stay so."""
+    _normalise(read_only(rows), units := np.empty(rows.shape))
+    return units
 
 
 def finish(distances: Array, metric: int, n_features: int) -> Array:

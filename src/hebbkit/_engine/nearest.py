@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._engine import metrics, topk
+from hebbkit._engine import metrics, pairwise, topk
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.screening import QUERIES
 from hebbkit._engine.screens import Screen, Subspace
-from hebbkit._engine.threads import block_rows, map_blocks, map_rows
+from hebbkit._engine.threads import block_rows, map_blocks
 
 _NO_INDEX = np.iinfo(np.int64).max
 # Up to this many multiply-adds, a plain scan is over before a screen is laid out.
@@ -45,8 +45,17 @@ def has_nan(rows: Array) -> bool:
     return rows.dtype.kind == "f" and math.isnan(np.vdot(rows, rows))
 
 
+def float_dtype(rows: Array) -> np.dtype[Any]:
+    """Return the dtype in which to answer, or learn from, rows of floats or bytes."""
+    return rows.dtype if rows.dtype.kind == "f" else np.dtype(np.float64)
+
+
+def _as_floats(rows: Array) -> Array:
+    return rows if rows.dtype.kind == "f" else read_only(rows, np.float32)
+
+
 class Nearest:
-    """Searches a set of prototypes (float32, float64 or uint8) for float32 or float64 rows.
+    """Searches a set of prototypes (float32, float64 or uint8) for rows of those dtypes.
 
     It holds the prototypes without copying, and lays them out only when a search needs it.
     """
@@ -73,48 +82,45 @@ class Nearest:
             raise ValueError(f"Cannot find {k} of {self._prototypes.shape} for rows of {X.shape}.")
         require_memory(16.0 * k * len(X), "The neighbours", "Ask for fewer, or in batches.")
         distances, indices = np.empty((len(X), k)), np.empty((len(X), k), np.int64)
-        has_gaps = self._has_gaps or has_nan(X)
         if len(X) * self._scan_work() <= _SMALL_SEARCH:
-            return self._run(self._scanner(has_gaps), X, distances, indices)
-        route = self._choose_route(X, k, has_gaps, n_jobs)
-        map_blocks(
-            lambda rows: self._run(route, X[rows], distances[rows], indices[rows]),
-            len(X),
-            self.block_size(),
-            n_jobs,
-        )
+            scanner = self._scanner(self._has_gaps or has_nan(X))
+            return self._run(scanner, _as_floats(X), distances, indices)
+        block = self.block_size()
+        expects_gaps = self._has_gaps or has_nan(X[:block])
+        route = self._choose_route(X, k, expects_gaps, n_jobs)
+
+        def search_block(rows: slice) -> None:
+            # Looking for gaps a block at a time saves a pass over memory.
+            is_surprise = not expects_gaps and rows.start > 0 and has_nan(X[rows])
+            own = self._route_with_gaps(1) if is_surprise else route
+            self._run(own, _as_floats(X[rows]), distances[rows], indices[rows])
+
+        map_blocks(search_block, len(X), block, n_jobs)
         return distances, indices
 
-    def distances(self, X: Array, n_jobs: int | None = 1) -> Array:
-        """Return the distance from every row to every prototype, in X's dtype."""
-        n_prototypes = len(self._prototypes)
-        require_memory(2.0 * X.itemsize * len(X) * n_prototypes, "A distance for every pair")
-        block = block_rows(n_prototypes * (X.shape[1] / 4 + 32), least=32)
-        return map_rows(self._block_distances, read_only(X), block, n_jobs)
+    def distances(self, X: Array, n_jobs: int | None = 1, dtype: Any = None) -> Array:
+        """Return the distance from every row to every prototype, by default in X's float dtype."""
+        X, (n_prototypes, n_features) = read_only(X), self._prototypes.shape
+        require_memory(
+            2.0 * max(X.itemsize, 4) * len(X) * n_prototypes, "A distance for every pair"
+        )
+        out = np.empty((len(X), n_prototypes), dtype or float_dtype(X))
+        most = max(1, (1 << 17) // n_features)
+        block = block_rows(n_prototypes * (n_features + 16), least=8, most=most)
+        map_blocks(lambda rows: self._fill(X[rows], out[rows]), len(X), block, n_jobs)
+        return out
 
-    def _block_distances(self, X: Array) -> Array:
-        has_gaps, n_prototypes = self._has_gaps or has_nan(X), len(self._prototypes)
-        if self._metric == metrics.EUCLIDEAN and not has_gaps:
-            centre, centred, sizes = self._centred
-            rows = X - centre
-            scale = np.vecdot(rows, rows)[:, None] + sizes
-            distances = (-2 * rows) @ centred.T
-            distances += scale
-            # The dot-product form has lost its digits where it nearly cancels.
-            pairs = np.flatnonzero(distances <= 1e-4 * scale)
+    def _fill(self, X: Array, out: Array) -> None:
+        if self._has_gaps or has_nan(X) or self._metric == metrics.HAMMING:
+            exact = np.empty(out.shape)
+            pairwise.fill_by_pairs(_as_floats(X), self._prototypes, self._metric, exact)
+            out[:] = metrics.finish(exact, self._metric, X.shape[1])
         else:
-            distances, pairs = np.empty((len(X), n_prototypes)), np.arange(len(X) * n_prototypes)
-        if pairs.size:
-            rows, units = np.divmod(pairs, n_prototypes)
-            exact = metrics.of_pairs(X, rows, self._prototypes, units, self._metric, has_gaps)
-            distances.reshape(-1)[pairs] = exact
-        return metrics.finish(distances, self._metric, X.shape[1]).astype(X.dtype, copy=False)
+            pairwise.fill(X, self._tiles, self._metric, out)
 
     @functools.cached_property
-    def _centred(self) -> tuple[Array, Array, Array]:
-        centre = self._prototypes.mean(axis=0, dtype=np.float64)
-        centred = self._prototypes - centre
-        return centre, centred, np.vecdot(centred, centred)
+    def _tiles(self) -> Array:
+        return pairwise.lay_out(self._prototypes, self._metric)
 
     def _scan_work(self) -> int:
         return len(self._prototypes) * (self._prototypes.shape[1] + 24)
@@ -141,15 +147,21 @@ class Nearest:
         self._n_queries += len(X)
         if not has_gaps and self._tree_pays(len(X), k):
             return functools.partial(self._search_tree, self._tree)
-        # With gaps, each pair of rows has lengths of its own, so nothing bounds their cosine.
-        if len(X) < 4 or (self._metric == metrics.COSINE and has_gaps):
+        if len(X) < 4:
             return self._scanner(has_gaps)
-        if not has_gaps:
-            if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
-                return self._search_bits
-            if pruned := self._pruned_screen(self._n_queries, k, n_jobs):
-                return self._pruning_route(pruned)
-        return self._screen(has_gaps, n_jobs).search
+        if has_gaps:
+            return self._route_with_gaps(n_jobs)
+        if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
+            return self._search_bits
+        if pruned := self._pruned_screen(self._n_queries, k, n_jobs):
+            return self._pruning_route(pruned)
+        return self._screen(False, n_jobs).search
+
+    def _route_with_gaps(self, n_jobs: int | None) -> Route:
+        # Each pair of rows has lengths of its own, so nothing bounds their cosine.
+        if self._metric == metrics.COSINE:
+            return self._scanner(True)
+        return self._screen(True, n_jobs).search
 
     def _pruned_screen(self, n_queries: int, k: int, n_jobs: int | None) -> Screen | None:
         n_prototypes, n_features = self._prototypes.shape

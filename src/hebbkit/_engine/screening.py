@@ -7,13 +7,13 @@ Only prototypes whose score leaves them a chance are measured exactly, so the re
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hebbkit._engine import metrics, simd, topk
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel, lean_kernel
+from hebbkit._engine.jit import inline, lean_kernel
 
 QUERIES = simd.N_REGISTERS // 8 * simd.REGISTER_BYTES // 4
 TILE = 6
@@ -23,8 +23,36 @@ CHUNK = 72 * TILE
 # What a tile sums over the features. All but the first pass over NaN.
 PRODUCTS, SQUARES, ABSOLUTES, MISMATCHES = range(4)
 
+# Sizes are near 1. Beyond these, float32 overflows or loses its relative precision.
+HUGE, _TINY = 1e30, 1e-30
+# Queries are turned feature-major through a square that stays in the nearest cache.
+TURN = 64
 
-@kernel
+
+class Frame(NamedTuple):
+    """How queries are staged, and how their scores bound their distances."""
+
+    centre: Array
+    scale: float
+    #: What a row's size adds to the bound, and the ``unit`` of a query without gaps.
+    slope: float
+    unit: float
+
+
+class Workspace(NamedTuple):
+    """The room that one vector of queries needs. The last axis of each array is the lanes."""
+
+    turned: Array
+    staged: Array
+    scores: Array
+    minima: Array
+    limits: Array
+    #: Each query's ``unit`` and ``base``.
+    terms: Array
+    found: tuple[Array, Array]
+
+
+@lean_kernel
 def move(rows: Array, centre: Array, scale: float, moved: Array) -> None:
     """Write ``(rows - centre) * scale``, rounding only once."""
     for row in range(len(rows)):
@@ -32,21 +60,46 @@ def move(rows: Array, centre: Array, scale: float, moved: Array) -> None:
             moved[row, j] = (rows[row, j] - centre[j]) * scale
 
 
-@kernel
-def stage(rows: Array, centre: Array, scale: float, is_linear: bool, staged: Array) -> Array:
-    """Write ``(rows - centre) * scale`` feature-major, one query a lane, and return their sizes."""
-    sizes = np.empty(len(staged) * QUERIES, np.float32)
-    for block in range(len(staged)):
-        for lane in range(QUERIES):
-            row = min(block * QUERIES + lane, len(rows) - 1)
-            for j in range(rows.shape[1]):
-                staged[block, j, lane] = (rows[row, j] - centre[j]) * scale
-        total = simd.zeros(staged, QUERIES)
-        for j in range(rows.shape[1]):
-            values = simd.load(staged, (block, j, 0), QUERIES)
-            total += simd.maximum(simd.absolute(values) if is_linear else values * values, 0)
-        simd.store(sizes, block * QUERIES, total)
-    return sizes
+def share_of_bound(sizes: Array, slope: float) -> Array:
+    """Return the term of the lower bound that depends on one prototype alone."""
+    return np.where(sizes < HUGE, slope * np.minimum(sizes, HUGE, dtype=float) - _TINY, -4 * HUGE)
+
+
+@inline
+def _stage(rows: Array, first_row: int, frame: Frame, is_linear: bool, work: Workspace) -> None:
+    """Write ``(rows - centre) * scale`` feature-major, one query a lane, and the queries' terms."""
+    turned, staged, n_features = work.turned, work.staged, rows.shape[1]
+    width, n_lanes = simd.lanes(turned, 1), min(QUERIES, len(rows) - first_row)
+    sizes = absent = simd.zeros(staged, QUERIES)
+    for first in range(0, n_features, TURN):
+        count = min(TURN, n_features - first)
+        for j in range(0, count, width):
+            centre = simd.load_part(frame.centre, first + j, width, count - j)
+            for lane in range(QUERIES):
+                row = first_row + min(lane, n_lanes - 1)
+                part = simd.load_part(rows, (row, first + j), width, count - j)
+                # So many rows at once are more streams than the processor follows by itself.
+                simd.prefetch(rows, (row, min(first + j + TURN, n_features - 1)))
+                moved = (simd.convert(part, np.float64) - centre) * frame.scale
+                simd.store(turned, (lane, j), simd.convert(moved, np.float32))
+        for j in range(count):
+            for lane in range(QUERIES):
+                staged[first + j, lane] = simd.item(turned, (lane, j))
+        for j in range(first, first + count):
+            values = simd.load(staged, (j, 0), QUERIES)
+            sizes += simd.maximum(simd.absolute(values) if is_linear else values * values, 0)
+            absent = simd.select(values != values, absent + 1, absent)
+    present = simd.maximum(n_features - simd.convert(absent, np.float64), 1)
+    simd.store(work.terms, (0, 0), present * (frame.unit / n_features))
+    simd.store(work.terms, (1, 0), simd.convert(sizes, np.float64) * frame.slope - _TINY)
+    lanes = simd.bits(sizes >= HUGE)
+    while lanes:
+        # Nothing can be ruled out for such a query.
+        lane = simd.lowest_bit(lanes)
+        lanes &= lanes - 1
+        work.terms[1, lane] = -np.inf
+        for j in range(n_features):
+            staged[j, lane] = 0
 
 
 @inline
@@ -89,7 +142,7 @@ def _measure(
     found: Any, start: int, stop: int, first_row: int, limits: Array, exact: Any, heaps: Any
 ) -> int:
     """Measure the pairs that still have a chance, tighten the limits, and count the work."""
-    (pairs, bounds), (distances, indices, units, bases) = found, heaps
+    (pairs, bounds), (distances, indices, terms) = found, heaps
     X, prototypes, metric, has_gaps = exact
     n_measured = 0
     for entry in range(start, stop):
@@ -98,7 +151,7 @@ def _measure(
             row = first_row + lane
             distance = metrics.between(X, row, prototypes, unit, metric, has_gaps)
             topk.offer(distances, indices, row, distance, unit)
-            limits[lane] = distances[row, 0] * units[row] - bases[row]
+            limits[lane] = distances[row, 0] * terms[0, lane] - terms[1, lane]
             n_measured += 1
     return n_measured
 
@@ -109,27 +162,28 @@ def searcher(form: int) -> Callable[..., bool]:
     add = (_add_product, _add_square, _add_absolute, _add_mismatch)[form]
 
     def search(
-        staged: Array, table: Array, offsets: Array, exact: Any, heaps: Any, work: Any, budget: int
+        rows: Array, frame: Frame, layout: Any, exact: Any, best: Any, work: Workspace, budget: int
     ) -> bool:
         """Fill the heaps, or give up once more than ``budget`` pairs have been measured."""
-        scores, minima, limits, found = work
+        (table, offsets), (_, staged, scores, minima, limits, terms, found) = layout, work
+        heaps = best[0], best[1], terms
         n_rows, n_prototypes, k = len(exact[0]), len(exact[1]), len(minima)
         zero = simd.zeros(scores, QUERIES)
-        for block in range(len(staged)):
-            first_row, n_waiting = block * QUERIES, 0
+        for first_row in range(0, n_rows, QUERIES):
+            _stage(rows, first_row, frame, form == ABSOLUTES, work)
             for lane in range(QUERIES):
                 limits[lane] = np.inf if first_row + lane < n_rows else -np.inf
             for group in range(k):
                 simd.store(minima, (group, 0), zero + np.inf)
-            group = 0
+            group = n_waiting = 0
             for first in range(0, n_prototypes, CHUNK):
                 count = min(CHUNK, n_prototypes - first)
                 for at in range(0, count, TILE):
                     p = first + at
                     s0, s1, s2 = zero + offsets[p], zero + offsets[p + 1], zero + offsets[p + 2]
                     s3, s4, s5 = zero + offsets[p + 3], zero + offsets[p + 4], zero + offsets[p + 5]
-                    for j in range(staged.shape[1]):
-                        x = simd.load(staged, (block, j, 0), QUERIES)
+                    for j in range(len(staged)):
+                        x = simd.load(staged, (j, 0), QUERIES)
                         s0 = add(x, simd.item(table, (p, j)), s0)
                         s1 = add(x, simd.item(table, (p + 1, j)), s1)
                         s2 = add(x, simd.item(table, (p + 2, j)), s2)

@@ -1,39 +1,38 @@
 """Prototypes laid out for `screening`, with the bounds on rounding that keep the search exact."""
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hebbkit._engine import metrics, screening
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, round_up
-from hebbkit._engine.screening import CHUNK, QUERIES, TILE
+from hebbkit._engine.screening import CHUNK, HUGE, QUERIES, TILE, TURN, Frame, Workspace
 from hebbkit._engine.threads import block_rows, map_blocks
 
 _ROUNDING = 2.0**-24
-# Sizes are near 1. Beyond these, float32 overflows or loses its relative precision.
-_HUGE, _TINY = 1e30, 1e-30
 _WAITING_ROOM = 4 * CHUNK * QUERIES
 
 _scratch = threading.local()
 
 
-def _workspace(k: int) -> tuple[Any, ...]:
-    if not hasattr(_scratch, "scores"):
-        _scratch.scores = aligned_zeros((CHUNK, QUERIES), np.float32)
-        _scratch.found = np.empty(_WAITING_ROOM, np.int64), np.empty(_WAITING_ROOM, np.float32)
-    minima = aligned_zeros((k + 1, QUERIES), np.float32)
-    return _scratch.scores, minima[:k], minima[k], _scratch.found
+def _workspace(width: int, k: int) -> Workspace:
+    """Return this thread's room, which is kept until a search of other sizes comes."""
+    if getattr(_scratch, "sizes", None) != (width, k):
+        shapes = (QUERIES, TURN), (width, QUERIES), (CHUNK, QUERIES), (k, QUERIES), (QUERIES,)
+        turned, staged, scores, minima, limits = (aligned_zeros(s, np.float32) for s in shapes)
+        found = np.empty(_WAITING_ROOM, np.int64), np.empty(_WAITING_ROOM, np.float32)
+        terms = np.empty((2, QUERIES))
+        _scratch.sizes, _scratch.work = (
+            (width, k),
+            Workspace(turned, staged, scores, minima, limits, terms, found),
+        )
+    work: Workspace = _scratch.work
+    return work
 
 
 def _spread_sample(rows: Array, most: int) -> Array:
     return rows[:: -(-len(rows) // most)]
-
-
-def _unit_rows(rows: Array) -> Array:
-    rows = rows.astype(np.float64)
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return np.divide(rows, lengths[:, None], out=rows, where=lengths[:, None] > 0)
 
 
 class Subspace(NamedTuple):
@@ -47,7 +46,9 @@ class Subspace(NamedTuple):
     def of(cls, prototypes: Array, metric: int, n_axes: int) -> "Subspace":
         """Find them from a sample, by power iteration."""
         sample = _spread_sample(prototypes, 2048)
-        sample = _unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
+        sample = (
+            metrics.unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
+        )
         sample -= (mean := sample.mean(axis=0))
         sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
         # Rows that did not choose the axes say how well they fit.
@@ -92,7 +93,12 @@ class Screen:
             self._centre = subspace.mean
         # A residual's length is a difference of squares, so it is rounded up by this share of them.
         self._padding = 0.0 if axes is None else _ROUNDING * (16 * n_features**0.5 + n_features / 8)
-        self._error = _ROUNDING * (2 * self.width + 16) + 3 * self._padding
+        error = _ROUNDING * (2 * self.width + 16) + 3 * self._padding
+        self._slope = (
+            0.0 if metric == metrics.HAMMING else (self._form == screening.PRODUCTS) - error
+        )
+        units = {metrics.EUCLIDEAN: self._scale**2, metrics.COSINE: 2.0}
+        self._unit = float(units.get(metric, self._scale) * (1 + 16 * _ROUNDING))
         self._table = np.zeros((round_up(n_prototypes, TILE), self.width), np.float32)
         self._offsets = np.full(len(self._table), np.inf, np.float32)
         map_blocks(self._lay_out, n_prototypes, block_rows(32 * n_features), n_jobs)
@@ -100,7 +106,7 @@ class Screen:
     def _coordinates(self, rows: Array) -> tuple[Array, Array, float]:
         """Return rows, a centre and a scale that give the coordinates that are screened."""
         if self._metric == metrics.COSINE:
-            rows = _unit_rows(rows)
+            rows = metrics.unit_rows(rows)
         if self._axes is None:
             return rows, self._centre, self._scale
         moved = _moved(rows, self._centre, self._scale)
@@ -113,47 +119,24 @@ class Screen:
         short[np.isnan(short)] = np.inf
         return short, np.zeros(self.width), 1.0
 
-    def _share_of_bound(self, sizes: Array) -> Array:
-        """Return the term of the lower bound that depends on one row alone."""
-        if self._metric == metrics.HAMMING:
-            return np.zeros(len(sizes))
-        lead = float(self._form == screening.PRODUCTS)
-        return np.where(
-            sizes < _HUGE, (lead - self._error) * sizes.astype(np.float64) - _TINY, -4 * _HUGE
-        )
-
     def _lay_out(self, rows: slice) -> None:
         table = _moved(*self._coordinates(self._prototypes[rows]))
         with np.errstate(over="ignore"):
             present = np.where(np.isnan(table), 0, table) if self._has_gaps else table
             is_linear = self._form == screening.ABSOLUTES
             sizes = np.abs(present).sum(axis=1) if is_linear else np.vecdot(present, present)
-        self._offsets[rows] = self._share_of_bound(sizes)
-        table[~(sizes < _HUGE)] = 0 if self._form == screening.PRODUCTS else np.nan
+        self._offsets[rows] = screening.share_of_bound(sizes, self._slope)
+        table[~(sizes < HUGE)] = 0 if self._form == screening.PRODUCTS else np.nan
         np.multiply(table, -2 if self._form == screening.PRODUCTS else 1, out=self._table[rows])
 
     def search(self, X: Array, distances: Array, indices: Array, budget: int = 1 << 62) -> bool:
         """Fill empty heaps for one block of queries. Give up after ``budget`` exact distances."""
         rows, centre, scale = self._coordinates(X)
-        staged = aligned_zeros((-(-len(X) // QUERIES), self.width, QUERIES), np.float32)
-        sizes = screening.stage(
-            read_only(rows), centre, scale, self._form == screening.ABSOLUTES, staged
-        )
-        bases = self._share_of_bound(sizes)
-        if (is_huge := ~(sizes < _HUGE)).any():
-            # Nothing can be ruled out for such a query.
-            bases[is_huge] = -np.inf
-            staged.transpose(0, 2, 1)[is_huge.reshape(-1, QUERIES)] = 0
-        unit = {metrics.EUCLIDEAN: self._scale**2, metrics.COSINE: 2.0}.get(
-            self._metric, self._scale
-        )
-        units = np.full(len(X), unit * (1 + 16 * _ROUNDING))
-        if self._has_gaps:
-            units *= np.maximum(1 - np.isnan(X).mean(axis=1), 1 / X.shape[1])
+        frame = Frame(centre, float(scale), float(self._slope), self._unit)
+        layout = self._table, self._offsets
         exact = X, self._prototypes, self._metric, self._has_gaps
-        heaps, work = (distances, indices, units, bases), _workspace(distances.shape[1])
-        search = screening.searcher(self._form)
-        return search(staged, self._table, self._offsets, exact, heaps, work, budget)
+        search, work = screening.searcher(self._form), _workspace(self.width, distances.shape[1])
+        return search(read_only(rows), frame, layout, exact, (distances, indices), work, budget)
 
 
 def _moved(rows: Array, centre: Array, scale: float) -> Array:

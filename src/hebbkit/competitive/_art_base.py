@@ -13,6 +13,7 @@ from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive import _resonance
+from hebbkit.competitive._quantizer import floats_or_bytes
 
 _MOST_EPOCHS = 100
 # How many ranges beyond its bounds a value may lie. Sums of 32 ranges a column then fit in int32.
@@ -111,8 +112,9 @@ class Resonator(Learner):
             categories = _resonance.lay_out(self._templates(), rule.is_packed, room)
             categories.classes[:count], categories.counts[:count] = classes, self.counts_
             is_waiting = np.bincount(classes, minlength=n_classes) == 0
+            overlaps = _resonance.room_for_overlaps(categories)
             taken, count, n_changes, winner, resets = _resonance.learn(
-                categories, count, most, tuple(steps), is_waiting, rule
+                categories, count, most, tuple(steps), is_waiting, rule, overlaps
             )
             self._keep(_resonance.templates_of(categories, count), categories.classes[:count])
             self.counts_ = categories.counts[:count].copy()
@@ -197,7 +199,7 @@ class FuzzyResonator(Resonator):
         return 1 << min(20, 26 - (int(self.n_features_in_) - 1).bit_length())
 
     def _check_input(self, X: Any, *, reset: bool = False) -> Array:
-        return as_floats(check_rows(self, X, reset=reset))
+        return floats_or_bytes(check_rows(self, X, reset=reset))
 
     def _count_warmup_rows(self) -> int:
         reads_rows = self.bounds is None or self.vigilance == "auto"
@@ -223,7 +225,7 @@ class FuzzyResonator(Resonator):
     def _code(self, X: Array) -> Array:
         low, high = self.bounds_
         return _resonance.complement_code(
-            read_only(X, np.float64), read_only(low), high - low, self._unit(), _REACH
+            read_only(X), read_only(low), high - low, self._unit(), _REACH
         )
 
     def _templates(self) -> Array:

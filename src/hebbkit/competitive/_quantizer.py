@@ -15,12 +15,14 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.targets import check_sample_weight
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.metrics import METRICS
-from hebbkit._engine.nearest import Nearest, has_nan
+from hebbkit._engine.nearest import Nearest, float_dtype, has_nan
 from hebbkit.competitive import _seeding
 
 _METRIC = params.one_of("euclidean", "manhattan", "cosine")
 # However few the rows, an epoch has a cost of its own.
 _MOST_AUTO_EPOCHS = 200
+# Fewer rows of bytes are not worth compiling the kernels again.
+_LEAST_BYTE_ROWS = 1024
 
 
 class Prototypes(Learner):
@@ -50,7 +52,7 @@ class Prototypes(Learner):
     @rowwise
     def impute(self, X: ArrayLike) -> Array:
         """Fill each row's gaps from its nearest prototype; a wholly empty row from their mean."""
-        X = self._rows(X)
+        X = self._check_floats(X, allow_nan=True)
         filled = X.copy()
         if (rows := np.flatnonzero(np.isnan(X).any(axis=1))).size:
             guesses = self._quantize(X[rows])
@@ -78,7 +80,8 @@ class Prototypes(Learner):
         return float(total / weight)
 
     def _rows(self, X: Any) -> Array:
-        return self._check_floats(X, allow_nan=True)
+        self._require_fitted()
+        return floats_or_bytes(check_rows(self, X), allow_nan=True)
 
     def _search(self, X: Array, k: int = 1) -> tuple[Array, Array]:
         distances, units = self._ready.search(X, k, self.n_jobs)
@@ -89,7 +92,7 @@ class Prototypes(Learner):
 
     def _quantize(self, X: Array) -> Array:
         units = self._search(X)[1][:, 0]
-        prototypes = self.weights_.astype(X.dtype, copy=False)[units]
+        prototypes = self.weights_.astype(float_dtype(X), copy=False).take(units, axis=0)
         prototypes[units < 0] = np.nan
         return prototypes
 
@@ -106,7 +109,7 @@ class Prototypes(Learner):
         if not reset:
             self._require_unchanged("metric")
         dtype = None if reset else self.weights_.dtype
-        X = as_floats(check_rows(self, X, reset=reset), dtype=dtype, allow_nan=True)
+        X = floats_or_bytes(check_rows(self, X, reset=reset), dtype=dtype, allow_nan=True)
         return Batch(X, None, check_sample_weight(X, options.get("sample_weight")))
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
@@ -125,7 +128,7 @@ class Prototypes(Learner):
             weights = _seeding.sampled_prototypes(batch, count, self.seed_)
         else:
             weights = self._place_units(batch, count)
-        self.weights_, self.metric_ = weights.astype(batch.X.dtype), self.metric
+        self.weights_, self.metric_ = weights.astype(float_dtype(batch.X)), self.metric
         weighing = batch.sample(10_000, self.seed_).sample_weight
         self.mean_weight_ = 1.0 if weighing is None else float(weighing.mean()) or 1.0
 
@@ -172,10 +175,17 @@ class Prototypes(Learner):
         return tags
 
 
+def floats_or_bytes(X: Array, *, dtype: Any = None, allow_nan: bool = False) -> Array:
+    """Like `as_floats`, but many rows of bytes stay so: in float64 they would be eight copies."""
+    if X.dtype == np.uint8 and len(X) >= _LEAST_BYTE_ROWS and dtype in (None, np.float64):
+        return X
+    return as_floats(X, dtype=dtype, allow_nan=allow_nan)
+
+
 def require_squarable(X: Array) -> None:
     """Refuse rows so small that online steps, which work in X's dtype, would see no distances."""
     largest = float(np.fmax.reduce(np.abs(X[:: len(X) // 256 + 1]), axis=None))
-    if 0 < largest < np.sqrt(np.finfo(X.dtype).tiny):
+    if 0 < largest < np.sqrt(np.finfo(float_dtype(X)).tiny):
         raise ValueError(
             f"X has values of about {largest:.0e}, whose squares vanish in {X.dtype}. Rescale it."
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from hebbkit._engine import simd
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory, round_up
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
 
 TILE = 2 * simd.REGISTER_BYTES // 4
 GROUP = 4
@@ -84,7 +84,7 @@ def _overlap_tile(
     simd.store(overlaps, (3, tile * TILE), d)
 
 
-@kernel
+@lean_kernel
 def _overlap(
     tiles: Array, start: Any, stop: int, rows: Array, first: int, is_packed: bool, overlaps: Array
 ) -> None:
@@ -97,7 +97,7 @@ def _overlap(
             _overlap_tile(tiles, tile, rows, first, False, overlaps)
 
 
-@kernel
+@lean_kernel
 def _choose(overlaps: Array, slot: int, sizes: Array, count: int, need: int, rule: Rule) -> int:
     """Return the first category of highest choice among those that match, or -1."""
     if rule.is_packed and need == 0:
@@ -124,18 +124,34 @@ def _choose(overlaps: Array, slot: int, sizes: Array, count: int, need: int, rul
     return int(simd.least(simd.select(least == simd.least(least), winners, count)))
 
 
-@kernel
+def room_for_overlaps(categories: Categories) -> Array:
+    """Return the scratch in which a group of rows is measured."""
+    return aligned_zeros((GROUP, len(categories.sizes)), np.int32)
+
+
 def search(categories: Categories, count: int, rows: Array, needs: Array, rule: Rule) -> Array:
     """Return the category that resonates with each row, or -1. Nothing is learned."""
-    overlaps = np.empty((GROUP, len(categories.sizes)), np.int32)
     winners = np.empty(len(rows), np.int64)
+    _search(categories, count, rows, needs, rule, room_for_overlaps(categories), winners)
+    return winners
+
+
+@lean_kernel
+def _search(
+    categories: Categories,
+    count: int,
+    rows: Array,
+    needs: Array,
+    rule: Rule,
+    overlaps: Array,
+    winners: Array,
+) -> None:
     for row in range(len(rows)):
         slot = row % GROUP
         if slot == 0:
             n_tiles = (count + TILE - 1) // TILE
             _overlap(categories.tiles, np.int64(0), n_tiles, rows, row, rule.is_packed, overlaps)
         winners[row] = _choose(overlaps, slot, categories.sizes, count, needs[row], rule)
-    return winners
 
 
 @inline
@@ -166,7 +182,7 @@ def _count_resets(
     return resets
 
 
-@kernel
+@lean_kernel
 def learn(
     categories: Categories,
     count: int,
@@ -174,6 +190,7 @@ def learn(
     steps: tuple[Array, ...],
     is_waiting: Array,
     rule: Rule,
+    overlaps: Array,
 ) -> tuple[int, int, int, int, int]:
     """Learn rows until they or the room in ``categories`` run out.
 
@@ -184,7 +201,6 @@ def learn(
     """
     tiles, sizes, classes, counts = categories
     rows, row_sizes, needs, labels, rates = steps
-    overlaps = np.empty((GROUP, len(sizes)), np.int32)
     n_changes, winner, resets, n_waiting = 0, -1, 0, 0
     for waits in is_waiting:
         n_waiting += waits
@@ -238,7 +254,8 @@ def cluster_once(rows: Array, vigilance: float, rule: Rule) -> Array:
     categories = lay_out(rows[:0], rule.is_packed, n_rows)
     needs = read_only(vigilance * sizes, np.int64)
     steps = map(read_only, (rows, sizes, needs, np.zeros(n_rows, np.int64), np.ones(n_rows)))
-    count = learn(categories, 0, n_rows, tuple(steps), np.ones(1, bool), rule)[1]
+    overlaps = room_for_overlaps(categories)
+    count = learn(categories, 0, n_rows, tuple(steps), np.ones(1, bool), rule, overlaps)[1]
     return search(categories, count, rows, needs, rule)
 
 

@@ -18,10 +18,10 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._engine.nearest import Nearest
+from hebbkit._engine.nearest import Nearest, float_dtype
 from hebbkit._engine.threads import block_rows, map_rows, serial_blas
 from hebbkit.competitive import _lvq_kernels as kernels
-from hebbkit.competitive._quantizer import require_squarable
+from hebbkit.competitive._quantizer import floats_or_bytes, require_squarable
 from hebbkit.competitive._seeding import given_prototypes, spread_prototypes
 
 _COUNT = params.integer(1)
@@ -168,7 +168,7 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
     @rowwise
     def winners(self, X: ArrayLike) -> Array:
         """Return the index in ``weights_`` of each row's nearest prototype."""
-        return self._winners(self._in_metric(self._check_floats(X)))
+        return self._winners(self._points(X))
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
@@ -184,7 +184,7 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return a softmax of the margins: for two classes, GLVQ's sigmoid. It is uncalibrated."""
         logits = self._margins(X) * (self._steepness() / 2)
-        logits[:, [search is None for search in self._ready_by_class]] = -np.inf
+        logits[:, np.bincount(self._ready_codes, minlength=len(self.classes_)) == 0] = -np.inf
         return np.asarray(softmax(logits, axis=1))
 
     @rowwise
@@ -217,6 +217,10 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
             raise AttributeError(f"Only rule='gmlvq' learns a metric, and this is {self.rule_!r}.")
         return np.asarray(self.projection_)
 
+    def _points(self, X: ArrayLike) -> Array:
+        self._require_fitted()
+        return self._in_metric(floats_or_bytes(check_rows(self, X)))
+
     def _in_metric(self, X: Array) -> Array:
         """Return rows between which the model's distance is the Euclidean one."""
         if self.projection_ is None:
@@ -231,12 +235,16 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         return self._ready_units[found[:, 0]]
 
     def _margins(self, X: ArrayLike) -> Array:
-        points = self._in_metric(self._check_floats(X))
-        distances = np.full((len(points), len(self.classes_)), np.inf)
-        with serial_blas:
-            for code, search in enumerate(self._ready_by_class):
-                if search is not None:
-                    distances[:, code] = search.search(points, 1, self.n_jobs)[0][:, 0]
+        points = self._points(X)
+        block = block_rows(len(self._ready_codes) * (points.shape[1] + 64), least=64)
+        return map_rows(self._margins_of, points, block, self.n_jobs)
+
+    def _margins_of(self, points: Array) -> Array:
+        to_units = self._ready_search.distances(points, 1, np.float64)
+        # Classes go along the slow axis, since NumPy reduces short rows slowly.
+        distances = np.full((len(self.classes_), len(points)), np.inf).T
+        for unit, code in enumerate(self._ready_codes):
+            np.minimum(distances[:, code], to_units[:, unit], out=distances[:, code])
         winning = np.arange(len(points)), self.unit_classes_[self._winners(points)]
         nearest = distances[winning][:, None]
         ratios = np.divide(nearest, distances, np.ones_like(distances), where=distances > nearest)
@@ -248,7 +256,7 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
             self._require_unchanged("rule")
-        X = as_floats(
+        X = floats_or_bytes(
             check_rows(self, X, reset=reset), dtype=None if reset else self.weights_.dtype
         )
         codes = encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
@@ -278,20 +286,19 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
             self._seed_prototypes(batch, sizes)
         else:
             given = given_prototypes(self.init, int(sizes.sum()), self.n_features_in_)
-            self.weights_ = as_floats(given, "init", dtype=batch.X.dtype).copy()
+            self.weights_ = as_floats(given, "init", dtype=float_dtype(batch.X)).copy()
             self.counts_ = np.full(len(given), kernels.SETTLED)
 
     def _seed_prototypes(self, batch: Batch, sizes: Array) -> None:
-        self.weights_ = np.repeat(batch.X[:1], sizes.sum(), axis=0)
+        self.weights_ = np.repeat(batch.X[:1].astype(float_dtype(batch.X)), sizes.sum(), axis=0)
         self.counts_ = np.zeros(sizes.sum())
-        scale = 1 if self.scale_ is None else self.scale_
         for code in np.unique(batch.y):
             rows, _, weights = batch.take(np.flatnonzero(batch.y == code))[:3]
             first, count = int(sizes[:code].sum()), min(int(sizes[code]), len(rows))
-            seeds = spread_prototypes(read_only(rows / scale), count, self.seed_, weights) * scale
+            seeds = spread_prototypes(rows, count, self.seed_, weights, scale=self.scale_)
             self.weights_[first : first + sizes[code]] = seeds[0]
             # Equal rows give equal seeds, whose places are better kept for rows still to come.
-            seeds = seeds[np.sort(np.unique(seeds, axis=0, return_index=True)[1])]
+            seeds = np.array(list({(seed + 0.0).tobytes(): seed for seed in seeds}.values()))
             self.weights_[first : first + len(seeds)] = seeds
             self.counts_[first : first + len(seeds)] = len(rows) / len(seeds)
 
@@ -391,10 +398,8 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
     def _prepare(self) -> None:
         self._ready_units: Array = np.flatnonzero(self.counts_ > 0)
         points = self._in_metric(self.weights_[self._ready_units])
-        codes = self.unit_classes_[self._ready_units]
+        self._ready_codes = self.unit_classes_[self._ready_units]
         self._ready_search = Nearest(points)
-        groups = np.split(points, codes.searchsorted(np.arange(1, len(self.classes_))))
-        self._ready_by_class = [Nearest(group) if len(group) else None for group in groups]
 
     def _check_consistency(self) -> None:
         codes, n_classes = self.unit_classes_, len(self.classes_)

@@ -1,5 +1,6 @@
 """Rumelhart and Zipser's competitive learning: layers of winner-takes-all clusters."""
 
+import itertools
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +15,9 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
-from hebbkit._engine import random
+from hebbkit._engine import pairwise, random, simd
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive._seeding import spread_prototypes
 
@@ -37,59 +38,73 @@ def _is_layer(layer: Any) -> bool:
 
 
 @inline
-def _list_active(pattern: Array, lines: Array) -> int:
-    n_active = 0
-    for line in range(pattern.size):
-        lines[n_active] = line
-        n_active += pattern[line]
-    return n_active
+def _strongest(inputs: Array, row: int, first: int, stop: int) -> int:
+    winner, most = first, 0.0
+    for unit in range(first, stop):
+        value = simd.item(inputs, (row, unit))
+        winner, most = (unit if value > most else winner), max(most, value)
+    return winner
+
+
+@lean_kernel
+def _find_winners(inputs: Array, bounds: Array, winners: Array) -> None:
+    for row in range(len(inputs)):
+        for cluster in range(bounds.size - 1):
+            winners[row, cluster] = _strongest(inputs, row, bounds[cluster], bounds[cluster + 1])
+
+
+def _respond(tiles: Array, bounds: Array, patterns: Array) -> Array:
+    """Return, for each pattern and cluster, the unit with the most weight on the active lines."""
+    inputs = np.empty((len(patterns), bounds[-1]))
+    winners = np.empty((len(patterns), bounds.size - 1), np.int64)
+    pairwise.fill(patterns, tiles, pairwise.PRODUCTS, inputs)
+    _find_winners(inputs, bounds, winners)
+    return winners
+
+
+def _pattern_of(winners: Array, n_units: int, dtype: Any = bool) -> Array:
+    pattern = np.zeros((len(winners), n_units), dtype)
+    pattern[np.arange(len(winners))[:, None], winners] = 1
+    return pattern
 
 
 @inline
-def _strongest(weights: Array, first: int, stop: int, lines: Array) -> tuple[int, float]:
-    """Return the unit of a cluster with the most weight on the active lines, and that weight."""
-    winner, most = first, 0.0
-    for unit in range(first, stop):
-        total = 0.0
-        for line in lines:
-            total += weights[unit, line]
-        if total > most:
-            winner, most = unit, total
-    return winner, most
+def _sum_inputs(weights: Array, lines: Array, inputs: Array) -> None:
+    width, n_lines = simd.lanes(weights, 2), weights.shape[1]
+    whole = n_lines - n_lines % width
+    for unit in range(len(weights)):
+        total = simd.load_part(weights, (unit, whole), width, n_lines - whole)
+        total *= simd.load_part(lines, whole, width, n_lines - whole)
+        for first in range(0, whole, width):
+            part = simd.load(weights, (unit, first), width)
+            total = simd.fma(part, simd.load(lines, first, width), total)
+        inputs[0, unit] = simd.total(total)
 
 
-@kernel
-def _respond(weights: Array, bounds: Array, patterns: Array) -> Array:
-    outputs = np.zeros((len(patterns), len(weights)), np.bool_)
-    lines = np.empty(weights.shape[1], np.uint32)
-    for row in range(len(patterns)):
-        active = lines[: _list_active(patterns[row], lines)]
-        for cluster in range(bounds.size - 1):
-            outputs[row, _strongest(weights, bounds[cluster], bounds[cluster + 1], active)[0]] = 1
-    return outputs
-
-
-@kernel
+@lean_kernel
 def _learn_layer(
-    weights: Array, bounds: Array, patterns: Array, rates: Array, leak: float, tally: Array
-) -> Array:
-    """Take a step for each pattern, and return the layer's answers from before each step."""
-    outputs = np.zeros((len(patterns), len(weights)), np.bool_)
-    lines = np.empty(weights.shape[1], np.uint32)
+    weights: Array, bounds: Array, patterns: Array, rates: Array, leak: float, room: Any
+) -> None:
+    """Take a step for each pattern, and write the layer's answers from before each step."""
+    lines, inputs, outputs, tally = room
     for row in range(len(patterns)):
-        active = lines[: _list_active(patterns[row], lines)]
+        n_active = 0.0
+        for line in range(lines.size):
+            lines[line] = patterns[row, line]
+            n_active += lines[line]
+        _sum_inputs(weights, lines, inputs)
         for cluster in range(bounds.size - 1):
-            winner, match = _strongest(weights, bounds[cluster], bounds[cluster + 1], active)
+            first, stop = bounds[cluster], bounds[cluster + 1]
+            winner = _strongest(inputs, 0, first, stop)
             outputs[row, winner] = 1
-            tally[0] += match / (bounds.size - 1)
-            for unit in range(bounds[cluster], bounds[cluster + 1]):
+            tally[0] += inputs[0, winner] / (bounds.size - 1)
+            for unit in range(first if leak else winner, stop if leak else winner + 1):
                 rate = rates[row] if unit == winner else leak * rates[row]
-                if rate and active.size:
-                    for line in range(weights.shape[1]):
-                        weights[unit, line] = max((1 - rate) * weights[unit, line], _LEAST_WEIGHT)
-                    for line in active:
-                        weights[unit, line] += rate / active.size
-    return outputs
+                if rate and n_active:
+                    share = rate / n_active
+                    for line in range(lines.size):
+                        kept = max((1 - rate) * weights[unit, line], _LEAST_WEIGHT)
+                        weights[unit, line] = kept + share * lines[line]
 
 
 class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
@@ -186,7 +201,8 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         """Return the last layer's pattern: 1 for each cluster's winner, and 0 for the others."""
         self._require_fitted()
         X = check_rows(self, X)
-        return self._output(X, -1).astype(np.float32 if X.dtype == np.float32 else np.float64)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        return _pattern_of(self._winning_units(X, -1), self._n_features_out, dtype)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -201,16 +217,18 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         n_layers = len(self.clusters_per_layer_)
         if not params.integer(-n_layers).accepts(layer) or layer >= n_layers:
             raise ValueError(f"layer must be the index of one of {n_layers} layers, not {layer!r}.")
-        output = self._output(check_rows(self, X), layer)
-        firsts = self._bounds()[layer][:-1]
-        return np.asarray(output.nonzero()[1].reshape(len(output), -1) - firsts)
+        units = self._winning_units(check_rows(self, X), layer)
+        return np.asarray(units - self._ready_layers[layer][1][:-1])
 
     @property
     def layer_weights_(self) -> list[Array]:
         """Each layer's weights, of shape (units, inputs), its clusters one after another."""
-        widths = np.array([bounds[-1] for bounds in self._bounds()])
-        parts = np.split(self.upper_weights_, np.cumsum(widths[1:] * widths[:-1]))[:-1]
-        return [self.weights_, *(p.reshape(n, -1) for p, n in zip(parts, widths[1:], strict=True))]
+        matrices, start = [self.weights_], 0
+        for bounds in self._bounds()[1:]:
+            stop = start + bounds[-1] * len(matrices[-1])
+            matrices.append(self.upper_weights_[start:stop].reshape(bounds[-1], -1))
+            start = stop
+        return matrices
 
     @property
     def _n_features_out(self) -> int:
@@ -218,8 +236,9 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
 
     def _bounds(self) -> list[Array]:
         """Return, for each layer, where its clusters start and where the last one ends."""
-        layers = np.split(self.cluster_sizes_, self.clusters_per_layer_.cumsum()[:-1])
-        return [np.cumulative_sum(sizes, include_initial=True) for sizes in layers]
+        sizes, ends = self.cluster_sizes_.tolist(), self.clusters_per_layer_.cumsum().tolist()
+        layers = (sizes[start:stop] for start, stop in itertools.pairwise([0, *ends]))
+        return [np.array([0, *itertools.accumulate(layer)]) for layer in layers]
 
     def _active_lines(self, X: Array, known: str) -> tuple[Array, str]:
         if X.dtype.kind == "f":
@@ -227,15 +246,22 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         bits = alphabet.binarise(X, self.threshold)
         return read_only(bits == 1), alphabet.require_two_valued(bits, known)
 
-    def _output(self, X: Array, layer: int) -> Array:
-        layers = list(zip(self.layer_weights_, self._bounds(), strict=True))
+    def _prepare(self) -> None:
+        # Filled by the first answer, so that a stream of single rows does not pay for it.
+        self._ready_layers: list[tuple[Array, Array]] = []
+
+    def _winning_units(self, X: Array, layer: int) -> Array:
+        if not self._ready_layers:
+            tiles = (pairwise.lay_out(matrix, pairwise.PRODUCTS) for matrix in self.layer_weights_)
+            self._ready_layers[:] = list(zip(tiles, self._bounds(), strict=True))
+        *lower, last = self._ready_layers[: layer % len(self._ready_layers) + 1]
 
         def respond(patterns: Array) -> Array:
-            for weights, bounds in layers[: layer % len(layers) + 1]:
-                patterns = _respond(read_only(weights), bounds, read_only(patterns))
-            return patterns
+            for tiles, bounds in lower:
+                patterns = _pattern_of(_respond(tiles, bounds, patterns), bounds[-1])
+            return _respond(*last, patterns)
 
-        block = block_rows(4 * (self.weights_.size + self.upper_weights_.size))
+        block = block_rows(2 * (self.weights_.size + self.upper_weights_.size), least=8)
         return map_rows(respond, self._active_lines(X, "ones")[0], block, self.n_jobs)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
@@ -255,7 +281,9 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         patterns = patterns[patterns.any(axis=1)]
         for layer, bounds in enumerate(self._bounds()):
             matrices.append(self._start_layer(layer, layers[layer], patterns))
-            patterns = _respond(read_only(matrices[-1]), bounds, read_only(patterns))
+            if layer + 1 < len(layers):
+                tiles = pairwise.lay_out(matrices[-1], pairwise.PRODUCTS)
+                patterns = _pattern_of(_respond(tiles, bounds, patterns), bounds[-1])
         self.weights_ = matrices[0]
         self.upper_weights_ = np.concatenate([[], *(matrix.ravel() for matrix in matrices[1:])])
 
@@ -295,9 +323,10 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         rates, tally, winners = rates * patterns.any(axis=1), batch.tally, []
         # No layer depends on a later one, so each can take the whole slice in turn.
         for weights, bounds in zip(self.layer_weights_, self._bounds(), strict=True):
-            leak = float(self.leak)
-            patterns = _learn_layer(weights, bounds, read_only(patterns), rates, leak, tally)
-            tally = np.zeros(1)
+            outputs = np.zeros((len(patterns), len(weights)), bool)
+            room = np.empty(weights.shape[1]), np.empty((1, len(weights))), outputs, tally
+            _learn_layer(weights, bounds, read_only(patterns), rates, float(self.leak), room)
+            patterns, tally = outputs, np.zeros(1)
             winners.append(np.flatnonzero(patterns[-1]) - bounds[:-1])
         batch.notes.update(winner=int(winners[0][0]), winners=np.concatenate(winners))
 
