@@ -1,10 +1,11 @@
-"""Nearest neighbours. Each time is of fit + predict with k = 5."""
+"""Nearest neighbours. A time beside a peer's is of fit + predict with k = 5."""
 
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.harness import benchmark, figure, race, require, speedup, versioned
 from hebbkit import KNNClassifier
+from hebbkit._engine.nearest import Nearest
 from hebbkit.neighbors import hart_condense, wilson_edit
 
 K = 5
@@ -84,6 +85,25 @@ def few_features(data):
     for n_features in (2, 3, 5, 8):
         for line in _against(PEERS, *_random(n_features, 60_000, 10_000), target=1, budget=1):
             yield f"{n_features} features: {line}"
+
+
+@benchmark
+def arithmetic_rate(data):
+    """the nearest prototype at 32 features, beside NumPy's float32 product of the same matrices"""
+    square = np.ones((2048, 2048), np.float32)
+    (peak,) = race(lambda: square @ square)
+    yield f"NumPy on square matrices: {2e-9 * len(square) ** 3 / peak.seconds:.0f} GFLOP/s"
+    for n_prototypes, n_queries in ((400, 100_000), (10_000, 10_000)):
+        prototypes, _, queries = _random(32, n_prototypes, n_queries)
+        products = np.empty((n_queries, n_prototypes), np.float32)
+        ours, product = race(
+            lambda W=prototypes, X=queries: Nearest(W).search(X, 1, None)[1][:, 0],
+            lambda W=prototypes, X=queries, out=products: np.matmul(X, W.T, out=out),
+        )
+        scores = np.vecdot(prototypes, prototypes) - 2 * products[:1000]
+        require((ours.answer[:1000] == scores.argmin(axis=1)).mean() > 0.995, "another winner")
+        rate, least = (2e-9 * 32 * products.size / timing.seconds for timing in (ours, product))
+        yield figure(f"{n_prototypes:,} prototypes, GFLOP/s", rate, ".0f", least=least)
 
 
 @benchmark
