@@ -78,3 +78,22 @@ def test_a_terminal_is_sent_no_control_characters(hebbkit_, birds, monkeypatch):
     shown = hebbkit_("predict m.hebb t.csv").out
     assert r"\x1b[2J\x9bé" in shown
     assert shown.replace("\n", "").isprintable()
+
+
+def test_words_that_look_alike_are_merged_or_named(hebbkit_, birds):
+    birds.loc[:1, "nest"] = "caf\u00e9", "cafe\u0301"
+    birds.loc[89, ["species", "nest"]] = "Tern", "B."
+    birds.to_csv("t.csv", index=False)
+    said = hebbkit_("fit hebb t.csv -t species").err
+    assert "Coded 'nest' as 5 categories" in said
+    assert "'nest' has 'B', 'B.'" in said
+    assert "'species' has 'tern', 'Tern'" in said
+
+
+@pytest.mark.parametrize("flag", ["", "--chunk-rows 7"])
+def test_a_bad_row_is_counted_from_the_top_of_the_table(hebbkit_, birds, flag):
+    hebbkit_("fit hebb birds.csv -t species -o m.hebb")
+    birds.loc[49, "bill"] = np.inf
+    birds.to_csv("t.csv", index=False)
+    for line in ("fit hebb t.csv -t species", "predict m.hebb t.csv"):
+        assert "infinite in row 50." in hebbkit_(f"{line} {flag}", 2).err

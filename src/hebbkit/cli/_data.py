@@ -78,7 +78,8 @@ def read_frame(table: Any, **kinds: Any) -> tuple[Any, list[str]]:
     """Return all of an open table, and sentences on it."""
     with progress("Reading"):
         frame = columns.as_frame(table.read(**kinds))
-    return frame, _on_reading(table, len(frame))
+    # Messages name rows as people count them.
+    return frame.set_axis(range(1, len(frame) + 1)), _on_reading(table, len(frame))
 
 
 def _on_reading(table: Any, n_rows: int) -> list[str]:
@@ -136,7 +137,7 @@ def read_examples(
     kinds = {"spare_columns": [name for name in table.names if name not in used]}
     if in_chunks:
         parts = chunks("Reading", table, chunk_rows or usual_chunk_rows(len(table.names)), kinds)
-        whole = LargeTable(Spool(Block(chunk.frame) for chunk in parts), target_names)
+        whole = LargeTable(Spool(Block(chunk.numbered) for chunk in parts), target_names)
         frame, notes = whole.sample(with_head=True)[0], _on_reading(table, whole.blocks.n_rows)
     else:
         frame, notes = read_frame(table, **kinds)

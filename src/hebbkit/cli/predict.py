@@ -81,7 +81,7 @@ def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[
     # A filter's output depends on the rows before, also across the end of a chunk.
     before, n_before = None, getattr(saved.model, "n_past_rows_", 0)
     for chunk in chunks:
-        frame = chunk.frame if before is None else pd.concat([before, chunk.frame])
+        frame = chunk.numbered if before is None else pd.concat([before, chunk.numbered])
         yield saved.inputs(table, frame), chunk
         before = frame.tail(n_before) if n_before else None
 

@@ -124,9 +124,9 @@ def _recall_table(
     places, n_rows, n_gaps = saved.places(table), 0, 0
     ask = getattr(saved.model, "recall", None) or saved.model.complete
     for chunk in table.chunks(saved.chunk_rows, **kinds):
-        recalled = ask(saved.inputs(table, chunk.frame))
+        recalled = ask(saved.inputs(table, chunk.numbered))
         if isinstance(recalled, pd.DataFrame):
-            recalled = recalled[saved.model.input_names_]
+            recalled = recalled[saved.model.input_names_].reset_index(drop=True)
         else:
             recalled = pd.DataFrame(recalled, dtype=float)
         restored = _with_columns(chunk, places, recalled, gaps_only)

@@ -29,10 +29,17 @@ class Chunk:
 
     values: Any
     cells: Any
+    #: How many of the table's rows come before.
+    n_before: int = 0
 
     @functools.cached_property
     def frame(self) -> Any:
         return self.values.to_pandas()
+
+    @property
+    def numbered(self) -> Any:
+        """`frame` with the rows' numbers in the whole table, from 1, for messages to name."""
+        return self.frame.set_axis(range(self.n_before + 1, self.n_before + 1 + len(self)))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -170,9 +177,13 @@ class TableFile:
         """Yield the table in order, at most ``n_rows`` rows at a time."""
         if n_rows < 1:
             raise ValueError(f"n_rows must be at least 1, not {n_rows}.")
+        n_before = 0
         for values, cells in self._tables(text_columns, number_columns, spare_columns, whole=False):
             for start in range(0, len(values), n_rows):
-                yield Chunk(values.slice(start, n_rows), cells.slice(start, n_rows))
+                yield Chunk(
+                    values.slice(start, n_rows), cells.slice(start, n_rows), n_before + start
+                )
+            n_before += len(values)
 
 
 def open_table(source: PathLike, layout: Layout | None = None) -> TableFile:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -42,7 +43,7 @@ def are_made_up(names: Sequence[str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
@@ -92,7 +93,7 @@ def _word(value: Any) -> str | None:
     # A column of whole numbers with a gap arrives as floats.
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    word = str(value).strip()
+    word = unicodedata.normalize("NFC", str(value)).strip()
     return word.capitalize() if word.casefold() in ("true", "false") else word or None
 
 
@@ -101,6 +102,14 @@ def as_words(column: Any) -> tuple[Any, list[str]]:
     codes, values = pd.factorize(column)
     merged, words = pd.factorize(pd.Series(list(map(_word, values)), dtype=object))
     return np.append(merged, -1)[codes], list(words)
+
+
+def look_alikes(words: Iterable[str]) -> list[str]:
+    """Return the first words that differ only in case or a final full stop, if there are any."""
+    groups: dict[str, list[str]] = {}
+    for word in words:
+        groups.setdefault(word.casefold().rstrip("."), []).append(word)
+    return next((group for group in groups.values() if len(group) > 1), [])
 
 
 def count_words(column: Any) -> Counter[str]:

@@ -68,7 +68,10 @@ class LargeTable:
         head = np.arange(min(n_rows, _LEAST_ROWS * with_head))
         rows = np.union1d(head, sample_rows(n_rows, count, 0))
         taken = self.blocks.take(rows)
-        return columns.as_frame(taken.X).set_axis(rows), self._target_names or taken.y
+        frame = columns.as_frame(taken.X)
+        return frame if hasattr(taken.X, "index") else frame.set_axis(
+            rows
+        ), self._target_names or taken.y
 
     def labelled(self) -> "LargeTable":
         """Return the table without the rows that have no target."""

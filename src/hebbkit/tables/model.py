@@ -161,6 +161,17 @@ class TableModel(Wrapper):
             # Scaled numbers that happen to be -1 and 1 are still numbers.
             self.model_.alphabet = "auto" if coding.form == "bits" else "real"
         self._describe(coding, census.n_gaps if census else int(frame.isna().sum().sum()))
+        self._note_look_alikes(coding, targets)
+
+    def _note_look_alikes(self, coding: Coding, targets: Any) -> None:
+        words = dict(zip(coding.texts, coding.categories, strict=True))
+        for name, column in () if targets is None else targets.items():
+            words[name] = [] if columns.is_number(column) else columns.as_words(column)[1]
+        self.notes_ += [
+            f"Column {name!r} has {columns.listed(alike)}, which count as different."
+            for name in words
+            if (alike := columns.look_alikes(words[name]))
+        ]
 
     def _code(self, fractional: set[str] | None, frame: Any, targets: Any) -> tuple[Array, Any]:
         rows = self._with_past(self.coding_.encode(frame, keep_gaps=self._keeps_gaps))
