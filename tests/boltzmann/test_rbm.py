@@ -151,3 +151,13 @@ def test_mistakes_are_named():
         RBM.from_parameters(np.zeros((40, 40))).log_partition("exact")
     with pytest.raises(ValueError, match="visible_bias"):
         RBM.from_parameters(np.zeros((2, 3)), visible_bias=[1, 2])
+
+
+@pytest.mark.parametrize("size", [0.1, 15, 2000])
+def test_pseudo_likelihood_agrees_with_free_energies_for_any_weights(size):
+    W, b, a = parameters(45, 5)
+    model, X = RBM.from_parameters(size * W, size * b, a), reference.states(5)
+    energies = model.free_energy(X)
+    flipped = energies[np.arange(len(X))[:, None] ^ 1 << np.arange(5)]
+    expected = -np.logaddexp(0, energies[:, None] - flipped).sum(axis=1)
+    np.testing.assert_allclose(model.pseudo_log_likelihood(X), expected, rtol=1e-9, atol=1e-9)

@@ -11,10 +11,13 @@ import numpy as np
 from hebbkit._base.inputs import as_floats, first_place
 from hebbkit._base.params import one_of
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.threads import map_blocks
 
 TWO_VALUED = one_of("bipolar", "binary", "ones")
 ANY_ALPHABET = TWO_VALUED | one_of("real")
 
+# So many values stay in the cache over the several passes that NumPy makes.
+_CACHED_VALUES = 1 << 17
 _WORDS = {"bipolar": "-1 and 1", "binary": "0 and 1", "ones": "-1 and 1, or 0 and 1"}
 
 
@@ -32,17 +35,46 @@ def detect(X: Array, known: str = "ones") -> str:
     """Return the alphabet that covers X and the ``known`` one. NaN is in every alphabet."""
     if known == "real" or X.dtype == bool:
         return "binary" if known == "ones" else known
-    if len(X) > 1 and detect(X[:1], known) == "real":
+    block = _count_cached_rows(X)
+    for start in range(0, len(X), block):
+        if (known := _widen(X[start : start + block], known)) == "real":
+            break
+    return known
+
+
+def _widen(X: Array, known: str) -> str:
+    if len(X) > 1 and _widen(X[:1], known) == "real":
         return "real"
-    n_others = X.size - np.count_nonzero(X == 1)
-    if n_others and X.dtype.kind == "f":
-        n_others -= np.count_nonzero(np.isnan(X))
-    if not n_others:
+    if not (n_others := np.count_nonzero(X != 1)):
         return known
+    counts = {}
     for alphabet, off in (("binary", 0), ("bipolar", -1)):
-        if known in (alphabet, "ones") and np.count_nonzero(off == X) == n_others:
-            return alphabet
-    return "real"
+        if known in (alphabet, "ones"):
+            counts[alphabet] = np.count_nonzero(off == X)
+            if counts[alphabet] == n_others:
+                return alphabet
+    if not (n_others := n_others - np.count_nonzero(X != X)):
+        return known
+    return next((alphabet for alphabet, count in counts.items() if count == n_others), "real")
+
+
+def narrowed(X: Array, known: str, n_jobs: int | None) -> Array:
+    """Return many two-valued rows as int8, which later passes read faster. Others pass through."""
+    if X.size <= _CACHED_VALUES or _widen(X[:1], known) == "real":
+        return X
+    narrow = np.empty(X.shape, np.int8)
+
+    def copy(rows: slice) -> bool:
+        with np.errstate(invalid="ignore"):
+            narrow[rows] = X[rows]
+        return np.array_equal(narrow[rows], X[rows])
+
+    is_whole = all(map_blocks(copy, len(X), 2 * _count_cached_rows(X), n_jobs))
+    return narrow if is_whole and detect(narrow, known) != "real" else X
+
+
+def _count_cached_rows(X: Array) -> int:
+    return max(1, _CACHED_VALUES * len(X) // max(X.size, 1))
 
 
 def require_two_valued(X: Array, known: str = "ones", name: str = "X") -> str:
@@ -90,5 +122,7 @@ def from_spins(spins: Array, alphabet: str, dtype: Any = np.int8) -> Array:
     is_on = spins > 0
     if alphabet != "bipolar" or np.dtype(dtype).kind == "b":
         return is_on.astype(dtype, copy=False)
-    bipolar = is_on.view(np.int8) * np.int8(2) - np.int8(1)
+    bipolar = is_on.view(np.int8)
+    bipolar += bipolar
+    bipolar -= 1
     return bipolar.astype(np.int8 if np.dtype(dtype).kind == "u" else dtype, copy=False)

@@ -19,7 +19,7 @@ def field_precision(matrix: Array, *, factored: bool = False) -> tuple[type, flo
     or noise would flip units for ever.
     """
     if matrix.dtype.kind == "i" or np.array_equal(matrix, np.rint(matrix)):
-        largest = np.abs(matrix, dtype=np.float64).max(initial=0)
+        largest = max(float(matrix.max(initial=0)), -float(matrix.min(initial=0)))
         bound = largest**2 * matrix.size if factored else largest * max(matrix.shape)
         return np.float32 if bound <= _EXACT_IN_FLOAT32 else np.float64, 0.0
     squares = np.square(matrix)
@@ -39,7 +39,7 @@ class Couplings:
     def __init__(self, matrix: Array, bias: Array, *, factored: bool, scale: float = 1.0) -> None:
         self.scale, self.n_units = scale, len(matrix)
         self._matrix, self._bias = np.asarray(matrix, np.float64), bias
-        self._factored = factored
+        self._factored, self._has_bias = factored, bool(np.count_nonzero(bias))
         self._diagonal = np.zeros(self.n_units)
         if factored:
             self._diagonal = np.einsum("ij,ij->i", self._matrix, self._matrix)
@@ -88,13 +88,19 @@ class Couplings:
             fields = fields @ self._matrix.T
             fields -= states * self._diagonal
         fields *= self.scale
-        fields += self._bias
+        if self._has_bias:
+            fields += self._bias
         return fields
 
     def energy(self, states: Array) -> Array:
         """Return ``-s'Ws / 2 - b's`` for each state, in float64."""
-        states = states.astype(np.float64)
-        return -0.5 * np.einsum("ij,ij->i", states, self.fields(states) + self._bias)
+        states = states.astype(np.float64, copy=False)
+        sums: Array = states @ self._matrix
+        if self._factored:
+            pairs = np.einsum("ij,ij->i", sums, sums) - np.square(states) @ self._diagonal
+        else:
+            pairs = np.einsum("ij,ij->i", sums, states)
+        return np.asarray(-0.5 * self.scale * pairs - states @ self._bias)
 
     @functools.cached_property
     def most_negative_curvature(self) -> float:

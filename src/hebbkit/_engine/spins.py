@@ -1,6 +1,6 @@
 """The dynamics of -1/+1 units. A state of 0 is a unit whose value is not known yet."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from hebbkit._engine import random, simd
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
 from hebbkit._engine.jit import inline, lean_kernel
+
+# So many states share each row of a factor while it is in the cache.
+_TILE = 12
 
 
 class Acceptance(NamedTuple):
@@ -23,6 +26,10 @@ class Acceptance(NamedTuple):
     temperature: float = 0.0
     seed: int = 0
     first_stream: int = 0
+
+    def at(self, step: int) -> "Acceptance":
+        """Return the same rule for another step."""
+        return Acceptance(step, *self[1:])
 
 
 @inline
@@ -43,12 +50,56 @@ def _accept(rule: Acceptance, field: float, state: int) -> int:
     return 1 if field > rule.dead_zone else -1 if field < -rule.dead_zone else kept
 
 
+@inline
+def _take_turn(
+    rows: Array, states: Array, summaries: Array, row: int, unit: Any, field: Any, rule: Acceptance
+) -> bool:
+    """Let a unit answer its field. Say whether it changed, or is still unknown."""
+    state, width = states[row, unit], simd.lanes(rows, 1)
+    if rule.temperature > 0:
+        field += _noise(rule, _noise_key(rule, row), unit)
+    elif field * state > 0:
+        return False
+    new_state = _accept(rule, field, state)
+    if new_state != state:
+        states[row, unit] = new_state
+        for j in range(0, rows.shape[1], width):
+            weights = simd.load(rows, (unit, j), width)
+            summary = simd.load(summaries, (row, j), width)
+            simd.store(summaries, (row, j), simd.fma(new_state - state, weights, summary))
+    return bool(new_state != state or new_state == 0)
+
+
 @lean_kernel
-def _update_in_turn(
+def _walk_weights(
     rows: Array,
-    diagonal: Array,
     bias: Array,
-    walks_factor: bool,
+    states: Array,
+    summaries: Array,
+    clamped: Array,
+    active: Array,
+    order: Array,
+    rule: Acceptance,
+    moved: Array,
+) -> None:
+    for position in range(active.size):
+        row, may_move = active[position], rule.temperature > 0 or order.size < bias.size
+        # In order, the units are read many at a time, which spares a state at rest its sweep.
+        for j in range(0 if may_move else bias.size):
+            may_move |= (summaries[row, j] + bias[j]) * states[row, j] <= 0
+        for visit in range(order.size if may_move else 0):
+            unit = np.uint64(order[visit])
+            if not (clamped.size and clamped[row, unit]):
+                field = summaries[row, unit] + bias[unit]
+                if _take_turn(rows, states, summaries, row, unit, field, rule):
+                    moved[position] = True
+
+
+@lean_kernel
+def _walk_factor(
+    diagonal: Array,
+    rows: Array,
+    bias: Array,
     states: Array,
     summaries: Array,
     clamped: Array,
@@ -58,35 +109,20 @@ def _update_in_turn(
     moved: Array,
 ) -> None:
     width = simd.lanes(rows, 1)
-    for position in range(active.size):
-        row = active[position]
-        key = _noise_key(rule, row)
+    for first in range(0, active.size, _TILE):
         for visit in range(order.size):
             unit = np.uint64(order[visit])
-            if clamped.size and clamped[row, unit]:
-                continue
-            state = states[row, unit]
-            if walks_factor:
+            for position in range(first, min(first + _TILE, active.size)):
+                row = np.uint64(active[position])
+                if clamped.size and clamped[row, unit]:
+                    continue
                 sums = simd.zeros(rows, width)
                 for j in range(0, rows.shape[1], width):
                     weights = simd.load(rows, (unit, j), width)
                     sums = simd.fma(weights, simd.load(summaries, (row, j), width), sums)
-                field = simd.total(sums) - diagonal[unit] * state + bias[unit]
-            else:
-                field = summaries[row, unit] + bias[unit]
-            if rule.temperature > 0:
-                field += _noise(rule, key, unit)  # type: ignore[arg-type]
-            elif field * state > 0:
-                continue
-            new_state = _accept(rule, field, state)
-            if new_state != state:
-                states[row, unit] = new_state
-                for j in range(0, rows.shape[1], width):
-                    weights = simd.load(rows, (unit, j), width)
-                    summary = simd.load(summaries, (row, j), width)
-                    simd.store(summaries, (row, j), simd.fma(new_state - state, weights, summary))
-            if new_state != state or new_state == 0:
-                moved[position] = True
+                field = simd.total(sums) - diagonal[unit] * states[row, unit] + bias[unit]
+                if _take_turn(rows, states, summaries, active[position], unit, field, rule):
+                    moved[position] = True
 
 
 def update_in_turn(
@@ -103,8 +139,11 @@ def update_in_turn(
     ``clamped`` marks the units that are held; an empty array holds none.
     """
     moved = np.zeros(len(active), bool)
-    network = couplings.rows, couplings.diagonal, couplings.bias, couplings.walks_factor
-    _update_in_turn(*network, states, summaries, clamped, active, order, rule, moved)
+    sweep = couplings.rows, couplings.bias, states, summaries, clamped, active, order, rule, moved
+    if couplings.walks_factor:
+        _walk_factor(couplings.diagonal, *sweep)
+    else:
+        _walk_weights(*sweep)
     return moved
 
 

@@ -16,6 +16,8 @@ from hebbkit.boltzmann.likelihood import LogPartition, bit_patterns
 # Enumeration is chosen up to this many units, and this many terms in all.
 _EASY_BITS, _EASY_TERMS = 22, 1 << 30
 _MOST_BITS = 30
+# Where a unit's weights add up to more, a product of their exponentials could overflow.
+_LARGEST_EXPONENT = 600.0
 _CHAINS_IN_BLOCK = 64
 _CHAINS_FOR_A_CUE = 16
 _NOTHING_KNOWN = np.empty((0, 0), np.float32)
@@ -37,6 +39,11 @@ def _affine(rows: Array, weights: Array, bias: Array) -> Array:
 def _softplus_sums(fields: Array) -> Array:
     _gibbs.softplus_sums(fields, sums := np.empty(len(fields)))
     return sums
+
+
+def _squashed(fields: Array) -> Array:
+    _gibbs.squash(fields.reshape(-1))
+    return fields
 
 
 def jump(machine: Machine, hidden: Array, rows: Array, rng: np.random.Generator) -> None:
@@ -83,27 +90,45 @@ class Distribution:
 
     def hidden_means(self, visible: Array) -> Array:
         """Return the probability that each hidden unit is on."""
-        return np.asarray(expit(self._hidden_fields(visible)))
+        return _squashed(self._hidden_fields(visible))
 
     def visible_means(self, hidden: Array) -> Array:
         """Return the mean of each visible unit."""
         fields = _affine(hidden, self._downward, self._machine.visible_bias)
-        return fields if self._machine.is_gaussian else np.asarray(expit(fields))
+        return fields if self._machine.is_gaussian else _squashed(fields)
 
     def free_energy(self, visible: Array) -> Array:
         """Return -ln of the sum of exp(-E) over the hidden states."""
         bias = self._machine.visible_bias
-        own = (visible - bias) ** 2 / 2 if self._machine.is_gaussian else -visible * bias
-        return np.asarray(own.sum(axis=1) - _softplus_sums(self._hidden_fields(visible)))
+        if self._machine.is_gaussian:
+            own = np.square(visible - bias).sum(axis=1) / 2
+        else:
+            own = -np.einsum("ij,j->i", visible, bias)
+        return np.asarray(own - _softplus_sums(self._hidden_fields(visible)))
 
     def pseudo_log_likelihood(self, visible: Array) -> Array:
         """Return the sum over binary units of ln p(unit | all other visible units)."""
-        fields, total = self._hidden_fields(visible), np.zeros(len(visible))
-        now = _softplus_sums(fields)
-        for i, flip in enumerate(1 - 2 * visible.T):
-            flipped = _softplus_sums(fields + flip[:, None] * self._machine.weights[i])
-            total -= np.logaddexp(0, flip * self._machine.visible_bias[i] + flipped - now)
-        return total
+        fields, flips, weights = (
+            self._hidden_fields(visible),
+            1 - 2 * visible,
+            self._machine.weights,
+        )
+        chances, gains = (_squashed(fields.copy()), _squashed(-fields)), np.empty(visible.shape)
+        _gibbs.flip_ratios(visible, *chances, self._growths, gains)
+        strong = np.flatnonzero(np.abs(weights).sum(axis=1) > _LARGEST_EXPONENT)
+        gains[:, strong] = 1
+        np.log(gains, out=gains)
+        for i in strong:
+            flipped = _softplus_sums(fields + flips[:, i, None] * weights[i])
+            gains[:, i] = flipped - _softplus_sums(fields)
+        gains += flips * self._machine.visible_bias
+        return -_softplus_sums(gains)
+
+    @functools.cached_property
+    def _growths(self) -> Array:
+        """``exp(w)`` for turning a visible unit on, and ``exp(-w)`` for turning it off."""
+        weights = np.clip(self._machine.weights, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        return np.asarray(np.exp(np.stack([weights, -weights], axis=1)))
 
     def _sum_out_visible(self, fields: Array) -> Array:
         if not self._machine.is_gaussian:

@@ -22,14 +22,23 @@ _PARTITION_RUNS, _PARTITION_SWEEPS = 16, 2000
 _ROW_SWEEPS, _ROW_READINGS = 500, 256
 # Beyond this many unknown units, readings seldom repeat, so counting them finds no favourite.
 _MOST_COUNTED = 10
+_DIGITS = -(3 ** np.arange(39, dtype=np.int64)[::-1])
 _QUENCH = np.geomspace(1, 0.05, 100)
 
 
 def distinct_rows(spins: Array) -> tuple[Array, Array]:
     """Return the different rows of an int8 matrix, and each row's place among them."""
-    keys = np.ascontiguousarray(spins).view(f"V{spins.shape[1]}").ravel()
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    return spins[firsts], places
+    if len(spins) == 1:
+        return spins, np.zeros(1, np.intp)
+    if spins.shape[1] <= len(_DIGITS):
+        # Numbers sort many times faster than strings of bytes.
+        keys = np.einsum("ij,j->i", spins, _DIGITS[: spins.shape[1]])
+    else:
+        keys = np.ascontiguousarray(spins).view(f"V{spins.shape[1]}").ravel()
+    distinct, places = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), np.intp)
+    examples[places] = np.arange(len(spins))
+    return spins.take(examples, axis=0), places
 
 
 class Equilibrium:
@@ -83,15 +92,35 @@ class Equilibrium:
 
     def log_sums(self, spins: Array, n_jobs: int | None) -> Array:
         """Return ln of the sum of ``exp(-E)`` over the hidden states, for complete rows."""
+        rows, places = distinct_rows(spins)
         visible = slice(spins.shape[1])
-        with serial_blas:
-            own = harmony(spins, self.weights[visible, visible], self.bias[visible])
+        weights, bias = self.weights[visible, visible], self.bias[visible]
+        block = block_rows(weights.size + 64 * len(bias))
+        own = map_rows(lambda part: harmony(part, weights, bias), rows, block, n_jobs)
+        return np.asarray(own + self._hidden_log_sums(rows, n_jobs))[places]
 
+    def _hidden_log_sums(self, rows: Array, n_jobs: int | None) -> Array:
         def estimate(_: Replicas, log_weights: Array, __: int) -> Any:
             return logsumexp(log_weights) - np.log(LANES)
 
-        sums: Array = own + self._infer(spins, lambda table, _: table.log_sums, estimate, n_jobs)
-        return sums
+        return self._infer_each(rows, lambda table, _: table.log_sums, estimate, n_jobs)
+
+    def pseudo_log_likelihood(self, spins: Array, n_jobs: int | None) -> Array:
+        """Return each complete row's sum of ln P(unit | the other visible ones)."""
+        visible = slice(spins.shape[1])
+
+        def answer(rows: Array) -> Array:
+            fields = row_products(rows, self.weights[visible, visible]) + self.bias[visible]
+            gains = -2 * rows * fields - self._hidden_log_sums(rows, 1)[:, None]
+            for column, gain in zip(rows.T, gains.T, strict=True):
+                column *= -1
+                gain += self._hidden_log_sums(rows, 1)
+                column *= -1
+            return np.asarray(-np.logaddexp(0, gains).sum(axis=1))
+
+        rows, places = distinct_rows(spins)
+        block = self._count_block_rows(len(self.bias) - spins.shape[1], spins.shape[1])
+        return np.asarray(map_rows(answer, rows, block, n_jobs)[places])
 
     def hidden_means(self, spins: Array, n_jobs: int | None) -> Array:
         """Return the mean of each hidden unit, for complete rows."""
@@ -137,11 +166,27 @@ class Equilibrium:
         estimate: Callable[[Replicas, Array, int], Any],
         n_jobs: int | None,
     ) -> Array:
+        rows, places = distinct_rows(spins)
+        return self._infer_each(rows, exact, estimate, n_jobs).take(places, axis=0)
+
+    def _is_exact(self, n_free: int) -> bool:
+        return n_free <= _MOST_IN_ROW * self._may_enumerate
+
+    def _count_block_rows(self, n_free: int, n_visible: int) -> int:
+        return block_rows((64 << n_free) + n_free * n_visible) if self._is_exact(n_free) else 8
+
+    def _infer_each(
+        self,
+        spins: Array,
+        exact: Callable[[Enumeration, int], Array],
+        estimate: Callable[[Replicas, Array, int], Any],
+        n_jobs: int | None,
+    ) -> Array:
         """Answer rows that lack the same units. Clamped units only add to the others' biases."""
         unknown = np.flatnonzero(spins[0] == 0)
-        free = np.append(unknown, np.arange(spins.shape[1], len(self.bias)))
-        weights, inputs = self.weights[np.ix_(free, free)], self.weights[: spins.shape[1], free]
-        is_exact = len(free) <= _MOST_IN_ROW * self._may_enumerate
+        free = np.concatenate([unknown, np.arange(spins.shape[1], len(self.bias))])
+        to_free = self.weights.take(free, axis=1)
+        weights, inputs = to_free.take(free, axis=0), to_free[: spins.shape[1]]
 
         def settle(row: Array, field: Array) -> Any:
             key = int.from_bytes(hashlib.blake2s(row.tobytes(), digest_size=7).digest())
@@ -150,14 +195,11 @@ class Equilibrium:
 
         def answer(rows: Array) -> Array:
             fields = row_products(rows, inputs) + self.bias[free]
-            if is_exact:
+            if self._is_exact(len(free)):
                 return exact(Enumeration.of(weights, fields), len(unknown))
             return np.array(list(map(settle, rows, fields)))
 
-        rows, places = distinct_rows(spins)
-        block = block_rows((64 << len(free)) + inputs.size) if is_exact else 8
-        answers: Array = map_rows(answer, rows, block, n_jobs)[places]
-        return answers
+        return map_rows(answer, spins, self._count_block_rows(len(free), len(inputs)), n_jobs)
 
 
 def _read(chains: Replicas) -> Array:

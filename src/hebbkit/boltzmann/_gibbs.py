@@ -103,6 +103,14 @@ def fields(rows: Array, weights: Array, bias: Array, out: Array, active: Array) 
             simd.store_part(out, (row, at), total, bias.size - at)
 
 
+@inline
+def _lane_product(values: Any, width: int) -> float:
+    product = 1.0
+    for lane in range(width):
+        product *= simd.total(simd.select(simd.lane_numbers(values) == lane, values, 0))
+    return product
+
+
 @lean_kernel
 def softplus_sums(values: Array, out: Array) -> None:
     """Sum ``ln(1 + exp(x))`` along each row, taking one logarithm for many terms."""
@@ -117,10 +125,34 @@ def softplus_sums(values: Array, out: Array) -> None:
                 sums += simd.maximum(x, 0)
                 tail = vector_math.exp(0 - simd.absolute(x))
                 products *= 1 + simd.select(simd.lane_numbers(x) < size - at, tail, 0)
-            product = 1.0
-            for lane in range(width):
-                product *= simd.total(simd.select(simd.lane_numbers(sums) == lane, products, 0))
-            out[row] += simd.total(sums) + np.log(product)
+            out[row] += simd.total(sums) + np.log(_lane_product(products, width))
+
+
+@lean_kernel
+def squash(values: Array) -> None:
+    """Replace each of a vector's values x with ``1 / (1 + exp(-x))``."""
+    width = simd.lanes(values, 1)
+    for at in range(0, values.size, width):
+        field = simd.load_part(values, at, width, values.size - at)
+        simd.store_part(values, at, vector_math.logistic(field), values.size - at)
+
+
+@lean_kernel
+def flip_ratios(visible: Array, on: Array, off: Array, growths: Array, out: Array) -> None:
+    """Find the factor by which flipping each visible unit changes the sum over hidden states.
+
+    It is the product of ``off + on * growths[unit, its bit]``, from the hidden units' chances.
+    """
+    width, size = simd.lanes(on, 1), on.shape[1]
+    for row in range(len(visible)):
+        for i in range(visible.shape[1]):
+            bit, products = int(visible[row, i] > 0), simd.zeros(on, width) + 1
+            for at in range(0, size, width):
+                growth = simd.load_part(growths, (i, bit, at), width, size - at)
+                chance = simd.load_part(on, (row, at), width, size - at)
+                factor = simd.fma(chance, growth, simd.load_part(off, (row, at), width, size - at))
+                products *= simd.select(simd.lane_numbers(factor) < size - at, factor, 1)
+            out[row, i] = _lane_product(products, width)
 
 
 @inline

@@ -117,7 +117,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         return 2 * values - 1 if symbols == "bipolar" else values
 
     def _map(self, function: Callable[[Array], Array], X: Array, symbols: str) -> Array:
-        block = block_rows(self.weights_.size)
+        block = block_rows(self.weights_.size + 64 * sum(self.weights_.shape))
         return map_rows(lambda rows: function(self._to_units(rows, symbols)), X, block, self.n_jobs)
 
     @rowwise
@@ -177,7 +177,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         X, symbols = self._read(X)
         if self.visible_ == "gaussian":
             raise ValueError("Pseudo-likelihood needs Bernoulli units. Use score_samples.")
-        alphabet.require_two_valued(X)
+        alphabet.require_two_valued(X, "binary" if symbols == "real" else symbols)
         return self._map(self._ready.pseudo_log_likelihood, X, symbols)
 
     def _seed_for(self, n_steps: int, random_state: Any) -> int:

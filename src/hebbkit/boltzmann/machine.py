@@ -202,13 +202,9 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
     def pseudo_log_likelihood(self, X: ArrayLike) -> Array:
         """Return each row's sum over visible units of ln P(unit | the other visible ones)."""
         equilibrium = self._equilibrium()
-        spins = self._known_spins(check_rows(self, X))
-        as_given, total = equilibrium.log_sums(spins, self.n_jobs), np.zeros(len(spins))
-        for column in spins.T:
-            column *= -1
-            total -= np.logaddexp(0, equilibrium.log_sums(spins, self.n_jobs) - as_given)
-            column *= -1
-        return total
+        return equilibrium.pseudo_log_likelihood(
+            self._known_spins(check_rows(self, X)), self.n_jobs
+        )
 
     @property
     def _n_features_out(self) -> int:

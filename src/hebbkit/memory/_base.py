@@ -1,6 +1,7 @@
 """What all memories share: keeping the patterns, reading cues, and recalling them in blocks."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, overload
 
@@ -15,7 +16,7 @@ from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import map_blocks
+from hebbkit._engine.threads import map_blocks, serial_blas
 from hebbkit._large import Block, Blocks
 from hebbkit.memory import _storage
 from hebbkit.memory._recall import Cues, Recall, RecallInfo
@@ -27,6 +28,8 @@ class Memory(Model):
 
     _params = {"max_steps": params.integer(1), "alphabet": params.one_of("auto", "real")}
     _state: ClassVar[Any] = {"alphabet_": alphabets.ANY_ALPHABET}
+
+    _has_dont_cares: ClassVar[bool] = False
 
     threshold: float | None
     alphabet_: str
@@ -66,7 +69,7 @@ class Memory(Model):
     def predict(self, X: ArrayLike) -> Array:
         """`recall` for pipelines and searches: X is a matrix with no missing values."""
         cues = self._check_cues(X)
-        if cues.values.dtype.kind == "f" and not self.__sklearn_tags__().input_tags.allow_nan:
+        if cues.values.dtype.kind == "f" and not self._has_dont_cares:
             as_floats(cues.values)
         return self._settle(cues)[0]
 
@@ -108,25 +111,39 @@ class Memory(Model):
     ) -> Any:
         X, is_single = as_matrix(X)
         cues = check(X)
-        parts = map_blocks(
-            lambda rows: energy(cues.take(rows)), len(cues.values), self._block_size(), self.n_jobs
-        )
+        parts = self._map_cues(lambda rows: energy(cues.take(rows)), len(cues.values))
         return parts[0][0] if is_single else np.concatenate(parts)
+
+    def _map_cues(self, function: Callable[[slice], Any], n_cues: int) -> list[Any]:
+        # Blocks are equal and even in number, or a few long ones would leave a thread idle.
+        n_blocks = n_cues / self._block_size()
+        size = n_cues if n_blocks <= 1 else math.ceil(n_cues / (2 * round(n_blocks / 2)))
+        return map_blocks(function, n_cues, size, self.n_jobs)
 
     def _settle(
         self, cues: Cues, with_info: bool = False, **options: Any
     ) -> tuple[Array, RecallInfo | None]:
-        def settle(rows: slice) -> tuple[Array, Any]:
-            run = self._start(cues.take(rows), **options)
+        def settle(block: Cues) -> tuple[Array, Any]:
+            run = self._start(block, **options)
             run.advance(0, run.max_steps)
             return run.output(), run.info() if with_info else None
 
-        parts = map_blocks(settle, len(cues.values), self._block_size(), self.n_jobs)
-        if len(parts) == 1:
-            return parts[0]
-        outputs, infos = zip(*parts, strict=True)
+        if (n_cues := len(cues.values)) == 1 or n_cues <= self._block_size():
+            with serial_blas:
+                return settle(cues)
+        outputs: list[Array] = []
+
+        def write(rows: slice) -> Any:
+            output, info = settle(cues.take(rows))
+            # Only an answer shows its shape and dtype. If two threads race here, the first wins.
+            if not outputs:
+                outputs.append(np.empty((n_cues, *output.shape[1:]), output.dtype))
+            outputs[0][rows] = output
+            return info
+
+        infos = self._map_cues(write, n_cues)
         info = RecallInfo(*map(np.concatenate, zip(*infos, strict=True))) if with_info else None
-        return np.concatenate(outputs), info
+        return outputs[0], info
 
 
 def as_matrix(rows: Any) -> tuple[Any, bool]:
@@ -227,6 +244,8 @@ class PatternMemory(Memory):
 
     def _admit(self, rows: Array, known: str, name: str) -> tuple[Array, str]:
         """Return new patterns as they are to be kept, and the alphabet of old and new together."""
+        if known != "real" and rows.dtype.itemsize > 1:
+            rows = alphabets.narrowed(rows, known, self.n_jobs)
         if rows.dtype.kind == "f":
             as_floats(rows, name)
         if self._takes_reals:
@@ -236,7 +255,7 @@ class PatternMemory(Memory):
         if alphabet == "real":
             return as_floats(rows, name), alphabet
         if rows.dtype != bool:
-            return rows.astype(np.int8), alphabet
+            return rows.astype(np.int8, copy=False), alphabet
         return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
 
     def _initialise(self, batch: Batch) -> None:
@@ -315,7 +334,7 @@ class PatternMemory(Memory):
     def _answer(self, cues: Cues, outputs: Array) -> Array:
         """Return spins or real outputs in the form in which the answers were stored."""
         if self._answer_alphabet == "real":
-            outputs = outputs.astype(cues.float_dtype)
+            outputs = outputs.astype(cues.float_dtype, copy=not outputs.flags.writeable)
         elif self.targets_ is None:
             outputs = cues.answer(outputs)
         else:

@@ -5,18 +5,21 @@ pull at all, so gaps are first screened in bulk and only the near ones are compu
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.hamming import Bits, HammingIndex
-from hebbkit._engine.jit import kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
+from hebbkit._engine.threads import block_rows, map_blocks
 
 # A pull of e ** -37 times the strongest is lost in the rounding of float64.
 _NEGLIGIBLE = 37.0
 # With more than this share of the patterns pulling, a matrix product beats visiting each.
 _CROWDED = 0.05
+_PROBES = 256
 # Near copies that a sample missed may be this much closer than any pair that it showed.
 _UNSEEN_GAP = 1e-4
 # The error in log pulls that the screening gaps may bring, where they are used as they are.
@@ -34,8 +37,10 @@ class Softmax(NamedTuple):
 
     def pulls(self, gaps: Array, least: Array) -> Array:
         """Return pulls relative to that of the ``least`` gap."""
+        logs = least - gaps
+        logs *= self.beta
         # The floor keeps float32 clear of subnormal numbers, which are slow.
-        return np.exp(np.maximum((least - gaps) * self.beta, -2 * _NEGLIGIBLE))
+        return np.exp(np.maximum(logs, -2 * _NEGLIGIBLE, out=logs), out=logs)
 
     def energy(self, near: "Near") -> Array:
         """Return minus the log-sum-exp."""
@@ -94,7 +99,8 @@ class Near(NamedTuple):
     def total(self, values: Array) -> Array:
         """Sum values that are laid out like ``gaps``, for each state."""
         if self.starts is None:
-            return values.sum(axis=1, dtype=np.float64)
+            # NumPy adds in pairs, so float32 loses little.
+            return values.sum(axis=1).astype(np.float64)
         return np.add.reduceat(values, self.starts[:-1])
 
     def mean(self, rows: Array) -> Array:
@@ -119,16 +125,39 @@ def _add_weighted(starts: Array, columns: Array, pulls: Array, rows: Array, sums
                 sums[state, j] += pull * row[j]
 
 
-@kernel
-def _exact_gaps(states: Array, patterns: Array, rows: Array, columns: Array, dot: float) -> Array:
-    gaps = np.empty(rows.size)
+@inline
+def _exact_gap(states: Array, row: int, patterns: Array, column: int, dot: float) -> float:
+    total = 0.0
+    for j in range(states.shape[1]):
+        value = patterns[column, j]
+        term = (states[row, j] - value) ** 2 - dot * value * value
+        total += 0.0 if np.isnan(term) else term
+    return total / 2
+
+
+@lean_kernel
+def _exact_gaps(
+    states: Array, patterns: Array, rows: Array, columns: Array, dot: float, gaps: Array
+) -> None:
     for pair in range(rows.size):
-        state, pattern, total = states[rows[pair]], patterns[columns[pair]], 0.0
-        for j in range(state.size):
-            term = (state[j] - pattern[j]) ** 2 - dot * pattern[j] * pattern[j]
-            total += 0.0 if np.isnan(term) else term
-        gaps[pair] = total / 2
-    return gaps
+        gaps[pair] = _exact_gap(states, rows[pair], patterns, columns[pair], dot)
+
+
+@lean_kernel
+def _least_gap(
+    states: Array, patterns: Array, products: Array, offsets: Array, slack: Array
+) -> float:
+    """Return the least gap above zero. A gap is at least product + offset - slack."""
+    least = np.inf
+    for row in range(len(states)):
+        limit, is_hopeful = least + slack[row], False
+        for column in range(len(patterns)):
+            is_hopeful |= products[row, column] + offsets[column] < limit
+        for column in range(len(patterns) if is_hopeful else 0):
+            if products[row, column] + offsets[column] < least + slack[row]:
+                gap = _exact_gap(states, row, patterns, column, 0.0)
+                least = gap if 0 < gap < least else least
+    return least
 
 
 class SpinPatterns:
@@ -155,12 +184,17 @@ class RealPatterns:
     def __init__(self, patterns: Array, *, dot: bool) -> None:
         self.rows, self._dot = read_only(patterns), dot
         # The dot-product form of a distance cancels far from the origin.
-        self._centre = patterns.mean(axis=0, dtype=np.float64).astype(patterns.dtype)
+        sums = np.einsum("ij->j", patterns, dtype=np.float64)
+        self._centre = (sums / len(patterns)).astype(patterns.dtype)
         self._centred = patterns - self._centre
-        self._offsets = self._offset_terms().sum(axis=1)
-        self.squared_radius = float(np.einsum("ij,ij->i", self._centred, self._centred).max())
+        lengths = np.einsum("ij,ij->i", self._centred, self._centred)
+        self.squared_radius = float(lengths.max())
+        self._offsets = (
+            lengths - np.einsum("ij,ij->i", patterns, patterns) if dot else lengths
+        ) / 2
         self._largest_terms = self.squared_radius + float(np.abs(self._offsets).max())
 
+    @functools.cached_property
     def _offset_terms(self) -> Array:
         terms = np.square(self._centred)
         if self._dot:
@@ -168,7 +202,9 @@ class RealPatterns:
         terms /= 2
         return terms
 
-    _kept_offset_terms = functools.cached_property(_offset_terms)
+    def _error(self, lengths: Array) -> Array:
+        share = np.finfo(self.rows.dtype).eps * (4 + math.sqrt(self.rows.shape[1]))
+        return np.asarray(share * (lengths.astype(np.float64) + self._largest_terms))
 
     def screen(self, states: Array) -> tuple[Array, Any]:
         """Return all gaps over each state's known elements, and a bound on their error."""
@@ -176,17 +212,34 @@ class RealPatterns:
         opposite = (self._centre - states).astype(dtype, copy=False)
         if (is_missing := np.isnan(opposite)).any():
             opposite[is_missing] = 0
-            offsets = (~is_missing).astype(dtype) @ self._kept_offset_terms.T
+            offsets = (~is_missing).astype(dtype) @ self._offset_terms.T
         lengths = np.einsum("ij,ij->i", opposite, opposite)
         gaps = opposite @ self._centred.T
         gaps += offsets
         gaps += lengths[:, None] / 2
-        size = lengths + self._largest_terms
-        return gaps, np.finfo(dtype).eps * (4 + np.sqrt(states.shape[1])) * size
+        return gaps, self._error(lengths)
 
     def exact(self, states: Array, rows: Array, columns: Array, screened: Array) -> Array:
         """Return the gaps of some pairs of a state and a pattern."""
-        return _exact_gaps(read_only(states), self.rows, rows, columns, float(self._dot))
+        gaps = np.empty(len(rows))
+        _exact_gaps(read_only(states), self.rows, rows, columns, float(self._dot), gaps)
+        return gaps
+
+    def smallest_gap(self, n_jobs: int | None) -> float:
+        """Return the least gap between distinct patterns, or a low guess from a sample, or 0."""
+        n_patterns, count = len(self.rows), min(len(self.rows), _PROBES)
+        chosen = np.arange(count) * (n_patterns - 1) // max(count - 1, 1)
+        probes, opposite = read_only(self.rows[chosen], np.float64), -self._centred[chosen]
+        lengths = np.einsum("ij,ij->i", opposite, opposite)
+        slack = self._error(lengths) - lengths / 2
+
+        def least(rows: slice) -> float:
+            products = opposite @ self._centred[rows].T
+            return _least_gap(probes, self.rows[rows], products, self._offsets[rows], slack)
+
+        block = block_rows(count * (opposite.shape[1] + 16), least=96)
+        smallest = min(map_blocks(least, n_patterns, block, n_jobs))
+        return 0.0 if smallest == np.inf else smallest * (_UNSEEN_GAP if count < n_patterns else 1)
 
 
 def find_near(
@@ -210,19 +263,3 @@ def find_near(
     gaps = patterns.exact(states, rows, columns, gaps)
     least = np.minimum.reduceat(gaps, starts[:-1])
     return Near(gaps, separation.pulls(gaps, least[rows]), least, starts, columns, runner_up)
-
-
-def smallest_gap(patterns: RealPatterns, n_probes: int = 256) -> float:
-    """Return the least gap between distinct patterns, or a low guess from a sample; 0 if none."""
-    chosen = np.unique(np.linspace(0, len(patterns.rows) - 1, n_probes).astype(np.int64))
-    smallest = np.inf
-    for probes in np.array_split(patterns.rows[chosen].astype(np.float64), -(-len(chosen) // 64)):
-        gaps, error = patterns.screen(probes)
-        # Pairs within the error may be copies, so look past them to the first that is surely not.
-        surely_apart = np.where(gaps > error[:, None], gaps, np.inf).min()
-        rows, columns = np.divmod(np.flatnonzero(gaps <= surely_apart), gaps.shape[1])
-        exact = patterns.exact(probes, rows, columns, gaps)
-        smallest = exact.min(where=exact > 0, initial=smallest)
-    if len(chosen) < len(patterns.rows):
-        smallest *= _UNSEEN_GAP
-    return float(smallest) if np.isfinite(smallest) else 0.0

@@ -7,8 +7,10 @@ import numpy as np
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base.inputs import as_floats
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.threads import stop_if_cancelled
 
+# The first two are also False and True.
 MOVING, CONVERGED, CYCLED = 0, 1, 2
 
 
@@ -35,7 +37,7 @@ class Cues(NamedTuple):
 
     def take(self, rows: slice) -> "Cues":
         """Select a block."""
-        return self._replace(values=self.values[rows], first_row=self.first_row + rows.start)
+        return Cues(self.values[rows], self.alphabet, self.dtype, self.first_row + rows.start)
 
     def spins(self) -> Array:
         """Return int8 spins, 0 where unknown."""
@@ -69,7 +71,7 @@ class Recall:
     def __init__(self, cues: Cues, max_steps: int) -> None:
         self.cues, self.max_steps = cues, max_steps
         self.steps = np.zeros(len(cues.values), np.int64)
-        self.outcomes = np.full(len(cues.values), MOVING, np.int8)
+        self.outcomes = np.zeros(len(cues.values), np.int8)
 
     def step(self, active: Array, step: int) -> Array:
         """Take step number ``step`` in the ``active`` rows, and return their outcomes."""
@@ -99,14 +101,46 @@ class Recall:
         return RecallInfo(self.steps, self.energy(), outcomes == CONVERGED, outcomes == CYCLED)
 
 
+class SingleStep(Recall):
+    """Recall in which one step, `answer`, brings every cue to rest."""
+
+    def __init__(self, cues: Cues) -> None:
+        super().__init__(cues, max_steps=1)
+
+    def answer(self) -> None:
+        """Take the step."""
+
+    def advance(self, start: int, stop: int) -> None:
+        if start == 0 < stop:
+            self.answer()
+            self.steps.fill(1)
+            self.outcomes.fill(CONVERGED)
+
+
 def converged_where(is_at_rest: Array) -> Array:
     """Return the outcomes of a step that cannot cycle."""
-    return np.where(is_at_rest, CONVERGED, MOVING)
+    return is_at_rest.view(np.int8)
 
 
-def step_outcomes(new: Array, old: Array, earlier: Array) -> Array:
-    """Return the outcomes of a step of spins, from the states after it and the two before."""
-    is_known = new.all(axis=1)
-    outcomes = np.where(is_known & (new == earlier).all(axis=1), CYCLED, MOVING)
-    outcomes[is_known & (new == old).all(axis=1)] = CONVERGED
+@lean_kernel
+def _take_step(new: Array, active: Array, states: Array, earlier: Array, outcomes: Array) -> None:
+    for position in range(active.size):
+        row, has_gaps, has_moved, is_fresh = active[position], False, False, False
+        for unit in range(new.shape[1]):
+            has_gaps |= new[position, unit] == 0
+            has_moved |= new[position, unit] != states[row, unit]
+            is_fresh |= new[position, unit] != earlier[row, unit]
+        for unit in range(new.shape[1]):
+            earlier[row, unit] = states[row, unit]
+            states[row, unit] = new[position, unit]
+        is_moving = has_gaps or (has_moved and is_fresh)
+        outcomes[position] = MOVING if is_moving else CYCLED if has_moved else CONVERGED
+
+
+def take_step(new: Array, active: Array, states: Array, earlier: Array) -> Array:
+    """Move the ``active`` rows of spins on to ``new``, and return the outcomes of that step.
+
+    ``earlier`` follows one step behind ``states``.
+    """
+    _take_step(new, active, states, earlier, outcomes := np.empty(len(active), np.int8))
     return outcomes

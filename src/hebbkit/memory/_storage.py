@@ -1,7 +1,7 @@
 """Storage rules that turn spin patterns into weights."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -11,7 +11,7 @@ from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.driver import slices
 from hebbkit._engine.jit import inline, kernel
 from hebbkit._engine.random import permutation
-from hebbkit._engine.threads import product
+from hebbkit._engine.threads import block_rows, map_blocks, product
 
 _RIDGE_PER_PATTERN = 0.02
 # Below 1, so that the pulls on the two ends of a weight cannot together overshoot.
@@ -22,6 +22,9 @@ _LEAST_RIDGE = 1e-10
 # A Gram matrix with eigenvalues within this ratio still gives axes that are right to 12 digits.
 _LEAST_POWER = 1e-4
 _FLOAT32_NOISE = 2e-7
+# Long sums of products are split by rows into this many parts, if a part has at most this size.
+_MOST_PARTS, _LARGEST_PART = 16, 1 << 20
+_STRIP = 192
 
 
 def resolve_ridge(ridge: float | str, n_patterns: int) -> float:
@@ -44,9 +47,40 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
     require_memory(8.0 * X.shape[1] * Y.shape[1], f"Weights of {X.shape[1]:,} x {Y.shape[1]:,}")
     is_exact_in_float32 = X.itemsize == Y.itemsize == 1 and len(X) < 1 << 24
     dtype = np.float32 if is_exact_in_float32 else np.float64
-    left = X.astype(dtype, copy=False)
-    right = left if Y is X else Y.astype(dtype, copy=False)
-    return product(left.T, right, n_jobs).astype(np.float64, copy=False)
+
+    def converted(rows: slice) -> tuple[Array, Array]:
+        left = X[rows].astype(dtype, copy=False)
+        return left.T, left if Y is X else Y[rows].astype(dtype, copy=False)
+
+    size = X.shape[1] * Y.shape[1]
+    block = block_rows(size + 64 * (X.shape[1] + Y.shape[1]), least=256)
+
+    def add_up(rows: slice) -> Array:
+        total: Array = np.matmul(*converted(slice(rows.start, rows.start + block)))
+        for start in range(rows.start + block, rows.stop, block):
+            total += np.matmul(*converted(slice(start, start + block)))
+        return total
+
+    if size <= _LARGEST_PART and len(X) > block:
+        part = block * -(-len(X) // (block * _MOST_PARTS))
+        first, *others = map_blocks(add_up, len(X), part, n_jobs)
+        return np.asarray(sum(others, first), np.float64)
+    left, right = converted(slice(None))
+    if Y is X and len(left) > _STRIP:
+        return _symmetric_product(left, right, n_jobs)
+    return product(left, right, n_jobs).astype(np.float64, copy=False)
+
+
+def _symmetric_product(left: Array, right: Array, n_jobs: int | None) -> Array:
+    """Compute the upper half of a product that is known to be symmetric, and mirror it."""
+    result = np.empty((len(left), len(left)))
+
+    def fill(rows: slice) -> None:
+        result[rows, rows.start :] = strip = left[rows] @ right[:, rows.start :]
+        result[rows.stop :, rows] = strip[:, len(strip) :].T
+
+    map_blocks(fill, len(left), _STRIP, n_jobs)
+    return result
 
 
 def join_summaries(first: Array | None, second: Array) -> Array:
@@ -71,7 +105,16 @@ def projection_factor(spins: Array, ridge: float, n_jobs: int | None) -> Array:
     return np.ascontiguousarray(axes * np.sqrt(powers / (powers + ridge)))
 
 
-def singular_axes(X: Array, n_jobs: int | None = 1) -> tuple[Array, Array, Array]:
+class SingularAxes(NamedTuple):
+    """``X = scores * sizes @ axes``. The scores are ``rows``, or are left as ``rows @ mix``."""
+
+    rows: Array
+    mix: Array | None
+    sizes: Array
+    axes: Array
+
+
+def singular_axes(X: Array, n_jobs: int | None = 1) -> SingularAxes:
     """Return the singular value decomposition without the axes that are only rounding."""
     require_memory(32.0 * X.size, "The decomposition of the patterns")
     is_wide = len(X) < X.shape[1]
@@ -82,8 +125,10 @@ def singular_axes(X: Array, n_jobs: int | None = 1) -> tuple[Array, Array, Array
         powers, short = np.linalg.eigh(gram)
         if powers[0] > max(_LEAST_POWER * powers[-1], 1e-280):
             sizes, short = np.sqrt(powers[::-1]), short[:, ::-1].copy()
+            if not is_wide:
+                return SingularAxes(X, short / sizes, sizes, short.T)
             long = product(tall.astype(np.float64, copy=False), short / sizes, n_jobs)
-            return (short, sizes, long.T) if is_wide else (long, sizes, short.T)
+            return SingularAxes(short, None, sizes, long.T)
     values = X.astype(np.float64, copy=False)
     # LAPACK is several times faster on a tall matrix.
     long, sizes, short = np.linalg.svd(values.T if is_wide else values, full_matrices=False)
@@ -93,7 +138,7 @@ def singular_axes(X: Array, n_jobs: int | None = 1) -> tuple[Array, Array, Array
         # Rounding is relative to each column, so an axis through small columns is no noise.
         reach = np.abs(axes) @ np.linalg.norm(values, axis=0)
         is_kept &= sizes > _FLOAT32_NOISE * np.minimum(reach, sizes[0])
-    return scores[:, is_kept], sizes[is_kept], axes[is_kept]
+    return SingularAxes(scores[:, is_kept], None, sizes[is_kept], axes[is_kept])
 
 
 class LeastSquares:
@@ -107,14 +152,19 @@ class LeastSquares:
     def __init__(
         self, X: Array, Y: Array, *, may_shift: bool, n_jobs: int | None, ones: Array | None = None
     ) -> None:
-        self._ones = np.ones(len(X)) if ones is None else ones
-        self._scores, self.sizes, self._axes = singular_axes(X, n_jobs)
-        self._targets, self._n_jobs = Y, n_jobs
-        self._readout = outer_product_sum(self._scores, Y, n_jobs)
-        self._constant = self._ones @ self._scores
-        self._shifts = may_shift and self._constant @ self._constant < self._ones @ self._ones * (
-            1 - 1e-9
-        )
+        self._rows, self._mix, self.sizes, self._axes = singular_axes(X, n_jobs)
+        self._n_jobs, self._shifts = n_jobs, may_shift
+        self._readout = self._scores_times(Y)
+        if may_shift:
+            column = np.ones((len(X), 1), np.int8) if ones is None else ones[:, None]
+            self._count = len(X) if ones is None else ones @ ones
+            self._constant = self._scores_times(column)[:, 0]
+            self._target_sums = outer_product_sum(column, Y, n_jobs)[0]
+            self._shifts = bool(self._constant @ self._constant < self._count * (1 - 1e-9))
+
+    def _scores_times(self, columns: Array) -> Array:
+        sums = outer_product_sum(self._rows, columns, self._n_jobs)
+        return sums if self._mix is None else product(self._mix.T, sums, self._n_jobs)
 
     def ridge_gains(self, ridge: float) -> Array:
         """Return the gains of the pseudo-inverse with this ridge."""
@@ -127,13 +177,17 @@ class LeastSquares:
     def fitted(self, gains: Array) -> Array:
         """Return what that map makes of X."""
         readout, bias = self._readout_and_bias(gains)
-        return product(self._scores * (gains * self.sizes), readout, self._n_jobs) + bias
+        weights = readout * (gains * self.sizes)[:, None]
+        if self._mix is not None:
+            weights = product(self._mix, weights, self._n_jobs)
+        return product(self._rows, weights, self._n_jobs) + bias
 
     def _readout_and_bias(self, gains: Array) -> tuple[Array, Array]:
         if not self._shifts:
             return self._readout, np.zeros(self._readout.shape[1])
-        unexplained = self._ones - self._scores @ (gains * self.sizes * self._constant)
-        bias = unexplained @ self._targets / (unexplained @ self._ones)
+        explained = gains * self.sizes * self._constant
+        bias = self._target_sums - explained @ self._readout
+        bias /= self._count - explained @ self._constant
         return self._readout - np.outer(self._constant, bias), bias
 
 

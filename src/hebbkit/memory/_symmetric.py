@@ -89,7 +89,9 @@ class SymmetricMemory(PatternMemory):
 
     def _check_thresholds(self) -> Array:
         n_units = self.n_features_in_
-        thresholds = np.asarray(0.0 if self.thresholds is None else self.thresholds)
+        if self.thresholds is None:
+            return np.zeros(n_units)
+        thresholds = np.asarray(self.thresholds)
         if thresholds.shape not in ((), (n_units,)):
             raise ValueError(
                 f"thresholds has shape {thresholds.shape}, but there are {n_units} units. Give "

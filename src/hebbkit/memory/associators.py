@@ -12,7 +12,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
 from hebbkit.memory._base import PatternMemory, spins_of
-from hebbkit.memory._recall import CONVERGED, Cues, Recall
+from hebbkit.memory._recall import Cues, Recall, SingleStep
 
 _RULES = params.one_of("pseudoinverse", "hebb", "delta", "willshaw")
 # A field this far below the largest in its row is rounding, and counts as zero.
@@ -142,7 +142,7 @@ class _Associator(PatternMemory):
     def _block_size(self) -> int:
         n_outputs = self._target_rows().shape[1]
         width = self.n_features_in_ + n_outputs
-        work = (self.encoder_.shape[1] + 16) * width
+        work = (self.encoder_.shape[1] + 32) * width
         return block_rows(work, least=96 if width < 16384 else 8)
 
     def _start(self, cues: Cues, **options: Any) -> Recall:
@@ -163,7 +163,7 @@ class _Completion:
 
     @functools.cached_property
     def _basis(self) -> Array:
-        _, sizes, axes = _storage.singular_axes(self._patterns)
+        *_, sizes, axes = _storage.singular_axes(self._patterns)
         return sizes[:, None] * axes
 
     def fill(self, cues: Array) -> Array:
@@ -179,9 +179,9 @@ class _Completion:
         return cues
 
 
-class _OnePass(Recall):
+class _OnePass(SingleStep):
     def __init__(self, model: _Associator, cues: Cues) -> None:
-        super().__init__(cues, max_steps=1)
+        super().__init__(cues)
         self.model = model
         if model.alphabet_ == "real":
             self.inputs = model._ready.fill(cues.floats())
@@ -191,10 +191,11 @@ class _OnePass(Recall):
         self.fields = self.inputs @ model.encoder_
         if model.decoder_ is not None:
             self.fields = self.fields @ model.decoder_
-        self.fields += model.bias_
-        self.outputs = self.inputs if model.targets_ is None else np.zeros_like(self.fields)
+        if np.count_nonzero(model.bias_):
+            self.fields += model.bias_
+        self.outputs = self.inputs if model.targets_ is None else np.zeros(self.fields.shape)
 
-    def step(self, active: Array, step: int) -> Array:
+    def answer(self) -> None:
         if self.model._answer_alphabet == "real":
             self.outputs = self.fields
         elif self.model.rule_ == "willshaw":
@@ -203,7 +204,6 @@ class _OnePass(Recall):
             zone = _DEAD_ZONE * np.abs(self.fields).max(axis=1, keepdims=True)
             is_on = np.where(self.outputs > 0, self.fields >= -zone, self.fields > zone)
             self.outputs = spins_of(is_on)
-        return np.full(len(active), CONVERGED)
 
     def output(self) -> Array:
         return self.model._answer(self.cues, self.outputs)

@@ -13,10 +13,10 @@ from hebbkit._base.state import Tensor
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import field_precision
-from hebbkit._engine.threads import block_rows, product
+from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
 from hebbkit.memory._base import PatternMemory, as_matrix, either, shape_answer, spins_of
-from hebbkit.memory._recall import Cues, Recall, step_outcomes
+from hebbkit.memory._recall import CONVERGED, Cues, Recall, take_step
 
 # The weights and the bias of one direction.
 _Map = tuple[Array, Array]
@@ -104,9 +104,13 @@ class BAM(PatternMemory):
         if (y := either(y=y, Y=Y)) is None:
             raise ValueError("The energy is that of a pair, so it needs both X and y.")
         X, is_single = as_matrix(X)
-        x_spins, y_spins = self._check_cues(X).spins(), self._check_target_cues(y)[0].spins()
-        check_same_length(x_spins, y_spins, "y")
-        energy = self._energy(x_spins, y_spins)
+        near, far = self._check_cues(X), self._check_target_cues(y)[0]
+        check_same_length(near.values, far.values, "y")
+        parts = self._map_cues(
+            lambda rows: self._energy(near.take(rows).spins(), far.take(rows).spins()),
+            len(near.values),
+        )
+        energy = np.concatenate(parts)
         return energy[0] if is_single else energy
 
     def _check_target_cues(self, cues: Any) -> tuple[Cues, bool]:
@@ -163,18 +167,20 @@ class BAM(PatternMemory):
         return _storage.outer_product_sum(left, right, self.n_jobs), bias
 
     def _prepare(self) -> None:
+        self._ready_mean_weights = (self.weights_ + self.reverse_weights_) / 2
         self._ready = (
             _Direction.of(self.weights_, self.bias_),
             _Direction.of(self.reverse_weights_.T, self.reverse_bias_),
         )
 
     def _energy(self, X: Array, Y: Array) -> Array:
-        both = self.weights_ + self.reverse_weights_
-        fields = product(X.astype(np.float64), both, self.n_jobs) / 2 + self.bias_
-        return -np.einsum("ij,ij->i", fields, Y) - np.einsum("ij,j->i", X, self.reverse_bias_)
+        states = X.astype(np.float64)
+        fields = states @ self._ready_mean_weights
+        fields += self.bias_
+        return -np.einsum("ij,ij->i", fields, Y.astype(np.float64)) - states @ self.reverse_bias_
 
     def _block_size(self) -> int:
-        return block_rows(self.weights_.size + 16 * sum(self.weights_.shape), least=192)
+        return block_rows(self.weights_.size + 32 * sum(self.weights_.shape), least=96)
 
     def _start(self, cues: Cues, **options: Any) -> Recall:
         return _Resonating(self, cues, **options)
@@ -211,14 +217,18 @@ class _Resonating(Recall):
         self.earlier_far = self.far.copy()
 
     def step(self, active: Array, step: int) -> Array:
-        old_near, old_far = self.near[active], self.far[active]
+        old_near, old_far = self.near.take(active, axis=0), self.far.take(active, axis=0)
         far = self.outward.answer(old_near, old_far, active, step)
+        outcomes = take_step(far, active, self.far, self.earlier_far)
         # The near layer has already answered a far layer that has not changed.
-        changed = (far != old_far).any(axis=1) | ~old_near.all(axis=1)
+        changed = outcomes != CONVERGED
+        if np.count_nonzero(far) < far.size:
+            changed = (far != old_far).any(axis=1)
+        if np.count_nonzero(old_near) < old_near.size:
+            changed |= ~old_near.all(axis=1)
+        far, old_near = far.compress(changed, axis=0), old_near.compress(changed, axis=0)
         moving = active[changed]
-        self.near[moving] = self.homeward.answer(far[changed], old_near[changed], moving, step)
-        outcomes = step_outcomes(far, old_far, self.earlier_far[active])
-        self.earlier_far[active], self.far[active] = old_far, far
+        self.near[moving] = self.homeward.answer(far, old_near, moving, step)
         return outcomes
 
     def output(self) -> Array:

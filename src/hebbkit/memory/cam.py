@@ -16,7 +16,7 @@ from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.threads import block_rows, map_blocks
 from hebbkit.memory._base import Memory, as_matrix, either
-from hebbkit.memory._recall import CONVERGED, Cues, Recall
+from hebbkit.memory._recall import Cues, Recall, SingleStep
 from hebbkit.memory.diagnosis import Probe
 
 
@@ -61,6 +61,7 @@ class CAM(Memory):
         "care_": Tensor("uint8", "keys bytes", optional=True),
         "values_": Tensor("any", "keys ...", optional=True),
     }
+    _has_dont_cares = True
 
     keys_: Array
     care_: Array | None
@@ -201,6 +202,8 @@ class CAM(Memory):
         return np.broadcast_to(np.packbits(np.ones(n_bits, bool)), bits.values.shape)
 
     def _join(self, parts: list[Bits]) -> Bits:
+        if len(parts) == 1:
+            return parts[0]
         has_gaps = any(part.care is not None for part in parts)
         care = np.concatenate([self._care(part) for part in parts]) if has_gaps else None
         return Bits(np.concatenate([part.values for part in parts]), care)
@@ -367,14 +370,11 @@ class _Indexes:
         return order, HammingIndex(self._keys.take(order))
 
 
-class _NearestKey(Recall):
+class _NearestKey(SingleStep):
     def __init__(self, model: CAM, cues: Cues) -> None:
-        super().__init__(cues, max_steps=1)
+        super().__init__(cues)
         self.model, self.bits = model, model._pack(cues)
         self.distances, self.nearest = model._ready.index.nearest(self.bits, 1, 1)
-
-    def step(self, active: Array, step: int) -> Array:
-        return np.full(len(active), CONVERGED)
 
     def output(self) -> Array:
         model, nearest = self.model, self.nearest[:, 0]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import entr
 
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
@@ -12,11 +11,14 @@ from hebbkit._base.inputs import check_rows, first_place
 from hebbkit._base.large import rowwise
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
+from hebbkit._engine.jit import lean_kernel
+from hebbkit._engine.threads import block_rows
 from hebbkit.memory._recall import Cues, Recall, converged_where
 from hebbkit.memory._symmetric import SymmetricMemory
 
 # A cue of exactly 0 or 1 would need an infinite potential.
 _MOST_SATURATED_CUE = 1 - 1e-9
+_TINY = np.finfo(np.float64).tiny
 
 
 class ContinuousHopfield(SymmetricMemory):
@@ -98,6 +100,11 @@ class ContinuousHopfield(SymmetricMemory):
             return Cues(alphabets.binarise(values, threshold), "binary", values.dtype)
         return super()._as_cues(values, alphabet)
 
+    def _block_size(self) -> int:
+        # A step passes over the block several times, so it should fit in the cache.
+        n_units = self.n_features_in_
+        return block_rows(self._ready.work / 4 + 256 * n_units, least=48 if n_units < 8192 else 4)
+
     def _start(self, cues: Cues, **options: Any) -> Recall:
         return _Relaxing(self, cues, **options)
 
@@ -107,7 +114,7 @@ def _signed(cues: Cues) -> Array:
     values = cues.floats()
     signed = 2 * values - 1
     if cues.alphabet == "bipolar":
-        is_bipolar = (np.isin(values, (-1, 0, 1)) | np.isnan(values)).all(axis=1)
+        is_bipolar = ~((values != 0) & (np.abs(np.abs(values) - 1) > 0)).any(axis=1)
         signed[is_bipolar] = values[is_bipolar]
     if (is_outside := np.abs(signed) > 1).any():
         index, place = first_place(is_outside, cues.first_row)
@@ -115,12 +122,28 @@ def _signed(cues: Cues) -> Array:
             f"The cue contains {values[index]:g} at {place}, but activities lie between 0 and 1. "
             "Rescale it, or set threshold= to turn numbers into bits."
         )
-    return np.nan_to_num(signed, copy=False)
+    signed[np.isnan(signed)] = 0
+    return signed
 
 
 def _energy(couplings: Couplings, signed: Array, gain: float) -> Array:
-    leak = np.log(2) - entr((1 + signed) / 2) - entr((1 - signed) / 2)
-    return couplings.energy(signed) + leak.sum(axis=1) / gain
+    leak = np.zeros(len(signed))
+    for side in (1 + signed, 1 - signed):
+        leak += np.einsum("ij,ij->i", side, np.log(np.maximum(side, _TINY)))
+    return couplings.energy(signed) + leak / (2 * gain)
+
+
+@lean_kernel
+def _drift(
+    potentials: Array, active: Array, fields: Array, share: float, tol: float, is_at_rest: Array
+) -> None:
+    for position in range(active.size):
+        row, is_far = active[position], False
+        for unit in range(fields.shape[1]):
+            drift = fields[position, unit] - potentials[row, unit]
+            is_far |= abs(drift) > tol
+            potentials[row, unit] += share * drift
+        is_at_rest[position] = not is_far
 
 
 class _Relaxing(Recall):
@@ -134,13 +157,10 @@ class _Relaxing(Recall):
         self.share = min(-np.expm1(-model.time_step / model.time_constant), safe)
 
     def step(self, active: Array, step: int) -> Array:
-        potentials = self.potentials[active]
-        drift = self.couplings.fields(np.tanh(self.gain * potentials))
-        drift -= potentials
-        is_at_rest = np.maximum(drift.max(axis=1), -drift.min(axis=1)) <= self.tol
-        drift *= self.share
-        potentials += drift
-        self.potentials[active] = potentials
+        outputs, is_at_rest = self.potentials.take(active, axis=0), np.empty(len(active), bool)
+        outputs *= self.gain
+        fields = self.couplings.fields(np.tanh(outputs, out=outputs))
+        _drift(self.potentials, active, fields, float(self.share), float(self.tol), is_at_rest)
         return converged_where(is_at_rest)
 
     def output(self) -> Array:

@@ -9,16 +9,11 @@ from hebbkit._base import params
 from hebbkit._base.large import rowwise
 from hebbkit._engine import random, spins
 from hebbkit._engine.arrays import Array
-from hebbkit.memory._recall import (
-    CONVERGED,
-    MOVING,
-    Cues,
-    Recall,
-    RecallInfo,
-    step_outcomes,
-)
+from hebbkit.memory._recall import MOVING, Cues, Recall, RecallInfo, converged_where, take_step
 from hebbkit.memory._symmetric import SymmetricMemory
 from hebbkit.memory.diagnosis import Probe
+
+_TEMPERATURE = params.number(0)
 
 
 class Hopfield(SymmetricMemory):
@@ -74,7 +69,7 @@ class Hopfield(SymmetricMemory):
     array([1, 1, 1, 0, 0, 0, 0, 0])
     """
 
-    _params = {"update": params.one_of("async", "sync"), "temperature": params.number(0)}
+    _params = {"update": params.one_of("async", "sync"), "temperature": _TEMPERATURE}
 
     def __init__(
         self,
@@ -179,7 +174,7 @@ class _Settling(Recall):
     ) -> None:
         super().__init__(cues, model.max_steps)
         temperature = model.temperature if temperature is None else temperature
-        params.number(0).check("temperature", temperature)
+        _TEMPERATURE.check("temperature", temperature)
         params.FLAG.check("clamp", clamp)
         self.couplings, self.shuffle = model._ready, model.shuffle
         self.states = cues.spins()
@@ -217,14 +212,14 @@ class Asynchronous(_Settling):
 
     def visit(self, active: Array, step: int, units: Array) -> Array:
         """Give these units their turns, and say which rows moved."""
-        rule = self.rule._replace(step=step)
+        rule = self.rule.at(step)
         return spins.update_in_turn(
             self.couplings, self.states, self.summaries, self.clamped, active, units, rule
         )
 
     def outcome(self, moved: Array) -> Array:
         """Return the outcomes of a step in which these rows moved."""
-        return np.where(moved | (self.rule.temperature > 0), MOVING, CONVERGED)
+        return converged_where(np.zeros_like(moved) if self.rule.temperature else ~moved)
 
     def step(self, active: Array, step: int) -> Array:
         return self.outcome(self.visit(active, step, self.order(step)))
@@ -238,14 +233,13 @@ class Synchronous(_Settling):
         self.earlier = np.zeros_like(self.states)
 
     def step(self, active: Array, step: int) -> Array:
-        old = self.states[active]
+        old = self.states.take(active, axis=0)
         fields = self.couplings.inputs(old)
         fields += self.couplings.bias
-        new = spins.update_together(fields, old, active, self.rule._replace(step=step))
+        new = spins.update_together(fields, old, active, self.rule.at(step))
         if self.clamped.size:
             np.copyto(new, old, where=self.clamped[active])
-        outcomes = step_outcomes(new, old, self.earlier[active])
+        outcomes = take_step(new, active, self.states, self.earlier)
         if self.rule.temperature:
             outcomes[:] = MOVING
-        self.earlier[active], self.states[active] = old, new
         return outcomes

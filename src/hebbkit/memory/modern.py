@@ -123,7 +123,7 @@ class ModernHopfield(PatternMemory):
         if self.alphabet_ == "real":
             patterns = _dense.RealPatterns(self.patterns_, dot=False)
             self.scale_ = patterns.squared_radius or 1.0
-            gap = _dense.smallest_gap(patterns) or self.scale_
+            gap = patterns.smallest_gap(self.n_jobs) or self.scale_
         sharp = _SEPARATION / gap
         if sharp == np.inf:
             raise ValueError("The patterns differ by too little to compute with. Rescale them.")
