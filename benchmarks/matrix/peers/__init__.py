@@ -1,0 +1,1 @@
+"""Vectorised NumPy versions of the models that no library offers."""
