@@ -89,3 +89,22 @@ def test_all_distances(rng, metric):
     rows = rng.normal(1e3, 1, (50, 7))
     expected = reference.distances(rows, rows[:9], metric)
     assert_allclose(Nearest(rows[:9], metric).distances(rows), expected, rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_gaps_in_late_blocks_only(rng, metric, monkeypatch):
+    monkeypatch.setattr(Nearest, "block_size", lambda _: 64)
+    rows = rng.normal(size=(330, 70))
+    rows[200::7, ::3] = np.nan
+    check(rows[30:], rows[:30], 2, metric)
+    expected = reference.distances(rows, rows[:30], metric)
+    assert_allclose(Nearest(rows[:30], metric).distances(rows), expected, rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_bytes_are_searched_like_floats(rng, metric):
+    rows = rng.integers(256, size=(301, 19), dtype=np.uint8)
+    rows[5] = 0
+    index = Nearest(rng.uniform(0, 255, (37, 19)), metric)
+    assert_array_equal(index.search(rows, 3), index.search(rows.astype(float), 3))
+    assert_array_equal(index.distances(rows), index.distances(rows.astype(float)), strict=True)

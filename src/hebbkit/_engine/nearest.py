@@ -147,7 +147,7 @@ class Nearest:
         self._n_queries += len(X)
         if not has_gaps and self._tree_pays(len(X), k):
             return functools.partial(self._search_tree, self._tree)
-        if len(X) < 4:
+        if min(len(X), len(self._prototypes)) < 4:
             return self._scanner(has_gaps)
         if has_gaps:
             return self._route_with_gaps(n_jobs)
@@ -168,7 +168,8 @@ class Nearest:
         n_axes = min(_MOST_AXES, n_features // 4, n_prototypes // 12)
         is_large = n_axes >= 20 and n_prototypes >= 8 * _EXACT_COST * k
         is_suited = is_large and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
-        is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 1 << 20
+        # Finding the axes costs about as much as some thousand queries against their sample.
+        is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 2048 * min(n_prototypes, 2048)
         if is_suited and is_repaid and (False, True) not in self._screens:
             subspace, screen = Subspace.of(self._prototypes, self._metric, n_axes), None
             if subspace.share > 0.6:

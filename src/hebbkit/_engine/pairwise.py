@@ -16,15 +16,24 @@ _ROWS = 4
 PRODUCTS = -1
 
 
-def lay_out(prototypes: Array, metric: int) -> Array:
-    """Return tiles of shape (features, units), so that one feature meets a vector of units."""
-    count, n_features = prototypes.shape
-    rows = metrics.unit_rows(prototypes) if metric == metrics.COSINE else prototypes
-    tiles = aligned_zeros((-(-count // _WIDTH), n_features, _WIDTH), np.float64)
-    whole, by_row = count // _WIDTH, tiles.transpose(0, 2, 1)
-    by_row[:whole] = rows[: whole * _WIDTH].reshape(whole, _WIDTH, n_features)
-    by_row[whole:, : count % _WIDTH] = rows[whole * _WIDTH :]
+def as_tiles(rows: Array, width: int, dtype: Any, capacity: int = 0) -> Array:
+    """Return tiles of shape (features, ``width`` rows), so one feature meets a vector of rows.
+
+    Zeros fill them up to at least ``capacity`` rows.
+    """
+    (whole, rest), n_features = divmod(len(rows), width), rows.shape[1]
+    tiles = aligned_zeros((-(-max(len(rows), capacity) // width), n_features, width), dtype)
+    if whole:
+        tiles[:whole] = rows[: whole * width].reshape(whole, width, -1).transpose(0, 2, 1)
+    if rest:
+        tiles[whole, :, :rest] = rows[-rest:].T
     return tiles
+
+
+def lay_out(prototypes: Array, metric: int) -> Array:
+    """Return the tiles that `fill` takes."""
+    rows = metrics.unit_rows(prototypes) if metric == metrics.COSINE else prototypes
+    return as_tiles(rows, _WIDTH, np.float64)
 
 
 @inline

@@ -46,11 +46,10 @@ class Subspace(NamedTuple):
     def of(cls, prototypes: Array, metric: int, n_axes: int) -> "Subspace":
         """Find them from a sample, by power iteration."""
         sample = _spread_sample(prototypes, 2048)
-        sample = (
-            metrics.unit_rows(sample) if metric == metrics.COSINE else sample.astype(np.float64)
-        )
-        sample -= (mean := sample.mean(axis=0))
-        sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
+        sample = metrics.unit_rows(sample) if metric == metrics.COSINE else sample
+        mean = sample.mean(axis=0, dtype=np.float64)
+        reach = max((sample.max(axis=0) - mean).max(), (mean - sample.min(axis=0)).max())
+        sample = _moved(sample, mean, 1 / max(float(reach), 1e-300))
         # Rows that did not choose the axes say how well they fit.
         held_out, sample = sample[3::7], np.delete(sample, np.s_[3::7], axis=0)
         axes = np.random.default_rng(0).standard_normal((sample.shape[1], n_axes), np.float32)

@@ -13,6 +13,7 @@ import numpy as np
 from hebbkit._engine import simd
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory, round_up
 from hebbkit._engine.jit import inline, kernel, lean_kernel
+from hebbkit._engine.pairwise import as_tiles
 
 TILE = 2 * simd.REGISTER_BYTES // 4
 GROUP = 4
@@ -41,16 +42,15 @@ def lay_out(templates: Array, is_packed: bool, room: int = 0) -> Categories:
     count, n_words = templates.shape
     capacity = round_up(max(count + room, 1), TILE)
     require_memory(12 * capacity * n_words, f"{capacity:,} categories", "Set max_categories.")
-    padded = np.zeros((capacity, n_words), np.int32)
-    padded[:count] = templates
-    tiles = aligned_zeros((capacity // TILE, n_words, TILE), np.int32)
-    tiles[:] = padded.reshape(-1, TILE, n_words).transpose(0, 2, 1)
-    return Categories(tiles, norms(padded, is_packed), *np.zeros((2, capacity), np.int64))
+    tiles, sizes = as_tiles(templates, TILE, np.int32, capacity), np.zeros(capacity, np.int32)
+    sizes[:count] = norms(templates, is_packed)
+    return Categories(tiles, sizes, np.zeros(capacity, np.int64), np.zeros(capacity, np.int64))
 
 
 def templates_of(categories: Categories, count: int) -> Array:
     """Return the first ``count`` coded templates, one a row."""
-    return categories.tiles.transpose(0, 2, 1).reshape(len(categories.sizes), -1)[:count]
+    used = categories.tiles[: -(-count // TILE)]
+    return used.transpose(0, 2, 1).reshape(-1, used.shape[1])[:count]
 
 
 def norms(coded: Array, is_packed: bool) -> Array:
@@ -264,10 +264,15 @@ def complement_code(X: Array, low: Array, span: Array, unit: int, reach: int) ->
     """Return ``(a, 1 - a)`` in steps of ``1 / unit``, with a kept within ``reach`` of 0 to 1."""
     n_rows, n_features = X.shape
     coded = np.empty((n_rows, 2 * n_features), np.int32)
+    width = simd.lanes(low, 2)
     for row in range(n_rows):
-        for j in range(n_features):
-            share = min(max((X[row, j] - low[j]) / span[j], -reach), 1 + reach)
-            coded[row, j] = np.rint(share * unit)
-        for j in range(n_features):
-            coded[row, n_features + j] = unit - coded[row, j]
+        for j in range(0, n_features, width):
+            left = n_features - j
+            values = simd.convert(simd.load_part(X, (row, j), width, left), np.float64)
+            values -= simd.load_part(low, j, width, left)
+            share = values / simd.load_part(span, j, width, left)
+            share = simd.minimum(simd.maximum(share, -reach), 1 + reach)
+            steps = simd.convert(simd.rint(share * unit), np.int32)
+            simd.store_part(coded, (row, j), steps, left)
+            simd.store_part(coded, (row, n_features + j), unit - steps, left)
     return coded

@@ -307,17 +307,20 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         rank = min(n_features, _AUTO_RANK if self.rank == "auto" else int(self.rank))
         # Taking off a row first makes a constant column exactly zero.
         rows, codes = batch.sample(_ROWS_FOR_AXES, self.seed_)[:2]
-        rows = rows.astype(np.float64) - rows[0]
-        spread = rows.std(axis=0)
+        rows = np.subtract(rows, rows[0], dtype=np.float64)
+        rows -= rows.mean(axis=0)
+        spread = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
         # A feature that is seldom on has a small deviation but large steps.
         spread = np.maximum(spread, np.ptp(rows, axis=0) / kernels.REACH)
         self.scale_ = np.where(spread > 0, spread, spread.max() or 1.0)
         projection = np.eye(rank, n_features)
         if rank < n_features:
-            rows = (rows - rows.mean(axis=0)) / self.scale_
+            rows /= self.scale_
             # Stretching the classes apart puts the axes that separate them among the leading ones.
             for code in np.unique(codes):
-                rows[codes == code] += 3 * rows[codes == code].mean(axis=0)
+                members = rows[codes == code]
+                members += 3 * members.mean(axis=0)
+                rows[codes == code] = members
             axes = randomized_svd(rows, rank, n_iter=2, random_state=0)[2]
             projection[: len(axes)] = axes
         self.projection_ = projection / np.linalg.norm(projection)
