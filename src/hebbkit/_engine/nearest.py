@@ -18,7 +18,7 @@ from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.screening import QUERIES
 from hebbkit._engine.screens import Screen, Subspace
-from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._engine.threads import block_rows, map_blocks, serial_blas
 
 _NO_INDEX = np.iinfo(np.int64).max
 # Up to this many multiply-adds, a plain scan is over before a screen is laid out.
@@ -86,8 +86,9 @@ class Nearest:
             scanner = self._scanner(self._has_gaps or has_nan(X))
             return self._run(scanner, _as_floats(X), distances, indices)
         block = self.block_size()
-        expects_gaps = self._has_gaps or has_nan(X[:block])
-        route = self._choose_route(X, k, expects_gaps, n_jobs)
+        with serial_blas:
+            expects_gaps = self._has_gaps or has_nan(X[:block])
+            route = self._choose_route(X, k, expects_gaps, n_jobs)
 
         def search_block(rows: slice) -> None:
             # Looking for gaps a block at a time saves a pass over memory.
