@@ -61,3 +61,9 @@ def test_init_is_in_the_units_of_the_data():
         Perceptron(init=[1, 2, 3]).fit(X, y)
     with pytest.raises(ValueError, match="learning_rate changed"):
         model.set_params(learning_rate=1).partial_fit(X, y)
+
+
+def test_a_rarely_lit_pixel_takes_no_huge_step():
+    X, y = load_digits(return_X_y=True)
+    weights = np.abs(Perceptron("plain", random_state=0).fit(X[:300], y[:300]).weights_)
+    assert weights.max() < 20 * np.median(weights)

@@ -25,7 +25,15 @@ def require_y(model: Any, y: Any) -> None:
         )
 
 
+def _are_small_counts(labels: Array) -> bool:
+    """Say whether a table with an entry for each value is quicker than sorting and searching."""
+    is_whole = labels.dtype.kind in "iu" and np.can_cast(labels.dtype, np.intp)
+    return bool(is_whole and len(labels) > 256 and labels.min() >= 0 and labels.max() < len(labels))
+
+
 def _sorted_labels(labels: Array) -> Array:
+    if _are_small_counts(labels):
+        return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
     if labels.dtype.kind in "fO" and any(
         label is None or label != label for label in _distinct(labels)
     ):
@@ -67,7 +75,10 @@ def encode_labels(
         )
     known = model.classes_
     if labels.dtype.kind == known.dtype.kind != "O":
-        codes = known.searchsorted(labels)
+        if _are_small_counts(labels):
+            codes = known.searchsorted(np.arange(int(labels.max()) + 1)).take(labels)
+        else:
+            codes = known.searchsorted(labels)
         if (known.take(codes, mode="clip") == labels).all():
             return read_only(codes, np.int64)
     places = {label: place for place, label in enumerate(known.tolist())}

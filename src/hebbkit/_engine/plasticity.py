@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from hebbkit._engine import simd
-from hebbkit._engine.arrays import CACHE_LINE, Array
+from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.online import fetch_ahead
 
 LINEAR, RELU, TANH, LOGISTIC, WINNER = range(5)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "logistic": LOGISTIC, "winner": WINNER}
@@ -78,19 +78,9 @@ def activate_rows(responses: Array, activation: int, lengths: Array) -> None:
 
 
 @inline
-def row_at(X: Array, rows: Array, step: int) -> int:
-    """Like `online.fetch`, but return the row's number: a lean kernel's helper returns no array."""
-    ahead = rows[min(step + 4, rows.size - 1)]
-    for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
-        simd.prefetch(X, (ahead, j))
-    simd.prefetch(X, (ahead, X.shape[1] - 1))
-    return rows[step]
-
-
-@inline
 def _present(X: Array, rows: Array, first: int, mean: Array, n_rows_seen: int, pre: Array) -> None:
     for place in range(len(pre)):
-        x = X[row_at(X, rows, first + place)]
+        x = X[fetch_ahead(X, rows, first + place)]
         if n_rows_seen:
             share = 1 / (n_rows_seen + first + place + 1)
             for j in range(x.size):
@@ -193,7 +183,8 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
                 if regime.degree:
                     size = _dot(pre[place], pre[place])
                     rate = min(rate, 0.5 / (size if regime.degree == 2 else np.sqrt(size)))
-                lifted(weights, pre[place], post[place], X.dtype.type(rate), layer.state, *numbers)
+                eta = weights.dtype.type(rate)
+                lifted(weights, pre[place], post[place], eta, layer.state, *numbers)
                 for unit in range(len(weights) if regime.normalise else 0):
                     normalise_row(weights[unit])
 

@@ -2,17 +2,19 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_rows
+from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
+from hebbkit._base.inputs import check_rows
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
-from hebbkit._engine.threads import block_rows, map_rows
+from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
 from hebbkit.error_correction._input_scale import input_scale, mean_weight, widen_scale
 from hebbkit.schedules import Schedule
@@ -154,10 +156,10 @@ class Backprop(Learner):
             if _optimizers.MOMENTS[self.optimizer] != len(self.moments_):
                 raise ValueError("optimizer changed since training began. Call fit again.")
         dtype = None if reset else self.parameters_.dtype
-        return as_floats(check_rows(self, X, reset=reset), dtype=dtype)
+        return as_floats_or_bytes(check_rows(self, X, reset=reset), dtype)
 
     def _initialise(self, batch: Batch) -> None:
-        sizes, dtype = self._sizes_asked_for(), batch.take(slice(1)).X.dtype
+        sizes, dtype = self._sizes_asked_for(), float_dtype(batch.take(slice(1)).X)
         count = _layers.count_parameters(sizes)
         n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * _network.CHUNK
         require_memory(n_numbers * dtype.itemsize, f"A network with hidden={self.hidden}")
@@ -171,7 +173,7 @@ class Backprop(Learner):
         offset, scale = np.zeros(sizes[0]), np.ones(sizes[0])
         is_constant = np.zeros(sizes[0], bool)
         if self._standardizes():
-            offset, scale, is_constant = input_scale(batch, self.seed_, self.n_jobs)
+            _, offset, scale, is_constant = input_scale(batch, self.seed_, self.n_jobs)
         self.input_offset_, self.input_scale_ = offset.astype(dtype), scale.astype(dtype)
         self.scale_evidence_ = np.zeros(sizes[0]) if self._standardizes() else None
         self._start_outputs(batch)
@@ -330,7 +332,7 @@ class Backprop(Learner):
     def _widen_scales(self, batch: Batch, evidence: Array) -> None:
         offset, scale = self.input_offset_, self.input_scale_
         factors, self.scale_evidence_ = widen_scale(batch, offset, scale, evidence)
-        if factors.max() > 1:
+        if factors is not None:
             self.input_scale_ = (scale * factors).astype(scale.dtype)
             # The huge gradients of rows that were far out would stall Adam for thousands of steps.
             self.moments_ = np.zeros_like(self.moments_)
@@ -338,11 +340,14 @@ class Backprop(Learner):
     def _held_out_cost(self, batch: Batch) -> float:
         return float(self._total(batch, None)[0])
 
-    def _outputs(self, X: Any) -> Array:
+    def _answer(self, X: Any, read: Callable[[Array], Array]) -> Array:
+        """Return what ``read`` makes of the output layer's values."""
         self._require_fitted()
-        X = as_floats(check_rows(self, X), dtype=self.parameters_.dtype)
-        of_block = functools.partial(_layers.outputs, self._for_kernels())
-        return map_rows(of_block, X, self._block_rows(), self.n_jobs)
+        network, X, weights = self._for_kernels(), check_rows(self, X), self.parameters_
+        return answer_floats(
+            lambda rows: read(_layers.outputs(network, rows)),
+            *(X, weights.size // 4, self.n_jobs, weights.dtype),
+        )
 
     def _check_consistency(self) -> None:
         sizes = self.layer_sizes_.tolist()

@@ -9,12 +9,18 @@ from scipy.special import expit
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.blockwise import float_dtype
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.threads import block_rows, map_blocks
 from hebbkit.error_correction._linear import MOST_AUTO_EPOCHS, LinearUnits, row_weights
-from hebbkit.error_correction._linear_kernels import ACTIVATIONS, group_steps, online_steps
+from hebbkit.error_correction._linear_kernels import (
+    ACTIVATIONS,
+    group_steps,
+    online_steps,
+    write_inputs,
+)
 from hebbkit.schedules import exponential
 
 _ACTIVATION = params.one_of(*ACTIVATIONS)
@@ -68,6 +74,11 @@ class DeltaUnits(LinearUnits):
                 self.inner_weights_[:, -1] = column_moments(batch, of_targets=True)[0]
         else:
             self.reference_cost_ = self._cost(batch, self.inner_weights_)
+
+    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
+        mean, deviation = column_moments(batch, self.n_jobs)
+        guess = np.maximum(np.abs(mean), deviation.max() or 1.0)
+        return mean, np.where(deviation > 0, deviation, guess), deviation == 0
 
     def _decorrelate(self, batch: Batch) -> None:
         width = self.n_features_in_
@@ -131,17 +142,20 @@ class DeltaUnits(LinearUnits):
 
     def _inputs(self, batch: Batch) -> tuple[Array, Array]:
         """Return the rows and the frame for a kernel. Rows are whitened once for all epochs."""
-        X, (centre, scale) = batch.X, self.frame_
+        X, scale = batch.X, self.frame_[1]
         if self.whitener_ is None:
             return X, self.frame_
         if "inputs" not in self._ready_memo:
-            require_memory(X.nbytes, "A decorrelated copy of X", "Use batch_size='full'.")
-            white, matrix = np.empty_like(X), self.whitener_
+            dtype, advice = float_dtype(X), "Use batch_size='full'."
+            require_memory(X.size * dtype.itemsize, "A decorrelated copy of X", advice)
+            white, matrix = np.empty(X.shape, dtype), self.whitener_
 
             def whiten(rows: slice) -> None:
-                white[rows] = ((X[rows] - centre) * scale) @ matrix
+                white[rows] = _standardised(self.frame_, X[rows]) @ matrix
 
-            map_blocks(whiten, len(X), block_rows(4 * matrix.size, least=256), self.n_jobs)
+            map_blocks(
+                whiten, len(X), block_rows(4 * matrix.size, least=256, most=4096), self.n_jobs
+            )
             self._ready_memo["inputs"] = read_only(white), np.array([0 * scale, scale / scale])
         return self._ready_memo["inputs"]
 
@@ -163,19 +177,21 @@ class DeltaUnits(LinearUnits):
         if batch.sample_weight is not None:
             shares = batch.sample_weight[rows] / self.mean_weight_
         most_load = 1 / SLOPES[self.activation_] if self.is_auto_ else np.inf
-        outputs = np.empty(len(self.inner_weights_))
+        weights, x = self._working_arrays(len(rows))
+        outputs = np.empty(len(weights))
         arguments = (
-            *(X, batch.y, shares, rows, rates, frame, self.inner_weights_),
-            *(ACTIVATIONS[self.activation_], most_load, batch.tally, outputs, np.empty(X.shape[1])),
+            *(X, batch.y, shares, rows, rates, frame, weights),
+            *(ACTIVATIONS[self.activation_], most_load, batch.tally, outputs, x),
         )
         if size > 1:
-            scratch = np.zeros(self.inner_weights_.shape), np.zeros(len(outputs))
+            scratch = np.zeros(weights.shape), np.zeros(len(outputs))
             cost = group_steps(*arguments, size, *scratch)
             batch.notes["loss"] = cost / (len(rows) % size or size)
         else:
             online_steps(*arguments)
             x, target = batch.X[rows[-1]], batch.y[rows[-1]]
             batch.notes.update(input=x, target=target, output=outputs, error=target - outputs)
+        self._keep_weights(weights)
 
     def _sum_errors(self, batch: Batch, weights: Array) -> tuple[Any, ...]:
         statistics = functools.partial(_errors, self.frame_, weights, self.activation_)
@@ -264,9 +280,9 @@ class DeltaUnits(LinearUnits):
         self._publish(self._unwhitened())
 
 
-def _standardised(frame: Array, block: Batch) -> Array:
-    inputs = block.X - frame[0]
-    inputs *= frame[1]
+def _standardised(frame: Array, X: Array) -> Array:
+    inputs = np.empty(X.shape)
+    write_inputs(X, read_only(frame), inputs)
     return inputs
 
 
@@ -275,7 +291,8 @@ def _products(frame: Array, block: Batch) -> tuple[Array]:
     # Pieces that stay in the cache make the temporaries nearly free.
     size = max(1024, (1 << 16) // len(sums))
     for first in range(0, block.n_rows, size):
-        inputs = _standardised(frame, piece := block.take(slice(first, first + size)))
+        piece = block.take(slice(first, first + size))
+        inputs = _standardised(frame, piece.X)
         if piece.sample_weight is not None:
             inputs *= np.sqrt(piece.sample_weight)[:, None]
         sums += inputs.T @ inputs
@@ -289,7 +306,7 @@ def _target_energy(block: Batch) -> tuple[float]:
 
 def _errors(frame: Array, weights: Array, activation: str, block: Batch) -> tuple[Any, ...]:
     """Return the sums of the squared errors, of the rows' weights, and of error times input."""
-    inputs, shares = _standardised(frame, block), row_weights(block)
+    inputs, shares = _standardised(frame, block.X), row_weights(block)
     with np.errstate(over="ignore", invalid="ignore"):
         errors = block.y - FUNCTIONS[activation](inputs @ weights[:, :-1].T + weights[:, -1])
         weighted = errors * shares[:, None]

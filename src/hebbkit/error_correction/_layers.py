@@ -57,11 +57,9 @@ def _chunks(n_rows: int) -> list[Array]:
 
 def outputs(network: Network, X: Array) -> Array:
     """Return the output layer's values for each row."""
-    result = np.empty((len(X), network.sizes[-1]), X.dtype)
+    result = np.empty((len(X), network.sizes[-1]), network.parameters.dtype)
     work = _network.workspace(network, len(X))
-    for rows in _chunks(len(X)):
-        _network.forward(network, X, rows, work, (0.0, 0))
-        result[rows] = work[0][-1, : len(rows) * result.shape[1]].reshape(len(rows), -1)
+    _network.respond(network, X, np.arange(len(X)), work, (0.0, 0), result.reshape(-1))
     return result
 
 

@@ -1,5 +1,6 @@
 """What the perceptron and the delta rule share: one layer of units that sum their inputs."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,16 +9,15 @@ from sklearn.base import ClassifierMixin
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
-from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
-from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
 from hebbkit.error_correction._input_scale import mean_weight, widen_scale
-from hebbkit.error_correction._linear_kernels import write_nets
+from hebbkit.error_correction._linear_kernels import write_nets, write_winners
 
 # However few the rows, an epoch has a cost of its own.
 MOST_AUTO_EPOCHS = 1000
@@ -27,7 +27,7 @@ class LinearUnits(Learner):
     """Units that learn ``inner_weights_``, bias last, on the inputs ``(x - centre) * scale``.
 
     ``frame_`` holds the centre and the scale. An explicit learning rate makes them 0 and 1, and
-    "auto" the columns' means and inverse deviations. ``weights_`` and ``bias_`` are for raw inputs.
+    "auto" the columns' means and inverse scales. ``weights_`` and ``bias_`` are for raw inputs.
     """
 
     _params: ClassVar[Any] = {"init": params.one_of("zeros") | params.ARRAY}
@@ -62,7 +62,7 @@ class LinearUnits(Learner):
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset and self.is_auto_ != isinstance(self.learning_rate, str):
             raise ValueError("learning_rate changed to or from 'auto'. Call fit again.")
-        X = as_floats(check_rows(self, X, reset=reset))
+        X = as_floats_or_bytes(check_rows(self, X, reset=reset))
         y = self._check_targets(X, y, reset=reset, classes=options.get("classes"))
         return Batch(X, y, check_sample_weight(X, options.get("sample_weight")))
 
@@ -84,21 +84,19 @@ class LinearUnits(Learner):
         self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
         self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), np.zeros(shape[1])
         if self.is_auto_:
-            self._standardise(batch)
+            centre, scale, self.is_flat_ = self._measure_columns(batch)
+            self.frame_, self.mean_weight_ = np.array([centre, 1 / scale]), mean_weight(batch)
         self.weights_, self.bias_ = (
-            np.zeros(shape, batch.take(slice(1)).X.dtype),
+            np.zeros(shape, float_dtype(batch.take(slice(1)).X)),
             np.zeros(shape[0]),
         )
         self.inner_weights_ = inner = self._starting_weights(*shape)
         inner[:, -1] += inner[:, :-1] @ self.frame_[0]
         inner[:, :-1] /= self.frame_[1]
 
-    def _standardise(self, batch: Batch) -> None:
-        mean, deviation = column_moments(batch, self.n_jobs)
-        self.is_flat_ = deviation == 0
-        guess = np.maximum(np.abs(mean), deviation.max() or 1.0)
-        self.frame_ = np.array([mean, 1 / np.where(deviation > 0, deviation, guess)])
-        self.mean_weight_ = mean_weight(batch)
+    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """Return each column's centre, its scale, and whether it is constant."""
+        raise NotImplementedError
 
     def _scale_flat_columns(self, X: Array) -> None:
         """Give a scale to each column that varies for the first time in a stream."""
@@ -115,6 +113,8 @@ class LinearUnits(Learner):
     def _widen_scales(self, batch: Batch) -> None:
         centre, gain = self.frame_
         factors, self.scale_evidence_ = widen_scale(batch, centre, 1 / gain, self.scale_evidence_)
+        if factors is None:
+            return
         self.frame_ = np.array([centre, gain / factors])
         # A slope that was learned on a sliver, or from the first far rows, cannot be trusted.
         for weights in self._learned_weights():
@@ -147,13 +147,26 @@ class LinearUnits(Learner):
     def _prepare(self) -> None:
         self._ready = np.concatenate([self.weights_, self.bias_[:, None]], axis=1)
 
-    def _nets(self, X: Array, dtype: Any = np.float64) -> Array:
-        nets, weights = np.empty((len(X), len(self._ready))), self._ready
-        if len(X) <= (block := block_rows(weights.size)):
-            write_nets(X, weights, nets)
-        else:
-            map_blocks(lambda at: write_nets(X[at], weights, nets[at]), len(X), block, self.n_jobs)
-        return nets.astype(dtype, copy=False)
+    def _working_arrays(self, n_rows: int) -> tuple[Array, Array]:
+        """Return the weights and room for a row: aligned copies, if enough rows repay that."""
+        weights, width = self.inner_weights_, self.n_features_in_
+        if n_rows * width < 1 << 14 or n_rows <= 64:
+            return weights, np.empty(width)
+        return padded_rows(weights, np.float64), aligned_zeros((width,), np.float64)
+
+    def _keep_weights(self, weights: Array) -> None:
+        if weights is not self.inner_weights_:
+            self.inner_weights_[:] = weights[:, : self.n_features_in_ + 1]
+
+    def _nets(self, X: Array) -> Array:
+        """Return the net inputs with a row for each unit, along which NumPy is quick."""
+        nets = np.empty((len(self._ready), len(X)))
+        write_nets(X, self._ready, nets)
+        return nets
+
+    def _answer(self, X: Any, answer: Callable[[Array], Array]) -> Array:
+        self._require_fitted()
+        return answer_floats(answer, check_rows(self, X), self._ready.size, self.n_jobs)
 
     def _check_consistency(self) -> None:
         if self.inner_weights_.shape != (self._count_units(), self.n_features_in_ + 1):
@@ -184,15 +197,16 @@ class LinearClassifier(ClassifierMixin, LinearUnits):  # type: ignore[misc]
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each unit's net input; for two classes a vector, positive for the second."""
-        X = self._check_floats(X)
-        nets = self._nets(X, X.dtype)
+        nets = self._answer(X, lambda rows: self._nets(rows).T.astype(rows.dtype, order="C"))
         return nets[:, 0] if nets.shape[1] == 1 else nets
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the greatest net input."""
-        winners = choose_classes(self._nets(self._check_floats(X)))
-        return self.classes_.take(winners, mode="clip")
+        return self._answer(X, lambda rows: self._labels(self._nets(rows)))
+
+    def _labels(self, nets: Array) -> Array:
+        return self.classes_.take(choose_classes(nets), mode="clip")
 
     def _count_units(self) -> int:
         return len(self.classes_) if len(self.classes_) > 2 else 1
@@ -207,8 +221,10 @@ class LinearClassifier(ClassifierMixin, LinearUnits):  # type: ignore[misc]
 
 
 def choose_classes(nets: Array) -> Array:
-    """Return the index of each row's class, given the units' net inputs."""
-    return (nets[:, 0] > 0).astype(np.intp) if nets.shape[1] == 1 else nets.argmax(axis=1)
+    """Return the index of each row's class, given a row of net inputs for each unit."""
+    winners = np.empty(nets.shape[1], np.intp)
+    write_winners(nets, winners)
+    return winners
 
 
 def row_weights(block: Batch) -> Array:

@@ -9,12 +9,19 @@ import numpy as np
 from hebbkit._engine import simd
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, lean_kernel
-from hebbkit._engine.plasticity import row_at
+from hebbkit._engine.online import fetch_ahead
 
 ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
 VARIANTS = {"plain": 0, "averaged": 1, "pocket": 2}
 _LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
 _AVERAGED, _POCKET = VARIANTS["averaged"], VARIANTS["pocket"]
+
+
+@inline
+def _fetch(X: Array, rows: Array, step: int) -> int:
+    """Like `fetch_ahead`, but further ahead for short rows, whose steps are over sooner."""
+    fetch_ahead(X, rows, min(step + (12 if X.shape[1] <= 64 else 0), rows.size - 1))
+    return int(rows[step])
 
 
 @inline
@@ -41,7 +48,13 @@ def _net(weights: Array, unit: int, x: Array) -> float:
     for j in range(0, end, width):
         values = simd.convert(simd.load(x, j, width), np.float64)
         sums = simd.fma(simd.load(weights, (unit, j), width), values, sums)
-    net = simd.total(sums) + weights[unit, x.size]
+    net, half = weights[unit, x.size], simd.lanes(weights, 1)
+    if end:
+        net += simd.total(sums)
+    if x.size - end >= half:
+        rest = simd.convert(simd.load(x, end, half), np.float64)
+        net += simd.total(simd.load(weights, (unit, end), half) * rest)
+        end += half
     for j in range(end, x.size):
         net += simd.item(weights, (unit, j)) * simd.item(x, j)
     return net
@@ -67,11 +80,29 @@ def _output(net: float, activation: int) -> float:
 
 
 @lean_kernel
+def write_inputs(X: Array, frame: Array, inputs: Array) -> None:
+    """Write the rows as the units see them."""
+    for row in range(len(X)):
+        _place(X[row], frame, inputs[row])
+
+
+@lean_kernel
 def write_nets(X: Array, weights: Array, nets: Array) -> None:
-    """Write each unit's net input for each row, summed in float64."""
+    """Write a row of net inputs for each unit, summed in float64."""
     for row in range(len(X)):
         for unit in range(len(weights)):
-            nets[row, unit] = _net(weights, unit, X[row])
+            nets[unit, row] = _net(weights, unit, X[row])
+
+
+@lean_kernel
+def write_winners(nets: Array, winners: Array) -> None:
+    """Write the class for each column of net inputs. A lone unit is on for the second class."""
+    for row in range(winners.size):
+        best, winner = nets[0, row], int(len(nets) == 1 and nets[0, row] > 0)
+        for unit in range(1, len(nets)):
+            winner = unit if nets[unit, row] > best else winner
+            best = max(best, nets[unit, row])
+        winners[row] = winner
 
 
 @lean_kernel
@@ -97,7 +128,8 @@ def perceptron_steps(
     """
     n_mistakes = 0
     for step in range(rows.size):
-        _place(X[row_at(X, rows, step)], frame, x)
+        _place(X[_fetch(X, rows, step)], frame, x)
+        simd.prefetch(labels, rows[min(step + 16, rows.size - 1)])
         label, rate = labels[rows[step]], rates[step]
         for unit in range(len(weights)):
             nets[unit] = _net(weights, unit, x)
@@ -157,7 +189,8 @@ def online_steps(
     loads, and loads above 2. ``x`` is scratch.
     """
     for step in range(rows.size):
-        length, targets = _place(X[row_at(X, rows, step)], frame, x), Y[row_at(Y, rows, step)]
+        length = _place(X[_fetch(X, rows, step)], frame, x)
+        targets = Y[_fetch(Y, rows, step)]
         share = shares[step] if shares.size else 1.0
         rate = min(rates[step] * share, most_load / length)
         for unit in range(len(weights)):
@@ -196,7 +229,7 @@ def group_steps(
         cost = 0.0
         first, stop = step * size, min(step * size + size, rows.size)
         for at in range(first, stop):
-            _place(X[row_at(X, rows, at)], frame, x)
+            _place(X[_fetch(X, rows, at)], frame, x)
             share = shares[at] if shares.size else 1.0
             for unit in range(len(weights)):
                 outputs[unit] = _output(_net(weights, unit, x), activation)

@@ -4,6 +4,7 @@ All parameters lie in one flat array. A layer takes ``(inputs + 1) * units`` of 
 weights for each input, and then the biases. So a vector's lanes are units, at any batch size.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +55,10 @@ class Lesson(NamedTuple):
 
 def workspace(network: Network, n_rows: int) -> tuple[Array, Array, Array, Array]:
     """Return room for each layer's values, slopes and deltas, and for one transposed layer."""
-    sizes, dtype = network.sizes, network.parameters.dtype
-    shape = len(sizes), min(n_rows, CHUNK) * int(sizes.max())
-    values, slopes, deltas = np.empty((3, *shape), dtype)
-    return values, slopes, deltas, aligned_zeros((max(sizes[1:-1] * sizes[2:], default=0),), dtype)
+    sizes, dtype = network.sizes.tolist(), network.parameters.dtype
+    room = np.empty((3, len(sizes), min(n_rows, CHUNK) * max(sizes)), dtype)
+    largest = max(map(operator.mul, sizes[1:-1], sizes[2:]), default=0)
+    return room[0], room[1], room[2], aligned_zeros((largest,), dtype)
 
 
 @inline
@@ -156,17 +157,24 @@ def _activate(values: Array, slopes: Array, count: int, kind: int, negligible: f
 
 
 @inline
-def _softmax(values: Array, first: int, count: int) -> None:
-    width, end = simd.lanes(values, 1), first + count
-    top, total = values[first], 0.0
-    for at in range(first, end):
-        top = max(top, simd.item(values, at))
-    for at in range(first, end, width):
-        powers = vector_math.exp(simd.load_part(values, at, width, end - at) - top)
+def _softmax(values: Array, n_rows: int, count: int) -> None:
+    # Exponentials are taken across rows, because a row of few classes would not fill a vector.
+    width, end = simd.lanes(values, 1), n_rows * count
+    for first in range(0, end, count):
+        top = simd.item(values, first)
+        for at in range(first + 1, first + count):
+            top = max(top, simd.item(values, at))
+        for at in range(first, first + count):
+            values[np.uint64(at)] -= top
+    for at in range(0, end, width):
+        powers = vector_math.exp(simd.load_part(values, at, width, end - at))
         simd.store_part(values, at, powers, end - at)
-        total += simd.total(simd.select(simd.lane_numbers(powers) < end - at, powers, 0))
-    for at in range(first, end, width):
-        simd.store_part(values, at, simd.load_part(values, at, width, end - at) / total, end - at)
+    for first in range(0, end, count):
+        total = values.dtype.type(0)
+        for at in range(first, first + count):
+            total += simd.item(values, at)
+        for at in range(first, first + count):
+            values[np.uint64(at)] /= total
 
 
 @inline
@@ -205,12 +213,22 @@ def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> Non
         is_hidden = layer < sizes.size - 1
         kind = net.activation if is_hidden else net.output
         if kind == SOFTMAX:
-            for row in range(n):
-                _softmax(out, row * n_out, n_out)
+            _softmax(out, n, n_out)
         else:
             _activate(out, slopes[layer], n * n_out, kind, net.negligible)
         if is_hidden and dropout[0] > 0:
             _drop(values, slopes, layer, sizes, n, dropout)
+
+
+@lean_kernel
+def respond(net: Network, X: Array, rows: Array, work: Any, dropout: Any, outputs: Array) -> None:
+    """Write the output layer's values for ``rows`` into a flat array."""
+    values, n_out = work[0][-1], net.sizes[-1]
+    for start in range(0, rows.size, CHUNK):
+        chunk, out = rows[start : start + CHUNK], outputs[start * n_out :]
+        forward(net, X, chunk, work, dropout)
+        for at in range(chunk.size * n_out):
+            out[at] = values[at]
 
 
 @lean_kernel

@@ -1,5 +1,6 @@
 """Gradient descent, momentum and Adam, as settings of the one update in `_network`."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ def unbiased(rates: Array, first_step: int, momentum: float) -> Array:
     return corrected
 
 
+@functools.lru_cache
 def auto_rate(name: str, fan_in: int, momentum: float) -> schedules.Schedule:
     """Return the schedule for standardised inputs and full-sized mini-batches."""
     # Adam moves every weight by about the rate, so a unit with more inputs needs a lower one.

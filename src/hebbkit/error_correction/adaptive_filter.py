@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.blockwise import answer_floats
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
@@ -134,8 +135,11 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         """Return the output for each row of taps, or for a signal that follows silence."""
         if self._is_signal(X) and self.n_taps == getattr(self, "n_features_in_", None):
             return self.apply(X)
-        rows = self._check_floats(X)
-        return self._respond(read_only(rows, np.float64)).astype(rows.dtype, copy=False)
+        self._require_fitted()
+        return answer_floats(
+            lambda rows: self._respond(read_only(rows, np.float64)).astype(rows.dtype, copy=False),
+            *(check_rows(self, X), self.n_features_in_, self.n_jobs),
+        )
 
     def filter(self, x: ArrayLike, d: ArrayLike, *, adapt: bool = True) -> tuple[Array, Array]:
         """Take the next chunk of a stream, and return its output and its error, ``d - output``.

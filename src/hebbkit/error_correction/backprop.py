@@ -145,14 +145,12 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability, in the order of ``classes_``."""
-        return self._probabilities(self._outputs(X))
+        return self._answer(X, self._probabilities)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's most probable class."""
-        codes = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[codes]
-        return labels
+        return self._answer(X, lambda out: self.classes_[self._probabilities(out).argmax(axis=1)])
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
@@ -298,9 +296,10 @@ class BackpropRegressor(MultiOutputMixin, RegressorMixin, Backprop):  # type: ig
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the outputs, in the units of the targets."""
-        outputs = self._outputs(X)
-        outputs[:] = outputs * self.target_scale_ + self.target_offset_
-        return targets.like_targets(self, outputs)
+        return targets.like_targets(self, self._answer(X, self._in_target_units))
+
+    def _in_target_units(self, outputs: Array) -> Array:
+        return (outputs * self.target_scale_ + self.target_offset_).astype(outputs.dtype)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:

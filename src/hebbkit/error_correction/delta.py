@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit, softmax
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -93,8 +92,11 @@ class DeltaRegressor(MultiOutputMixin, RegressorMixin, DeltaUnits):  # type: ign
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the units' outputs."""
-        X = self._check_floats(X)
-        return like_targets(self, FUNCTIONS[self.activation_](self._nets(X, X.dtype)))
+        return like_targets(self, self._answer(X, self._outputs))
+
+    def _outputs(self, X: Array) -> Array:
+        outputs: Array = FUNCTIONS[self.activation_](self._nets(X).T.astype(X.dtype, order="C"))
+        return outputs
 
     def _count_units(self) -> int:
         return self.n_outputs_
@@ -152,15 +154,25 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the outputs as shares that add up to 1. Linear units have no such reading."""
-        X = self._check_floats(X)
+        return self._answer(X, self._shares)
+
+    def _shares(self, X: Array) -> Array:
         # (1 + tanh(net)) / 2 is the logistic function of twice the net input.
         nets = self._nets(X) * (2 if self.activation_ == "tanh" else 1)
-        if nets.shape[1] == 1:
-            nets = (nets * [-1, 1])[:, : len(self.classes_)]
-        return softmax(log_expit(nets), axis=1).astype(X.dtype, copy=False)
+        if len(nets) == 1:
+            nets = (nets * [[-1], [1]])[: len(self.classes_)]
+        # Scaling all outputs by exp(-shift) keeps the largest from underflowing.
+        shift = np.minimum(nets.max(axis=0), 0)
+        with np.errstate(over="ignore", under="ignore"):
+            outputs = 1 / (np.exp(shift) + np.exp(shift - nets))
+            outputs /= outputs.sum(axis=0)
+            return outputs.T.astype(X.dtype, order="C")
 
     def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
         codes = super()._check_targets(X, y, reset=reset, classes=classes)
-        n_units = self._count_units()
-        is_on = codes[:, None] == (np.arange(n_units) if n_units > 1 else 1)
-        return read_only(np.where(is_on, 1.0, _OFF[self.activation]))
+        n_units, off = self._count_units(), _OFF[self.activation]
+        if n_units == 1:
+            return read_only(np.where(codes[:, None] == 1, 1.0, off))
+        Y = np.full((len(codes), n_units), off)
+        Y.put(np.arange(0, Y.size, n_units) + codes, 1.0)
+        return read_only(Y)

@@ -8,7 +8,9 @@ from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
-from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.threads import block_rows, map_rows
+from hebbkit.error_correction._input_scale import input_scale
 from hebbkit.error_correction._linear import (
     MOST_AUTO_EPOCHS,
     LinearClassifier,
@@ -93,6 +95,11 @@ class Perceptron(LinearClassifier):
         self.variant_, self.runs_ = self.variant, np.zeros(2, np.int64)
         self.kept_weights_ = self.inner_weights_ * (self.variant == "pocket")
 
+    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
+        # Nothing bounds a step, so a rare value must not lie many scales out.
+        columns = input_scale(batch, 0, self.n_jobs)
+        return columns.mean, columns.scale, columns.is_constant
+
     def _learned_weights(self) -> list[Array]:
         return [self.inner_weights_, self.kept_weights_]
 
@@ -107,27 +114,24 @@ class Perceptron(LinearClassifier):
         rows, rates = batch.order[start:stop], self._rates(stop - start)
         if batch.sample_weight is not None:
             rates = rates * (batch.sample_weight[rows] / self.mean_weight_)
-        is_fit, nets = self._ready_memo["is_fit"], np.empty((1, len(self.inner_weights_)))
+        is_fit, nets = self._ready_memo["is_fit"], np.empty(len(self.inner_weights_))
         if is_fit and start == 0:
             self.runs_[1] = 0
             if self.variant_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
                 # A checkpoint has the best weights, but not their error.
                 self._ratchet(batch, self.kept_weights_)
-        weights, x = self.inner_weights_, np.empty(self.n_features_in_)
-        if is_long := len(rows) > 64:
-            weights, x = padded_rows(weights, np.float64), aligned_zeros(x.shape, np.float64)
+        weights, x = self._working_arrays(len(rows))
         batch.tally[0] += perceptron_steps(
             *(batch.X, batch.y, rows, rates, self.frame_),
             *(weights, self.kept_weights_, self.runs_, VARIANTS[self.variant_]),
-            *(self.n_steps_, _ROUNDING_MARGIN * self.is_auto_, x, nets[0]),
+            *(self.n_steps_, _ROUNDING_MARGIN * self.is_auto_, x, nets),
         )
-        if is_long:
-            self.inner_weights_[:] = weights[:, : x.size + 1]
+        self._keep_weights(weights)
         batch.notes.update(
-            input=batch.X[rows[-1]], target=self.classes_[batch.y[rows[-1]]], net=nets[0]
+            input=batch.X[rows[-1]], target=self.classes_[batch.y[rows[-1]]], net=nets
         )
         batch.notes["mistake"] = int(self.runs_[0] == 0 and rates[-1] > 0)
-        batch.notes["output"] = self.classes_.take(choose_classes(nets), mode="clip")[0]
+        batch.notes["output"] = self._labels(nets.reshape(-1, 1))[0]
         if is_fit and stop == batch.n_rows:
             if not batch.tally[0]:
                 # An average or an older pocket need not separate the rows, and these weights do.
@@ -141,7 +145,9 @@ class Perceptron(LinearClassifier):
         for weights in candidates:
             self._publish(weights)
             self._prepare()
-            error = row_weights(batch) @ (choose_classes(self._nets(batch.X)) != batch.y)
+            block = block_rows(weights.size)
+            codes = map_rows(lambda X: choose_classes(self._nets(X)), batch.X, block, self.n_jobs)
+            error = row_weights(batch) @ (codes != batch.y)
             if error < best[0]:
                 best = error, weights.copy()
         self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()

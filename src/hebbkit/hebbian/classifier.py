@@ -1,6 +1,7 @@
 """The Hebb net: one pass that adds each input, times its target, to the weights."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels, require_y
-from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import map_rows
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.jit import lean_kernel
+from hebbkit._engine.threads import map_blocks
 from hebbkit._large import Block, Blocks
 
-# Values converted to floats at a time: they stay in the cache, and float32 sums of them are exact.
+# Values converted to floats at a time: they stay in the cache.
 _BLOCK_VALUES = 1 << 18
 # Added to each count, so that one input which a class never showed cannot rule the class out.
 _SMOOTHING = 0.1
@@ -103,21 +105,30 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each unit's score: a log-probability or log-odds, or with "sum" its net input."""
-        self._require_fitted()
-        self._check_params()
-        bits = alphabet.binarise(check_rows(self, X), self.threshold)
-        symbols = "binary" if self.threshold is not None else self.alphabet_
-        spins = alphabet.to_spins(bits, alphabet.for_cues(symbols, bits))
-        scores = map_rows(self._score_block, spins, self._block_rows(), self.n_jobs)
+        scores = self._answer(X, lambda scores: scores)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return a label for each row, or for each row and output. Ties go to the first class."""
-        scores = self.decision_function(X)
+        labels = self._answer(X, self._labels)
+        return labels[:, 0] if labels.shape[1] == 1 else labels
+
+    def _labels(self, scores: Array) -> Array:
         if len(self.classes_) > 2:
-            return self.classes_[scores.argmax(axis=1)]
+            return self.classes_[scores.argmax(axis=1, keepdims=True)]
         return self.classes_[(scores > 0) * (len(self.classes_) - 1)]
+
+    def _answer(self, X: Any, read: Callable[[Array], Array]) -> Array:
+        self._require_fitted()
+        self._check_params()
+        bits = alphabet.binarise(check_rows(self, X), self.threshold)
+        symbols = alphabet.for_cues(self.alphabet_ if self.threshold is None else "binary", bits)
+
+        def answer(at: slice) -> Array:
+            return read(self._score_block(alphabet.to_spins(bits[at], symbols, "X", at.start)))
+
+        return np.concatenate(map_blocks(answer, len(bits), self._block_rows(), self.n_jobs))
 
     def _score_block(self, spins: Array) -> Array:
         inputs = spins.astype(np.float64)
@@ -168,20 +179,18 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         self.input_sum_, self.total_weight_ = np.zeros(self.n_features_in_), 0.0
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        n_classes, size = len(self.classes_), self._block_rows()
-        on_codes = np.arange(n_classes) if n_classes > 2 else n_classes - 1
-        for first in range(start, stop, size):
-            block = batch.take(slice(first, min(first + size, stop)))
-            targets = np.ones((block.n_rows, len(self.bias_) + 1), np.float32)
-            targets[:, :-1] = 2 * (block.y == on_codes).view(np.int8) - 1
-            weights = block.sample_weight
-            weighted = targets if weights is None else targets * weights[:, None]
-            sums, totals = weighted.T @ block.X.astype(weighted.dtype), weighted.sum(axis=0)
-            self.weights_ += sums[:-1]
-            self.bias_ += totals[:-1]
-            self.input_sum_ += sums[-1]
-            self.total_weight_ += float(totals[-1])
-        batch.notes.update(input=block.X[-1], target=targets[-1, :-1].astype(np.int8))
+        rows, n_classes = batch.take(slice(start, stop)), len(self.classes_)
+        shares = read_only(np.ones(0)) if rows.sample_weight is None else rows.sample_weight
+        sums = np.zeros((len(self.bias_) + 1, self.n_features_in_ + 1))
+        _sum_rows(rows.X, rows.y, n_classes, shares, sums)
+        # The rows that a unit is off for are all the others, and they count negatively.
+        changes = 2 * sums[:-1] - sums[-1]
+        self.weights_ += changes[:, :-1]
+        self.bias_ += changes[:, -1]
+        self.input_sum_ += sums[-1, :-1]
+        self.total_weight_ += float(sums[-1, -1])
+        is_on = rows.y[-1] == (np.arange(n_classes) if n_classes > 2 else n_classes - 1)
+        batch.notes.update(input=rows.X[-1], target=2 * is_on.view(np.int8) - 1)
 
     def _reads_in_place(self, X: Any) -> bool:
         return False
@@ -233,6 +242,23 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         # One bit of each feature cannot separate scikit-learn's real-valued blobs.
         tags.classifier_tags.poor_score = True
         return tags
+
+
+@lean_kernel
+def _sum_rows(spins: Array, codes: Array, n_classes: int, shares: Array, sums: Array) -> None:
+    """Add each row, with a 1 at its end, to the units that it turns on and to the last sum."""
+    n_outputs, width = codes.shape[1], spins.shape[1]
+    for row in range(len(spins)):
+        share = shares[row] if shares.size else 1.0
+        for output in range(n_outputs + 1):
+            unit = len(sums) - 1
+            if output < n_outputs:
+                unit = codes[row, output] if n_classes > 2 else output
+                if n_classes == 2 and not codes[row, output]:
+                    continue
+            for j in range(width):
+                sums[unit, j] += share * spins[row, j]
+            sums[unit, width] += share
 
 
 def _sum_block(checker: large.Frozen, block: Block) -> tuple[Any, ...]:

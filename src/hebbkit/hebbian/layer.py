@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from hebbkit import rules, schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length, first_place
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
@@ -19,7 +20,6 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.hebbian._trial import try_rule
 
 _ACTIVATION = params.one_of(*plasticity.ACTIVATIONS)
@@ -158,19 +158,20 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the units' outputs."""
-        X = self._check_floats(X)
-        weights = self.weights_.astype(X.dtype, copy=False)
+        self._require_fitted()
+        X = check_rows(self, X)
+        dtype = float_dtype(X)
+        weights, mean = self.weights_.astype(dtype, copy=False), self.mean_.astype(dtype)
+        activation = plasticity.ACTIVATIONS[self.activation_]
+        lengths = np.linalg.norm(weights, axis=1) if activation == plasticity.WINNER else mean[:0]
 
         def respond(rows: Array) -> Array:
-            outputs = (rows - self.mean_.astype(X.dtype) if self.n_rows_seen_ else rows) @ weights.T
-            if self.activation_ != "linear":
-                lengths = np.linalg.norm(weights, axis=1)
-                plasticity.activate_rows(outputs, plasticity.ACTIVATIONS[self.activation_], lengths)
+            outputs: Array = (rows - mean if self.n_rows_seen_ else rows) @ weights.T
+            if activation != plasticity.LINEAR:
+                plasticity.activate_rows(outputs, activation, lengths)
             return outputs
 
-        return map_rows(
-            respond, X, block_rows(X.shape[1] * (len(weights) + 16), least=96), self.n_jobs
-        )
+        return answer_floats(respond, X, weights.size, self.n_jobs)
 
     @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -243,9 +244,9 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             allowed.check(f"rule_params[{name!r}]", value)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        X = as_floats(
-            check_rows(self, X, reset=reset), dtype=None if reset else self.weights_.dtype
-        )
+        X = check_rows(self, X, reset=reset)
+        dtype = float_dtype(X) if reset else self.weights_.dtype
+        X = as_floats_or_bytes(X, dtype)
         if not reset and self.n_units != len(self.weights_):
             raise ValueError("n_units changed since training began. Call fit again.")
         if self._function is rules.outstar and X.min() < 0:
@@ -260,14 +261,12 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             return Batch(X)
         require_y(self, y)
         y, width = np.asanyarray(y), self.n_units
-        Y = as_floats(
-            check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=X.dtype
-        )
+        Y = as_floats(check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=dtype)
         check_same_length(X, Y, "y")
         return Batch(X, Y)
 
     def _initialise(self, batch: Batch) -> None:
-        shape, dtype = (int(self.n_units), self.n_features_in_), batch.X.dtype
+        shape, dtype = (int(self.n_units), self.n_features_in_), float_dtype(batch.X)
         require_memory(32.0 * shape[0] * shape[1], f"{shape[0]:,} units")
         if self._function in (rules.sanger, rules.self_scaling_sanger) and shape[0] > shape[1]:
             raise ValueError(
