@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
-from hebbkit._base.blockwise import answer_floats
+from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
@@ -22,6 +22,8 @@ from hebbkit.error_correction import _filter_kernels as kernels
 
 _RULES = {"lms": kernels.LMS, "nlms": kernels.NLMS, "rls": kernels.RLS}
 _MOST_AUTO_RLS_WEIGHTS = 256
+# Rows become float64 in pieces of this many values, which stay in the cache.
+_PIECE_VALUES = 1 << 17
 
 
 class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
@@ -203,7 +205,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         if options.get("is_checked"):
             self.n_features_in_ = X.shape[1]
             return Batch(X, read_only(y[:, 0], np.float64))
-        rows = as_floats(check_rows(self, X, reset=reset), dtype=np.float64)
+        rows = as_floats_or_bytes(check_rows(self, X, reset=reset))
         if rows.shape[1] % (self.n_taps or 1):
             raise ValueError(
                 f"X has {rows.shape[1]} columns, but rows of taps have n_taps={self.n_taps} for "
@@ -259,13 +261,23 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         return rule, epsilon, forgetting, bool(is_auto)
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        rates, factors = self._rates(stop - start), self.correlation_factors_
+        rates = self._rates(stop - start)
         if self.rule_ == "nlms" and rates.max() >= 2:
             raise ValueError(
                 f"NLMS diverges at learning_rate={rates.max():g}: its stability bound is 2."
             )
+        size = (
+            stop - start if batch.X.dtype == np.float64 else _PIECE_VALUES // batch.X.shape[1] + 1
+        )
+        for first in range(0, stop - start, size):
+            self._adapt(batch, start + first, rates[first : first + size])
+        row, target, output = batch.X[stop - 1], batch.y[stop - 1], batch.tally[stop - 1]
+        batch.notes.update(input=row, target=target, output=output, error=target - output)
+
+    def _adapt(self, batch: Batch, start: int, rates: Array) -> None:
+        stop, factors = start + len(rates), self.correlation_factors_
         has_diverged, *levels = kernels.adapt(
-            *kernels.flatten(batch.X[start:stop]),
+            *kernels.flatten(batch.X[start:stop].astype(np.float64, copy=False)),
             batch.y[start:stop],
             read_only(rates, np.float64),
             self._settings(),
@@ -280,10 +292,6 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         if not np.isfinite(levels[0]):
             raise ValueError(f"The signal's energy overflowed. {self._explain_divergence()}")
         self.mean_energy_, self.n_active_, self.peak_desired_ = levels  # type: ignore[assignment]
-        target, output = batch.y[stop - 1], batch.tally[stop - 1]
-        batch.notes.update(
-            input=batch.X[stop - 1], target=target, output=output, error=target - output
-        )
 
     def _explain_divergence(self) -> str:
         return "Bring the signals' scales nearer to 1."
@@ -317,7 +325,7 @@ def _delayed_rows(signal: Array, n_taps: int, past: Array | None) -> tuple[Array
 
 
 def _explain_bound(rows: Array, rate: float) -> str:
-    energies = np.einsum("ij,ij->i", rows, rows)
+    energies = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     return (
         f"LMS diverged at learning_rate={rate:g}. For this signal the stability bound, "
         f"2 / (taps * power), is {2 / energies.mean():.3g}, and bursts lower it; a rate below "

@@ -151,7 +151,18 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         self.alphabet_ = alphabet.require_two_valued(bits, "ones" if reset else self.alphabet_)
         codes = self._encode_targets(bits, y, reset, options.get("classes"))
         weights = check_sample_weight(bits, options["sample_weight"])
-        return Batch(alphabet.to_spins(bits, self.alphabet_), codes, weights, notes={})
+        return Batch(self._spins(bits), codes, weights, notes={})
+
+    def _spins(self, bits: Array) -> Array:
+        if bits.size <= _BLOCK_VALUES:
+            return alphabet.to_spins(bits, self.alphabet_)
+        spins = np.empty(bits.shape, np.int8)
+
+        def fill(at: slice) -> None:
+            spins[at] = alphabet.to_spins(bits[at], self.alphabet_)
+
+        map_blocks(fill, len(bits), _BLOCK_VALUES // bits.shape[1] + 1, self.n_jobs)
+        return spins
 
     def _encode_targets(self, X: Array, y: Any, reset: bool, classes: Any) -> Array:
         """Return the place in ``classes_`` of each row's label, with a column for each output."""
