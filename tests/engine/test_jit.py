@@ -4,9 +4,11 @@ import sys
 
 PROGRAM = """
 import hebbkit
-from hebbkit._engine import spins
-assert hebbkit.Hopfield().fit([[1, 1, -1, -1]]).recall([1, 1, -1, 1]).tolist() == [1, 1, -1, -1]
-print(sum(spins._update_in_turn.stats.cache_misses.values()))
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    recalled = hebbkit.Hopfield().fit([[1, 1, -1, -1]]).recall([1, 1, -1, 1])
+assert recalled.tolist() == [1, 1, -1, -1]
+print(int(bool(compiled.buffer)))
 """
 
 
