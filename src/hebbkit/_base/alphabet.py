@@ -11,7 +11,6 @@ import numpy as np
 from hebbkit._base.inputs import as_floats, first_place
 from hebbkit._base.params import one_of
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import map_blocks
 
 TWO_VALUED = one_of("bipolar", "binary", "ones")
 ANY_ALPHABET = TWO_VALUED | one_of("real")
@@ -35,7 +34,7 @@ def detect(X: Array, known: str = "ones") -> str:
     """Return the alphabet that covers X and the ``known`` one. NaN is in every alphabet."""
     if known == "real" or X.dtype == bool:
         return "binary" if known == "ones" else known
-    block = _count_cached_rows(X)
+    block = max(1, _CACHED_VALUES * len(X) // max(X.size, 1))
     for start in range(0, len(X), block):
         if (known := _widen(X[start : start + block], known)) == "real":
             break
@@ -56,25 +55,6 @@ def _widen(X: Array, known: str) -> str:
     if not (n_others := n_others - np.count_nonzero(X != X)):
         return known
     return next((alphabet for alphabet, count in counts.items() if count == n_others), "real")
-
-
-def narrowed(X: Array, known: str, n_jobs: int | None) -> Array:
-    """Return many two-valued rows as int8, which later passes read faster. Others pass through."""
-    if X.size <= _CACHED_VALUES or _widen(X[:1], known) == "real":
-        return X
-    narrow = np.empty(X.shape, np.int8)
-
-    def copy(rows: slice) -> bool:
-        with np.errstate(invalid="ignore"):
-            narrow[rows] = X[rows]
-        return np.array_equal(narrow[rows], X[rows])
-
-    is_whole = all(map_blocks(copy, len(X), 2 * _count_cached_rows(X), n_jobs))
-    return narrow if is_whole and detect(narrow, known) != "real" else X
-
-
-def _count_cached_rows(X: Array) -> int:
-    return max(1, _CACHED_VALUES * len(X) // max(X.size, 1))
 
 
 def require_two_valued(X: Array, known: str = "ones", name: str = "X") -> str:

@@ -68,12 +68,12 @@ class Enumeration(NamedTuple):
 
     def means(self) -> Array:
         """Return each unit's mean in each network."""
-        low, high = self.chances.sum(axis=1), self.chances.sum(axis=2)
+        low, high = np.einsum("rhl->rl", self.chances), np.einsum("rhl->rh", self.chances)
         return np.hstack([row_products(low, self.low), row_products(high, self.high)])
 
     def products(self, counts: Array) -> Array:
         """Return the mean products of pairs of units, summed with a count for each network."""
-        table = (counts @ self.chances.reshape(len(counts), -1)).reshape(self.chances.shape[1:])
+        table = np.einsum("r,rhl->hl", counts, self.chances)
         low, high, half = self.low, self.high, self.low.shape[1]
         products = np.empty((half + high.shape[1],) * 2)
         products[:half, :half] = low.T * table.sum(axis=0) @ low

@@ -244,8 +244,6 @@ class PatternMemory(Memory):
 
     def _admit(self, rows: Array, known: str, name: str) -> tuple[Array, str]:
         """Return new patterns as they are to be kept, and the alphabet of old and new together."""
-        if known != "real" and rows.dtype.itemsize > 1:
-            rows = alphabets.narrowed(rows, known, self.n_jobs)
         if rows.dtype.kind == "f":
             as_floats(rows, name)
         if self._takes_reals:
@@ -255,7 +253,7 @@ class PatternMemory(Memory):
         if alphabet == "real":
             return as_floats(rows, name), alphabet
         if rows.dtype != bool:
-            return rows.astype(np.int8, copy=False), alphabet
+            return rows.view(np.int8) if rows.itemsize == 1 else rows.astype(np.int8), alphabet
         return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
 
     def _initialise(self, batch: Batch) -> None:

@@ -56,9 +56,10 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
     block = block_rows(size + 64 * (X.shape[1] + Y.shape[1]), least=256)
 
     def add_up(rows: slice) -> Array:
-        total: Array = np.matmul(*converted(slice(rows.start, rows.start + block)))
+        # Unlike matmul, dot lets other threads run even if its result is small.
+        total: Array = np.dot(*converted(slice(rows.start, rows.start + block)))
         for start in range(rows.start + block, rows.stop, block):
-            total += np.matmul(*converted(slice(start, start + block)))
+            total += np.dot(*converted(slice(start, start + block)))
         return total
 
     if size <= _LARGEST_PART and len(X) > block:

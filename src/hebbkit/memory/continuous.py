@@ -103,7 +103,7 @@ class ContinuousHopfield(SymmetricMemory):
     def _block_size(self) -> int:
         # A step passes over the block several times, so it should fit in the cache.
         n_units = self.n_features_in_
-        return block_rows(self._ready.work / 4 + 256 * n_units, least=48 if n_units < 8192 else 4)
+        return block_rows(self._ready.work / 4 + 64 * n_units, least=48 if n_units < 8192 else 4)
 
     def _start(self, cues: Cues, **options: Any) -> Recall:
         return _Relaxing(self, cues, **options)
