@@ -72,12 +72,12 @@ def require(condition, what):
         raise AssertionError(f"Wrong answer: {what}")
 
 
-def first_call_seconds(program):
+def first_call_seconds(program, n_warm=3):
     """Return how long a new process takes to run ``program``, with a cold and a warm cache."""
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
         times = []
-        for _ in range(4):
+        for _ in range(1 + n_warm):
             began = time.perf_counter()
             subprocess.run([sys.executable, "-c", program], env=environment, check=True)
             times.append(time.perf_counter() - began)

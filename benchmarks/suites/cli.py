@@ -59,3 +59,30 @@ def large_table(data):
     ):
         what = f"{name} (the model takes {own:.1f}), seconds"
         yield figure(what, whole.seconds, ".1f", most=2 * peer.seconds + own)
+
+
+@benchmark
+def commands(data):
+    """each command on 20,000 x 16, in seconds from the start of its process"""
+    table, graph = data.path("tabular/letter-recognition.data"), data.path("gset/G22.txt")
+    with tempfile.TemporaryDirectory() as folder:
+        model, memory, pictures, cue, truth = (
+            Path(folder, name) for name in ("m.hebb", "h.hebb", "pictures", "cue.png", "and.csv")
+        )
+        _command("sample", "pictures", "-o", pictures)
+        _command("sample", "damaged", "-o", cue)
+        _command("fit", "hopfield", pictures, "-o", memory)
+        for words in (
+            ("models",),
+            ("sample", "and", "-o", truth),
+            ("trace", "hebb", truth, "--target", "y"),
+            ("fit", "lvq", table, "--target", "Letter", "-o", model),
+            ("predict", model, table, "-o", Path(folder, "out.csv")),
+            ("report", model, table, "-o", Path(folder, "out.html")),
+            ("inspect", model),
+            ("recall", memory, cue, "-o", Path(folder, "out.png")),
+            ("compare", table, "--target", "Letter"),
+            ("solve", graph),
+        ):
+            (timing,) = race(lambda words=words: _command(*words), rounds=2)
+            yield figure(words[0], timing.seconds, ".1f")
