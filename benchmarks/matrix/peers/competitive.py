@@ -90,6 +90,12 @@ class Codebook:
     def quantization_error(self, X):
         return -self.score_samples(X).mean()
 
+    def score(self, X, y=None):
+        return -self.quantization_error(X) if y is None else (self.predict(X) == y).mean()
+
+    def impute(self, X):
+        return _floats(X).copy()
+
 
 class KMeans(Codebook):
     def __init__(self, n_units, n_epochs):
@@ -123,11 +129,18 @@ class OnlineMap(Codebook):
         super().__init__(side**2)
         places = np.indices((side, side)).reshape(2, -1).T
         squares = pairwise_distances(places, metric="sqeuclidean")
+        self.is_apart = squares > 2
         self.pulls = (self.rate * np.exp(-squares / 8)).astype(np.float32)[:, :, None]
 
     def _step(self, gaps, lengths, label):
         gaps *= self.pulls[lengths.argmin()]
         self.weights += gaps
+
+    def topographic_error(self, X):
+        scores = self._scores(_floats(X))
+        first = scores.argmin(axis=1)
+        scores[np.arange(len(first)), first] = np.inf
+        return self.is_apart[first, scores.argmin(axis=1)].mean()
 
 
 class BatchMap(OnlineMap):
@@ -230,6 +243,9 @@ class GLVQ(Codebook):
     def predict(self, X):
         return self.labels[self._nearest(X)]
 
+    def project(self, X):
+        return _floats(X) @ self.projection.T
+
     def decision_function(self, X):
         own = self._scores(_floats(X)).reshape(len(X), len(self.barriers), -1).min(axis=2)
         first, second = np.partition(own, 1, axis=1).T[:2, :, None]
@@ -292,3 +308,6 @@ class Artlib:
 
     def predict(self, X):
         return self.model.predict(self._coded(X))
+
+    def score(self, X, y):
+        return (self.predict(X) == y).mean()

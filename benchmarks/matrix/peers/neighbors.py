@@ -7,18 +7,18 @@ from hebbkit._base.inputs import as_floats
 
 class Faiss:
     def __init__(self, k, metric):
-        import faiss
-
-        self.faiss, self.k, self.metric = faiss, k, metric
+        self.k, self.metric = k, metric
 
     def _rows(self, X):
         X = as_floats(np.asarray(X), dtype=np.float32)
         return X / np.sqrt(np.vecdot(X, X))[:, None] if self.metric == "cosine" else X
 
     def fit(self, X, y):
+        import faiss
+
         names = {"euclidean": "L2", "manhattan": "L1", "cosine": "INNER_PRODUCT"}
-        metric = getattr(self.faiss, f"METRIC_{names[self.metric]}")
-        self.index, self.y = self.faiss.IndexFlat(X.shape[1], metric), y[:0]
+        metric = getattr(faiss, f"METRIC_{names[self.metric]}")
+        self.index, self.y = faiss.IndexFlat(X.shape[1], metric), y[:0]
         return self.partial_fit(X, y)
 
     def partial_fit(self, X, y, classes=None):

@@ -53,9 +53,16 @@ def _batch_map(model, **options):
 
 
 def _lvq(rule, rank):
+    def model(_):
+        lvq = hebbkit.LVQ(_PER_CLASS, rule, rank=_RANK, **_ONLINE)
+        if not rank:
+            # Only a learned metric can project, so the matrix must not find that method.
+            lvq.project = None
+        return lvq
+
     return _prototypes(
         f"LVQ {rule}",
-        lambda _: hebbkit.LVQ(_PER_CLASS, rule, rank=_RANK, **_ONLINE),
+        model,
         "NumPy",
         lambda _: peers.GLVQ(N_CLASSES, _PER_CLASS, rank),
         N_CLASSES * _PER_CLASS,
@@ -70,7 +77,7 @@ def _resonator(model, vigilance, *settings, **options):
         "artlib",
         lambda _: peers.Artlib(model.__name__, vigilance, *settings),
         left_out={"tall": _GROWS},
-        peer_rows={"predict": 1000},
+        peer_rows={"predict": 1000, "score": 1000},
         **options,
     )
 
