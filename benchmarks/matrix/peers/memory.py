@@ -172,15 +172,18 @@ class CAM(_Memory):
         return self
 
     def search(self, X):
-        return self.index.search(_packed(X), 1)
+        queries = _packed(X)
+        return self.index.search(queries, 1)
 
     def recall(self, X):
-        return self.values[self.search(X)[1][:, 0]]
+        _, indices = self.search(X)
+        return self.values[indices[:, 0]]
 
     def lookup(self, X):
         distances, indices = self.search(X)
         return np.where(distances[:, 0] == 0, self.values[indices[:, 0]], -1)
 
     def match(self, X):
-        limits, _, indices = self.index.range_search(_packed(X), 1)
+        queries = _packed(X)
+        limits, _, indices = self.index.range_search(queries, 1)
         return np.split(indices, limits[1:-1].astype(np.int64))
