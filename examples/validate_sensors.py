@@ -13,12 +13,11 @@ def readings(count):
     return rng.normal(size=(count, 3)) @ RESPONSES + rng.normal(0, 0.05, (count, 12))
 
 
-# The ridge lies between the power of the noise and that of the plant, so only the plant is recalled.
+# The ridge lies between the noise's power and the plant's, so only the plant is recalled.
 healthy = AutoAssociator(ridge=50).fit(readings(2000))
 
 today = readings(300)
 today[:, 7] += np.linspace(0, 1, 300)
 residuals = np.abs((today - healthy.recall(today))[-50:].mean(axis=0))
-print(
-    f"Sensor {residuals.argmax()} is off by {residuals.max():.1f}; the median is {np.median(residuals):.2f}."
-)
+worst, typical = residuals.argmax(), np.median(residuals)
+print(f"Sensor {worst} is off by {residuals[worst]:.1f}; the median is {typical:.2f}.")

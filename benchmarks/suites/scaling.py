@@ -85,6 +85,6 @@ def first_fit(data):
 @benchmark
 def importing(data):
     """import hebbkit, in seconds"""
-    program = "import time; began = time.perf_counter(); import hebbkit; print(time.perf_counter() - began)"
+    program = "from time import perf_counter as now; t = now(); import hebbkit; print(now() - t)"
     seconds = min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5))
     yield figure("import hebbkit", seconds, ".3f", most=0.1)

@@ -41,7 +41,7 @@ class Schedule:
             raise ValueError(f"curve must be one of {list(_CURVES)}, not {self.curve!r}.")
         is_ratio = self.curve in ("exponential", "inverse_time")
         for value in (self.start, self.end):
-            is_number = isinstance(value, Real) and 0 <= value < math.inf
+            is_number = (type(value) is float or isinstance(value, Real)) and 0 <= value < math.inf
             if not is_number or (is_ratio and value == 0):
                 least = "above 0" if is_ratio else "of at least 0"
                 raise ValueError(f"A {self.curve} schedule needs numbers {least}, not {value!r}.")

@@ -73,7 +73,8 @@ _TABLES = [
     '1.5   2  "one two"\n2.5  30  "three"\n?     4  "four"\n',
     "1\t2\t\t3\n4\t5\t6\n7\t8\t9\n",
 ]
-_MATRIX = "DIMENSION: 3\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: UPPER_ROW\nEDGE_WEIGHT_SECTION\n1 2 3"
+_MATRIX = "DIMENSION: 3\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: UPPER_ROW\n"
+_MATRIX += "EDGE_WEIGHT_SECTION\n1 2 3"
 
 
 def damaged(content, rng):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hebbkit._base.inputs import as_floats
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._engine.threads import block_rows, stack_blocks
 
 # A block of this many values is still in the cache when its second pass begins.
 _BLOCK_VALUES = 1 << 18
@@ -30,11 +30,6 @@ def answer_floats(
     if X.size <= _BLOCK_VALUES >> 6 and len(X) * row_work <= _BLOCK_VALUES:
         return answer(as_floats(X, dtype=dtype))
     block = block_rows(row_work, least=48, most=_BLOCK_VALUES // max(X.shape[1], 16))
-    (example,) = map_blocks(lambda at: answer(as_floats(X[at], dtype=dtype)), 1, 1, 1)
-    answers = np.empty((len(X), *example.shape[1:]), example.dtype)
-
-    def fill(at: slice) -> None:
-        answers[at] = answer(as_floats(X[at], dtype=dtype, first_row=at.start))
-
-    map_blocks(fill, len(X), block, n_jobs)
-    return answers
+    return stack_blocks(
+        lambda at: answer(as_floats(X[at], dtype=dtype, first_row=at.start)), len(X), block, n_jobs
+    )

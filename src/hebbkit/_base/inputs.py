@@ -1,13 +1,18 @@
 """The boundary at which users' data becomes checked, C-ordered, read-only arrays."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.threads import serial_blas
 from hebbkit._large import is_dask
 
+# BLAS would wake its threads for a longer product, and they would then spin against ours.
+_THREADED_DOT = 8192
+_AS_IT_IS = contextlib.nullcontext()
 _FLOATS = (np.float32, np.float64)
 
 
@@ -78,7 +83,9 @@ def as_floats(
             X = X.astype(dtype)
     flat = X.reshape(-1)
     # One BLAS pass without a temporary clears nearly every input.
-    if not np.vdot(flat, flat) < np.inf:
+    with serial_blas if flat.size > _THREADED_DOT else _AS_IT_IS:
+        is_plain = np.vdot(flat, flat) < np.inf
+    if not is_plain:
         _explain_extremes(X, name, allow_nan, first_row, np.dtype(dtype))
     return read_only(X, dtype)
 

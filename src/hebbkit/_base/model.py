@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol, Self
@@ -23,6 +24,8 @@ from hebbkit._engine.threads import serial_blas
 
 # Axes whose length is also a field of its own.
 _SIZES = {"features": "n_features_in_", "outputs": "n_outputs_"}
+_IMMUTABLE = (int, float, str, tuple, type(None))
+_last_checked: dict[type, list[Any]] = {}
 
 
 class Watcher(Protocol):
@@ -201,8 +204,15 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return as_floats(check_rows(self, X), allow_nan=allow_nan)
 
     def _check_params(self) -> None:
-        for name, allowed in self._allowed_params():
-            allowed.check(name, getattr(self, name))
+        cls, table = type(self), self._allowed_params()
+        values = [getattr(self, name) for name, _ in table]
+        # Checking is much of a one-row call, and the very same immutable values need none.
+        if (last := _last_checked.get(cls)) and all(map(operator.is_, values, last)):
+            return
+        for (name, allowed), value in zip(table, values, strict=True):
+            allowed.check(name, value)
+        if all(isinstance(value, _IMMUTABLE) for value in values):
+            _last_checked[cls] = values
 
     def _require_unchanged(self, *names: str) -> None:
         """Refuse to go on if a parameter differs from the fitted copy, ``name_``."""

@@ -146,12 +146,32 @@ def _map_on_threads(
     return [results[position] for position in range(len(blocks))]
 
 
+def stack_blocks(
+    function: Callable[[slice], Array], n_rows: int, block: int, n_jobs: int | None
+) -> Array:
+    """Like `map_blocks`, but write the answers, one for each row and of one dtype, to one array."""
+    if n_rows <= block:
+        with serial_blas:
+            return function(slice(0, n_rows))
+    results: list[Array] = []
+    allocating = threading.Lock()
+
+    def fill(rows: slice) -> None:
+        answer = function(rows)
+        with allocating:
+            if not results:
+                results.append(np.empty((n_rows, *answer.shape[1:]), answer.dtype))
+        results[0][rows] = answer
+
+    map_blocks(fill, n_rows, block, n_jobs)
+    return results[0]
+
+
 def map_rows(
     function: Callable[[Array], Array], rows: Array, block: int, n_jobs: int | None
 ) -> Array:
-    """Apply ``function`` to blocks of ``rows`` and stack what it returns."""
-    parts = map_blocks(lambda part: function(rows[part]), len(rows), block, n_jobs)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    """Apply ``function`` to blocks of ``rows`` and stack its answers."""
+    return stack_blocks(lambda part: function(rows[part]), len(rows), block, n_jobs)
 
 
 def product(left: Array, right: Array, n_jobs: int | None) -> Array:
