@@ -112,15 +112,15 @@ def traits_of(function: Any) -> Traits:
 
 
 @rule(center=False, normalize=True)
-def hebb(w: float, pre: float, post: float, decay: float = 0.0) -> float:
+def hebb(w: float, pre: float, post: float, weight_decay: float = 0.0) -> float:
     r"""Growth where both ends are active, less a decay (Hebb, 1949).
 
-    .. math:: \Delta w = \eta \, (y x - \text{decay} \, w)
+    .. math:: \Delta w = \eta \, (y x - \lambda w), \qquad \lambda = \text{weight decay}
 
-    >>> hebb(w=0.5, pre=1.0, post=2.0, decay=1.0)
+    >>> hebb(w=0.5, pre=1.0, post=2.0, weight_decay=1.0)
     1.5
     """
-    return post * pre - decay * w
+    return post * pre - weight_decay * w
 
 
 @rule(normalize=True, rates=(0.5, 0.002))

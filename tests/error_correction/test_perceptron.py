@@ -5,27 +5,27 @@ from sklearn.datasets import load_digits, load_iris
 from hebbkit import Perceptron
 from tests.reference.linear import perceptron_path
 
-VARIANTS = ["averaged", "plain", "pocket"]
+ALGORITHMS = ["averaged", "plain", "pocket"]
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
-@pytest.mark.parametrize("variant", ["plain", "averaged"])
-def test_an_explicit_rate_is_the_textbook_rule(variant, n_classes):
+@pytest.mark.parametrize("algorithm", ["plain", "averaged"])
+def test_an_explicit_rate_is_the_textbook_rule(algorithm, n_classes):
     rng = np.random.default_rng(0)
     X, y = rng.normal(3, size=(200, 21)), rng.integers(n_classes, size=200)
-    model = Perceptron(variant, learning_rate=0.5, n_epochs=3, shuffle=False).fit(X, y)
+    model = Perceptron(algorithm, learning_rate=0.5, n_epochs=3, shuffle=False).fit(X, y)
     path = perceptron_path(X, y, 0.5, 3)
-    expected = path[-1] if variant == "plain" else path.mean(axis=0)
+    expected = path[-1] if algorithm == "plain" else path.mean(axis=0)
     np.testing.assert_allclose(np.c_[model.weights_, model.bias_], expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-9, 0), (1, 1e6)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_separable_rows_are_all_classified(variant, scale, offset, dtype):
+def test_separable_rows_are_all_classified(algorithm, scale, offset, dtype):
     X, y = (np.arange(1, 7)[:, None] * scale + offset).astype(dtype), [0, 0, 0, 0, 0, 1]
     for seed in range(5):
-        model = Perceptron(variant, random_state=seed).fit(X, y)
+        model = Perceptron(algorithm, random_state=seed).fit(X, y)
         assert model.score(X, y) == 1
         assert np.flatnonzero(model.history_["mistakes"] == 0) == [len(model.history_) - 1]
         assert model.weights_.dtype == dtype

@@ -117,3 +117,17 @@ def test_a_rule_for_one_synapse_cannot_make_arrays(rng):
 
     with pytest.raises(ValueError, match="Only a layer rule may make arrays"):
         HebbianLayer(1, wasteful).fit(rng.normal(size=(20, 2)))
+
+
+def test_a_stream_keeps_its_rule():
+    def bcm(w, pre, post):
+        return post * pre
+
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    layer = HebbianLayer(2, "bcm", random_state=0).partial_fit(X)
+    thresholds = layer.state_.copy()
+    for other in ("covariance", "sanger", bcm):
+        with pytest.raises(ValueError, match="rule changed from 'bcm'"):
+            layer.set_params(rule=other).partial_fit(X)
+    assert_allclose(layer.state_, thresholds)
+    assert layer.set_params(rule=rules.bcm).partial_fit(X).n_steps_ == 600

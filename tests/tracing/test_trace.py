@@ -64,9 +64,9 @@ def test_a_trace_too_large_is_refused_with_a_step_that_fits(rng, monkeypatch, mo
     assert 20 < len(trace(model, X, y, every)) < 2000
 
 
-@pytest.mark.parametrize("variant", ["plain", "averaged", "pocket"])
-def test_every_perceptron_shows_the_textbook_steps(variant):
-    table = trace(Perceptron(variant, learning_rate=1, shuffle=False), *AND).to_frame()[:4]
+@pytest.mark.parametrize("algorithm", ["plain", "averaged", "pocket"])
+def test_every_perceptron_shows_the_textbook_steps(algorithm):
+    table = trace(Perceptron(algorithm, learning_rate=1, shuffle=False), *AND).to_frame()[:4]
     assert_array_equal(table[["w1", "w2", "b"]], [[1, 1, 1], [0, 2, 0], [1, 1, -1], [1, 1, -1]])
     assert_array_equal(table[["Δw1", "mistake"]], [[1, 1], [-1, 1], [1, 1], [0, 0]])
 

@@ -1,3 +1,5 @@
+import numpy as np
+
 import hebbkit
 from benchmarks.matrix.data import N_CLASSES
 from benchmarks.matrix.peers import competitive as peers
@@ -53,8 +55,10 @@ def _batch_map(model, **options):
 
 
 def _lvq(rule, rank):
-    def model(_):
-        lvq = hebbkit.LVQ(_PER_CLASS, rule, rank=_RANK, **_ONLINE)
+    def model(data):
+        # Both start from the first rows, since the peer runs no k-means in each class.
+        start = np.asarray(data.X)[: N_CLASSES * _PER_CLASS]
+        lvq = hebbkit.LVQ(_PER_CLASS, rule, init=start, rank=_RANK, **_ONLINE)
         if not rank:
             # Only a learned metric can project, so the matrix must not find that method.
             lvq.project = None

@@ -1,12 +1,10 @@
 """Learning vector quantization: a classifier of a few labelled prototypes."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin
-from sklearn.utils.extmath import randomized_svd
 
 from hebbkit import schedules
 from hebbkit._base import params
@@ -15,14 +13,16 @@ from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.supervised import Classifier
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.nearest import Nearest, float_dtype
 from hebbkit._engine.threads import block_rows, map_rows, serial_blas
 from hebbkit.competitive import _lvq_kernels as kernels
+from hebbkit.competitive._lvq_start import seed_classes, start_metric
 from hebbkit.competitive._quantizer import floats_or_bytes, require_squarable
-from hebbkit.competitive._seeding import given_prototypes, spread_prototypes
+from hebbkit.competitive._seeding import given_prototypes
 
 _COUNT = params.integer(1)
 _COUNTS = params.Allowed(
@@ -30,13 +30,12 @@ _COUNTS = params.Allowed(
     lambda counts: params.ARRAY.accepts(counts) and all(map(_COUNT.accepts, counts)),
 )
 _AUTO_RANK = 64
-_ROWS_FOR_AXES = 4096
 # The least score of the winning class, so that a tie falls the same way as in `predict`.
 _TIE_BREAK = 1e-12
 _START_RATES = {"lvq1": 0.03, "lvq2.1": 0.05, "lvq3": 0.08, "glvq": 0.25, "gmlvq": 0.05}
 
 
-class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
+class LVQ(Classifier, Learner):
     r"""Gives a row the label of its nearest prototype, and learns where prototypes should lie.
 
     A row x pulls the nearest prototype J of its class, and pushes the nearest K of another:
@@ -148,16 +147,6 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None) -> Self:
-        """Place the prototypes afresh, and train them."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Make one pass over more rows. The first call needs ``classes`` unless y has them all."""
-        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -279,52 +268,19 @@ class LVQ(ClassifierMixin, Learner):  # type: ignore[misc]
             batch = batch.take(np.flatnonzero(weights))
         self.scale_ = self.projection_ = self.projection_gradient_ = None
         if self.rule == "gmlvq":
-            self._start_projection(batch)
+            rank = min(self.n_features_in_, _AUTO_RANK if self.rank == "auto" else int(self.rank))
+            self.scale_, self.projection_ = start_metric(batch, rank, self.seed_, self.n_jobs)
+            self.projection_gradient_ = np.zeros_like(self.projection_)
         else:
             require_squarable(batch.X)
         if isinstance(self.init, str):
-            self._seed_prototypes(batch, sizes)
+            self.weights_, self.counts_ = seed_classes(
+                batch, sizes, self.seed_, self.scale_, self.n_jobs
+            )
         else:
             given = given_prototypes(self.init, int(sizes.sum()), self.n_features_in_)
             self.weights_ = as_floats(given, "init", dtype=float_dtype(batch.X)).copy()
             self.counts_ = np.full(len(given), kernels.SETTLED)
-
-    def _seed_prototypes(self, batch: Batch, sizes: Array) -> None:
-        self.weights_ = np.repeat(batch.X[:1].astype(float_dtype(batch.X)), sizes.sum(), axis=0)
-        self.counts_ = np.zeros(sizes.sum())
-        for code in np.unique(batch.y):
-            rows, _, weights = batch.take(np.flatnonzero(batch.y == code))[:3]
-            first, count = int(sizes[:code].sum()), min(int(sizes[code]), len(rows))
-            seeds = spread_prototypes(rows, count, self.seed_, weights, scale=self.scale_)
-            self.weights_[first : first + sizes[code]] = seeds[0]
-            # Equal rows give equal seeds, whose places are better kept for rows still to come.
-            seeds = np.array(list({(seed + 0.0).tobytes(): seed for seed in seeds}.values()))
-            self.weights_[first : first + len(seeds)] = seeds
-            self.counts_[first : first + len(seeds)] = len(rows) / len(seeds)
-
-    def _start_projection(self, batch: Batch) -> None:
-        n_features = self.n_features_in_
-        rank = min(n_features, _AUTO_RANK if self.rank == "auto" else int(self.rank))
-        # Taking off a row first makes a constant column exactly zero.
-        rows, codes = batch.sample(_ROWS_FOR_AXES, self.seed_)[:2]
-        rows = np.subtract(rows, rows[0], dtype=np.float64)
-        rows -= rows.mean(axis=0)
-        spread = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
-        # A feature that is seldom on has a small deviation but large steps.
-        spread = np.maximum(spread, np.ptp(rows, axis=0) / kernels.REACH)
-        self.scale_ = np.where(spread > 0, spread, spread.max() or 1.0)
-        projection = np.eye(rank, n_features)
-        if rank < n_features:
-            rows /= self.scale_
-            # Stretching the classes apart puts the axes that separate them among the leading ones.
-            for code in np.unique(codes):
-                members = rows[codes == code]
-                members += 3 * members.mean(axis=0)
-                rows[codes == code] = members
-            axes = randomized_svd(rows, rank, n_iter=2, random_state=0)[2]
-            projection[: len(axes)] = axes
-        self.projection_ = projection / np.linalg.norm(projection)
-        self.projection_gradient_ = np.zeros_like(projection)
 
     def _run_epochs(self, batch: Batch) -> None:
         # These seeds already are the means of all the rows, so the rule applies from the start.

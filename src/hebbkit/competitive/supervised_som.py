@@ -1,15 +1,15 @@
 """Maps whose units also carry a class or a number."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hebbkit._base import targets
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
+from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.competitive import _neighborhood
 from hebbkit.competitive._cells import gather
@@ -22,10 +22,6 @@ class _LabelledMap(Map):
     _state: ClassVar[Any] = {"outputs_": Tensor("float", "units outputs")}
     # Predictions gain more from a close fit than from a smooth map.
     _auto_final_radius = 0.5
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the map and its outputs afresh. NaN in X marks a missing value."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
 
     def _initialise(self, batch: Batch) -> None:
         super()._initialise(batch)
@@ -63,12 +59,12 @@ class _LabelledMap(Map):
             raise ValueError("warmup_y_ and outputs_ differ in width.")
 
 
-class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
+class SOMClassifier(Classifier, _LabelledMap):
     """A `SOM` whose units each hold the class shares of the rows that they win.
 
     A unit that wins no row takes them from its neighbours on the grid. The parameters and the
     measures of the map are those of `SOM`; ``outputs_`` has the shares. By default the map has
-    twice as many units, and a final radius of 0.5.
+    twice as many units, and a final radius of 0.5. NaN in X marks a missing value.
 
     Examples
     --------
@@ -78,16 +74,6 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
 
     _state = {**targets.CLASSIFIER_STATE, "outputs_": Tensor("float", "units classes")}
     _density = 10
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Take one online step for each row. Give all ``classes`` in the first call."""
-        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -109,12 +95,12 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):  # type: ignore[misc]
         return batch._replace(y=read_only(is_class.view(np.uint8)))
 
 
-class SOMRegressor(RegressorMixin, _LabelledMap):  # type: ignore[misc]
+class SOMRegressor(Regressor, _LabelledMap):
     """A `SOM` whose units each hold the mean target of the rows that they win.
 
     A unit that wins no row takes it from its neighbours on the grid. The parameters and the
     measures of the map are those of `SOM`; ``outputs_`` has the means. By default the final radius
-    is 0.5.
+    is 0.5. NaN in X marks a missing value.
 
     Examples
     --------
@@ -123,12 +109,6 @@ class SOMRegressor(RegressorMixin, _LabelledMap):  # type: ignore[misc]
     """
 
     _state = targets.REGRESSOR_STATE
-
-    def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Take one online step for each row."""
-        return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:

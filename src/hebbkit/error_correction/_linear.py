@@ -1,11 +1,10 @@
 """What the perceptron and the delta rule share: one layer of units that sum their inputs."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
@@ -14,6 +13,7 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
+from hebbkit._base.supervised import Classifier
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
 from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
 from hebbkit.error_correction._input_scale import mean_weight, widen_scale
@@ -173,26 +173,12 @@ class LinearUnits(Learner):
             raise ValueError("inner_weights_ needs a row for each unit, with a bias at its end.")
 
 
-class LinearClassifier(ClassifierMixin, LinearUnits):  # type: ignore[misc]
+class LinearClassifier(Classifier, LinearUnits):
     """One unit for two classes, which is on for the second, and else one unit for each class."""
 
     _state: ClassVar[Any] = CLASSIFIER_STATE
 
     classes_: Array
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the weights afresh."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Make one pass over these rows. Name all ``classes`` in the first call."""
-        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:

@@ -12,9 +12,9 @@ from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.online import fetch_ahead
 
 ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
-VARIANTS = {"plain": 0, "averaged": 1, "pocket": 2}
+ALGORITHMS = {"plain": 0, "averaged": 1, "pocket": 2}
 _LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
-_AVERAGED, _POCKET = VARIANTS["averaged"], VARIANTS["pocket"]
+_AVERAGED, _POCKET = ALGORITHMS["averaged"], ALGORITHMS["pocket"]
 
 
 @inline
@@ -115,7 +115,7 @@ def perceptron_steps(
     weights: Array,
     kept: Array,
     runs: Array,
-    variant: int,
+    algorithm: int,
     first_step: int,
     margin: float,
     x: Array,
@@ -145,7 +145,7 @@ def perceptron_steps(
             lead = nets[up] - nets[down]
         if lead > margin:
             runs[0] += 1
-            if variant == _POCKET and runs[0] > runs[1]:
+            if algorithm == _POCKET and runs[0] > runs[1]:
                 runs[1] = runs[0]
                 for unit in range(len(weights)):
                     for j in range(kept.shape[1]):
@@ -156,7 +156,7 @@ def perceptron_steps(
         for unit, change in ((up, rate), (down, -rate)):
             if unit >= 0:
                 _add(weights, unit, x, change)
-                if variant == _AVERAGED:
+                if algorithm == _AVERAGED:
                     _add(kept, unit, x, change * (first_step + step))
     return n_mistakes
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from hebbkit._base import params, targets
 from hebbkit._base.batch import Batch
@@ -12,6 +12,7 @@ from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
+from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit.error_correction import _layers
 from hebbkit.error_correction._backprop_base import Backprop
@@ -25,7 +26,7 @@ _BY_LABEL = params.Allowed(
 )
 
 
-class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
+class BackpropClassifier(Classifier, Backprop):
     r"""Layers of units that pass their errors back to learn classes.
 
     .. math:: \Delta w_{ji} = -\eta \, \delta_j \, y_i, \qquad
@@ -126,22 +127,6 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train a new network."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Make one pass over these rows. Give all ``classes`` in the first call."""
-        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            raise ValueError("class_weight='balanced' needs all rows. Give partial_fit a dict.")
-        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
-
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability, in the order of ``classes_``."""
@@ -151,6 +136,11 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's most probable class."""
         return self._answer(X, lambda out: self.classes_[self._probabilities(out).argmax(axis=1)])
+
+    def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
+        if partial and isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            raise ValueError("class_weight='balanced' needs all rows. Give partial_fit a dict.")
+        return super()._learn(X, y, partial=partial, **options)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
@@ -206,7 +196,7 @@ class BackpropClassifier(ClassifierMixin, Backprop):  # type: ignore[misc]
             raise ValueError("warmup_y_ points outside the classes.")
 
 
-class BackpropRegressor(MultiOutputMixin, RegressorMixin, Backprop):  # type: ignore[misc]
+class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[misc]
     r"""Layers of units that pass their errors back to learn one or several numbers.
 
     .. math:: E = \tfrac{1}{2} \sum_k (d_k - y_k)^2, \qquad
@@ -282,16 +272,6 @@ class BackpropRegressor(MultiOutputMixin, RegressorMixin, Backprop):  # type: ig
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train a new network."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Make one pass over these rows."""
-        return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:

@@ -1,14 +1,15 @@
 """The delta rule of Widrow and Hoff, for numbers and for classes."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
+from hebbkit._base.supervised import Regressor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit.error_correction._delta import FUNCTIONS, DeltaUnits
@@ -18,7 +19,7 @@ from hebbkit.error_correction._linear import LinearClassifier
 _OFF = {"linear": -1.0, "logistic": 0.0, "tanh": -1.0}
 
 
-class DeltaRegressor(MultiOutputMixin, RegressorMixin, DeltaUnits):  # type: ignore[misc]
+class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[misc]
     r"""Units that learn in proportion to their error (Widrow and Hoff, 1960).
 
     .. math:: e = d - f(w \cdot x + b), \qquad \Delta w = \eta \, e \, x
@@ -78,16 +79,6 @@ class DeltaRegressor(MultiOutputMixin, RegressorMixin, DeltaUnits):  # type: ign
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the weights afresh."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Make one pass over these rows."""
-        return self._learn(X, y, partial=True, sample_weight=sample_weight)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:

@@ -17,10 +17,10 @@ from hebbkit.error_correction._linear import (
     choose_classes,
     row_weights,
 )
-from hebbkit.error_correction._linear_kernels import VARIANTS, perceptron_steps
+from hebbkit.error_correction._linear_kernels import ALGORITHMS, perceptron_steps
 from hebbkit.schedules import Schedule, constant
 
-_VARIANT = params.one_of(*VARIANTS)
+_ALGORITHM = params.one_of(*ALGORITHMS)
 # On standardised inputs a smaller lead may be a tie, which rounding could turn either way.
 _ROUNDING_MARGIN = 1e-3
 
@@ -32,11 +32,11 @@ class Perceptron(LinearClassifier):
 
     The target t is -1 or +1, and the bias is a weight on the input 1. With more than two classes,
     a mistake adds the row to the unit of its class and takes it from the strongest rival. ``fit``
-    stops after an epoch without mistakes, and then every variant gives the weights of that epoch.
+    stops after an epoch without mistakes, and then every algorithm gives the weights of that epoch.
 
     Parameters
     ----------
-    variant
+    algorithm
         "averaged" predicts with the mean of the weights over all steps (Freund and Schapire, 1999),
         "plain" with the last, and "pocket" with the best that it has met (Gallant, 1990).
     learning_rate
@@ -54,9 +54,9 @@ class Perceptron(LinearClassifier):
     (array([[1., 1.]]), array([-1.]), array([3., 0.]))
     """
 
-    _params: ClassVar[Any] = {"variant": _VARIANT}
+    _params: ClassVar[Any] = {"algorithm": _ALGORITHM}
     _state: ClassVar[Any] = {
-        "variant_": _VARIANT,
+        "algorithm_": _ALGORITHM,
         # The pocket, or the sum of each change times its step.
         "kept_weights_": Tensor("float64", "units inputs", in_place=True),
         # The current and the longest run of right answers.
@@ -66,7 +66,7 @@ class Perceptron(LinearClassifier):
 
     def __init__(
         self,
-        variant: str = "averaged",
+        algorithm: str = "averaged",
         *,
         learning_rate: LearningRate = "auto",
         n_epochs: int | str = "auto",
@@ -76,7 +76,7 @@ class Perceptron(LinearClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.variant = variant
+        self.algorithm = algorithm
         self.learning_rate = learning_rate
         self.n_epochs = n_epochs
         self.init = init
@@ -87,13 +87,13 @@ class Perceptron(LinearClassifier):
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
-            self._require_unchanged("variant")
+            self._require_unchanged("algorithm")
         return super()._check_batch(X, y, reset=reset, **options)
 
     def _initialise(self, batch: Batch) -> None:
         super()._initialise(batch)
-        self.variant_, self.runs_ = self.variant, np.zeros(2, np.int64)
-        self.kept_weights_ = self.inner_weights_ * (self.variant == "pocket")
+        self.algorithm_, self.runs_ = self.algorithm, np.zeros(2, np.int64)
+        self.kept_weights_ = self.inner_weights_ * (self.algorithm == "pocket")
 
     def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
         # Nothing bounds a step, so a rare value must not lie many scales out.
@@ -117,13 +117,13 @@ class Perceptron(LinearClassifier):
         is_fit, nets = self._ready_memo["is_fit"], np.empty(len(self.inner_weights_))
         if is_fit and start == 0:
             self.runs_[1] = 0
-            if self.variant_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
+            if self.algorithm_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
                 # A checkpoint has the best weights, but not their error.
                 self._ratchet(batch, self.kept_weights_)
         weights, x = self._working_arrays(len(rows))
         batch.tally[0] += perceptron_steps(
             *(batch.X, batch.y, rows, rates, self.frame_),
-            *(weights, self.kept_weights_, self.runs_, VARIANTS[self.variant_]),
+            *(weights, self.kept_weights_, self.runs_, ALGORITHMS[self.algorithm_]),
             *(self.n_steps_, _ROUNDING_MARGIN * self.is_auto_, x, nets),
         )
         self._keep_weights(weights)
@@ -135,8 +135,8 @@ class Perceptron(LinearClassifier):
         if is_fit and stop == batch.n_rows:
             if not batch.tally[0]:
                 # An average or an older pocket need not separate the rows, and these weights do.
-                self.kept_weights_ = self.inner_weights_ * (self.variant_ == "pocket")
-            elif self.variant_ == "pocket":
+                self.kept_weights_ = self.inner_weights_ * (self.algorithm_ == "pocket")
+            elif self.algorithm_ == "pocket":
                 self._ratchet(batch, self.kept_weights_, self.inner_weights_)
 
     def _ratchet(self, batch: Batch, *candidates: Array) -> None:
@@ -153,7 +153,7 @@ class Perceptron(LinearClassifier):
         self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()
 
     def _snapshot(self) -> dict[str, Any]:
-        if self.variant_ == "plain":
+        if self.algorithm_ == "plain":
             return super()._snapshot()
         weights = self.inner_weights_[:, :-1] * self.frame_[1]
         bias = self.inner_weights_[:, -1] - weights @ self.frame_[0]
@@ -166,7 +166,7 @@ class Perceptron(LinearClassifier):
         return bool(self.history_["mistakes"][-1] == 0)
 
     def _finish(self, batch: Batch) -> None:
-        weights: Array = self.kept_weights_ if self.variant_ == "pocket" else self.inner_weights_
-        if self.variant_ == "averaged":
+        weights: Array = self.kept_weights_ if self.algorithm_ == "pocket" else self.inner_weights_
+        if self.algorithm_ == "averaged":
             weights = weights - self.kept_weights_ / max(self.n_steps_, 1)
         self._publish(weights)

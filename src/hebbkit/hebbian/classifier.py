@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from hebbkit._base import alphabet, large, params
 from hebbkit._base.batch import Batch, merge
 from hebbkit._base.inputs import check_rows, check_same_length
 from hebbkit._base.large import rowwise
-from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
+from hebbkit._base.supervised import Classifier
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels, require_y
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.jit import lean_kernel
@@ -29,7 +28,7 @@ _NEVER = -1e30
 _SUMS = ("weights_", "bias_", "input_sum_", "total_weight_")
 
 
-class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
+class HebbClassifier(Classifier):
     r"""The Hebb net (Hebb, 1949; Fausett, 1994). Weights start at zero, and each row adds
 
     .. math:: \Delta w = x \, y, \qquad \Delta b = y
@@ -87,20 +86,6 @@ class HebbClassifier(ClassifierMixin, Model):  # type: ignore[misc]
         self.threshold = threshold
         self.readout = readout
         self.n_jobs = n_jobs
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start from zero and add each row."""
-        return self._learn(X, y, partial=False, sample_weight=sample_weight)
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Add more rows. The first call needs ``classes`` unless its y shows them all."""
-        return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:

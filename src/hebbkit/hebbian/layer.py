@@ -28,7 +28,7 @@ _PREFIX = "rule__"
 _MOST_AUTO_EPOCHS = 500
 # Limits on the named numbers of the built-in rules.
 _LIMITS = {
-    "decay": params.number(0),
+    "weight_decay": params.number(0),
     "memory": params.number(1),
     "rank": params.integer(1),
     "repulsion": params.number(0, below=1),
@@ -46,7 +46,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         "sanger" (a streaming PCA), "oja", "hebb", "covariance", "anti_hebb", "bcm", "instar",
         "outstar" or "krotov", all in `hebbkit.rules`; or a function written with `hebbkit.rule`.
     rule_params : dict, optional
-        Values for the rule's named numbers. ``set_params(rule__decay=0.1)`` sets one too.
+        Values for the rule's named numbers. ``set_params(rule__memory=20)`` sets one too.
     learning_rate : "auto", float, schedule or function of the step
         Any but "auto" applies the rule's formula as it stands. "auto" follows the data's scale and
         shortens the step for a row that is far out.
@@ -98,6 +98,8 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         "init": params.AUTO | _INIT | params.ARRAY,
     }
     _state = {
+        # The name of the rule to which state_, the activation and the centring belong.
+        "rule_": params.instance("a string", str),
         "weights_": Tensor("float", "units features", in_place=True),
         "state_": Tensor("float", "units ...", in_place=True),
         "mean_": Tensor("float64", "features", in_place=True),
@@ -110,6 +112,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
     }
     _history_columns = ("power",)
 
+    rule_: str
     weights_: Array
 
     def __init__(
@@ -152,7 +155,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         return self._learn(X, y, partial=False)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Learn from each row once, going on with the schedule."""
+        """Learn from each row once, going on with the schedule and the same rule."""
         return self._learn(X, y, partial=True)
 
     @rowwise
@@ -226,6 +229,12 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
     def _is_built_in(self) -> bool:
         return bool(self._function.__module__ == rules.__name__)
 
+    @property
+    def _rule_name(self) -> str:
+        if isinstance(self.rule, str):
+            return self.rule
+        return self.rule.__name__ if self._is_built_in else f"custom {self.rule.__name__}"
+
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)
         is_auto = isinstance(value, str) and value == "auto"
@@ -249,6 +258,11 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         X = as_floats_or_bytes(X, dtype)
         if not reset and self.n_units != len(self.weights_):
             raise ValueError("n_units changed since training began. Call fit again.")
+        if not reset and self._rule_name != self.rule_:
+            raise ValueError(
+                f"rule changed from {self.rule_!r} to {self._rule_name!r}. Call fit again; "
+                "init=weights_ keeps the weights."
+            )
         if self._function is rules.outstar and X.min() < 0:
             raise ValueError(
                 f"Negative values in data: X has one at {first_place(X < 0)[1]}, and the outstar "
@@ -279,7 +293,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         is_linear = self.supervised_ and self.activation == "auto"
         self.activation_ = "linear" if is_linear else self._setting("activation")
         self.weights_ = np.array(self._starting_weights(batch, shape), dtype, order="C")
-        self.state_ = np.zeros(self._state_shape(), dtype)
+        self.rule_, self.state_ = self._rule_name, np.zeros(self._state_shape(), dtype)
 
     def _state_shape(self) -> tuple[int, ...]:
         return self.weights_.shape[
@@ -368,7 +382,7 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         batch.notes["output"] = layer.output
 
     def _explain_divergence(self) -> str:
-        return "Lower learning_rate, give the rule a decay, or set normalize=True."
+        return "Lower learning_rate, give the rule a weight decay, or set normalize=True."
 
     def _check_consistency(self) -> None:
         if not self.weights_.size or self.state_.dtype != self.weights_.dtype:
