@@ -61,7 +61,7 @@ def rbm(ax, data):
             "16 hidden, plain, 50 epochs",
             "PyDeep's tutorial",
             -149.1,
-            {"n_hidden": 16, "n_epochs": 50, "centering": False},
+            {"n_hidden": 16, "n_epochs": 50, "center": False},
         ),
         (
             "500 hidden, 20 epochs of PCD, by AIS",

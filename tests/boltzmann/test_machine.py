@@ -8,7 +8,7 @@ from hebbkit import BoltzmannMachine
 from tests.reference import boltzmann as reference
 
 XOR = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
-METHODS = pytest.mark.parametrize("method", ["auto", "chains"])
+ALGORITHMS = pytest.mark.parametrize("algorithm", ["auto", "chains"])
 
 
 def random_network(n_units, spread=0.4):
@@ -22,11 +22,11 @@ def spins(rng):
     return rng.choice([-1, 1], (12, 5))
 
 
-@METHODS
-def test_samples_are_independent_and_match_the_enumerated_distribution(method):
+@ALGORITHMS
+def test_samples_are_independent_and_match_the_enumerated_distribution(algorithm):
     weights, bias = random_network(10)
     machine = BoltzmannMachine.from_weights(
-        weights, bias, temperature=1.5, method=method, random_state=0
+        weights, bias, temperature=1.5, algorithm=algorithm, random_state=0
     )
     numbers = (machine.sample(10_000) > 0) @ 2 ** np.arange(10)[::-1]
     counts = np.bincount(numbers, minlength=1024)
@@ -45,11 +45,11 @@ def test_deep_valleys_are_sampled_in_proportion():
     assert value == pytest.approx(435 + np.log(2 * np.cosh(0.6)), abs=4 * error)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("auto", 1e-10), ("chains", 0.08)])
-def test_inference_matches_the_reference(spins, method, tolerance):
+@pytest.mark.parametrize(("algorithm", "tolerance"), [("auto", 1e-10), ("chains", 0.08)])
+def test_inference_matches_the_reference(spins, algorithm, tolerance):
     weights, bias = random_network(8)
     machine = BoltzmannMachine.from_weights(
-        weights, bias, 3, temperature=0.8, method=method, random_state=0
+        weights, bias, 3, temperature=0.8, algorithm=algorithm, random_state=0
     )
     states, chances, log_z = reference.distribution(weights, bias, 0.8)
 
@@ -75,9 +75,9 @@ def test_inference_matches_the_reference(spins, method, tolerance):
     assert_allclose(joint(machine.complete(cues)).sum(axis=1), best, rtol=2 * tolerance)
 
 
-@METHODS
-def test_a_row_has_one_answer_alone_or_in_a_batch(spins, method):
-    machine = BoltzmannMachine.from_weights(*random_network(9), 4, method=method)
+@ALGORITHMS
+def test_a_row_has_one_answer_alone_or_in_a_batch(spins, algorithm):
+    machine = BoltzmannMachine.from_weights(*random_network(9), 4, algorithm=algorithm)
     before = dict(vars(machine))
 
     def infer(rows):
@@ -100,7 +100,7 @@ def test_zero_weights_make_all_patterns_alike():
 def test_a_step_follows_the_rule(spins):
     weights, bias = random_network(8)
     machine = BoltzmannMachine.from_weights(
-        weights, bias, 3, temperature=2, learning_rate=0.1, momentum=0, decay=0
+        weights, bias, 3, temperature=2, learning_rate=0.1, momentum=0, weight_decay=0
     ).partial_fit(spins)
     clamped, free = reference.correlations(weights, bias, spins, 2)
     assert_allclose(machine.clamped_correlations_, clamped[:8, :8], atol=1e-12)
@@ -112,8 +112,11 @@ def test_a_step_follows_the_rule(spins):
 def test_chains_learn_as_well_as_enumeration(rng):
     X = (rng.random((300, 1)) < 0.25) ^ (rng.random((300, 12)) < 0.04)
     exact, sampled = (
-        BoltzmannMachine(3, method=method, random_state=0).fit(X).set_params(method="auto").score(X)
-        for method in ("auto", "chains")
+        BoltzmannMachine(3, algorithm=algorithm, random_state=0)
+        .fit(X)
+        .set_params(algorithm="auto")
+        .score(X)
+        for algorithm in ("auto", "chains")
     )
     assert sampled == pytest.approx(exact, abs=0.1)
 

@@ -60,13 +60,13 @@ def test_samples_follow_the_distribution(shape, is_enumerable):
     assert chisquare(np.bincount(numbers, minlength=len(chances)), 10_000 * chances).pvalue > 0.001
 
 
-@pytest.mark.parametrize("centering", [True, False])
-def test_a_step_follows_the_gradient(centering):
+@pytest.mark.parametrize("center", [True, False])
+def test_a_step_follows_the_gradient(center):
     W, b, _ = parameters(70, 6)
     # Such strong visible biases fix the chains' states, which makes the step deterministic.
     a = np.array([200, -200] * 3)
-    model = RBM.from_parameters(W, b, a, learning_rate=0.2, batch_size=2, centering=centering)
-    centres = model.visible_centre_ * centering, model.hidden_centre_ * centering
+    model = RBM.from_parameters(W, b, a, learning_rate=0.2, batch_size=2, center=center)
+    centres = model.visible_centre_ * center, model.hidden_centre_ * center
     model.partial_fit(PATTERNS)
     steps = reference.centred_gradient(W, b, PATTERNS, np.array([a > 0]), *centres)
     learned = model.weights_, model.bias_, model.visible_bias_
@@ -79,7 +79,7 @@ def test_momentum_averages_the_gradient_and_decay_shrinks():
     settings = {"learning_rate": 0.1, "batch_size": 2, "random_state": 0}
     plain, slow, decayed = (
         RBM.from_parameters(W, **settings, **extra).partial_fit(PATTERNS).weights_ - W
-        for extra in ({}, {"momentum": 0.75}, {"decay": 0.5})
+        for extra in ({}, {"momentum": 0.75}, {"weight_decay": 0.5})
     )
     np.testing.assert_allclose(slow, plain / 4, atol=1e-6)
     np.testing.assert_allclose(decayed, plain - 0.05 * W, atol=1e-6)

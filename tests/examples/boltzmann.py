@@ -7,7 +7,7 @@ BITS = np.random.default_rng(0).integers(2, size=(24, 6))
 
 EXAMPLES = [
     Example(BoltzmannMachine(3, n_epochs=10, batch_size=10, random_state=0), BITS),
-    Example(BoltzmannMachine(3, method="chains", n_epochs=10, random_state=0), 2 * BITS - 1),
+    Example(BoltzmannMachine(3, algorithm="chains", n_epochs=10, random_state=0), 2 * BITS - 1),
 ]
 
 FOR_SKLEARN = [BoltzmannMachine(2, n_epochs=5, threshold=0.5)]

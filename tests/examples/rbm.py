@@ -8,7 +8,7 @@ QUICK = {"n_epochs": 5, "batch_size": 8, "random_state": 0}
 
 EXAMPLES = [
     Example(RBM(3, **QUICK), np.where(ROWS > 0.5, 1, -1)),
-    Example(RBM(9, algorithm="cd", k=2, momentum=0.5, decay=0.01, **QUICK), ROWS),
+    Example(RBM(9, algorithm="cd", k=2, momentum=0.5, weight_decay=0.01, **QUICK), ROWS),
     Example(RBM(4, algorithm="tempering", **QUICK), 100 + 5 * ROWS),
 ]
 

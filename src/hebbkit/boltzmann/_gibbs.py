@@ -59,7 +59,7 @@ class Training(NamedTuple):
     noise: Array
     velocity: Array
     momentum: float
-    decay: float
+    weight_decay: float
     is_centred: bool
     is_persistent: bool
     n_sweeps: int
@@ -277,7 +277,7 @@ def _update(machine: Machine, training: Training, phases: Any, rate: float, scra
             hidden_centre = simd.load_part(centres, at, width, count)
             if machine.is_gaussian:
                 pull, drive = simd.fma(old, slope, pull), simd.fma(old, hidden_centre, drive)
-            slope = simd.fma(old, -training.decay, slope)
+            slope = simd.fma(old, -training.weight_decay, slope)
             if len(velocity):
                 before = simd.load_part(velocity, (i, at), width, count)
                 slope = simd.fma(before - slope, training.momentum, slope)

@@ -36,9 +36,9 @@ class BoltzmannLearner(Learner):
         "n_hidden": params.integer(0),
         "mask": params.ARRAY | params.NONE,
         "temperature": params.number(above=0),
-        "method": params.one_of("auto", "chains"),
+        "algorithm": params.one_of("auto", "chains"),
         "momentum": params.number(0, below=1),
-        "decay": params.number(0),
+        "weight_decay": params.number(0),
         "batch_size": params.integer(1),
     }
     _state = {
@@ -59,9 +59,9 @@ class BoltzmannLearner(Learner):
     n_hidden: int
     mask: Any
     temperature: float
-    method: str
+    algorithm: str
     momentum: float
-    decay: float
+    weight_decay: float
     batch_size: int
     threshold: float | None
     alphabet_: str
@@ -166,7 +166,7 @@ class BoltzmannLearner(Learner):
     def _run_phases(self, visible: Array, step: int) -> tuple[Array, Array]:
         """Return the clamped and the free correlations, with the means on their diagonals."""
         weights, bias = self._scaled()
-        n_units, may_enumerate = len(bias), self.method == "auto"
+        n_units, may_enumerate = len(bias), self.algorithm == "auto"
         is_small = may_enumerate and n_units <= correlations.MOST_FREE
         has_few_hidden = n_units - visible.shape[1] <= correlations.MOST_CLAMPED * may_enumerate
         if not (is_small and has_few_hidden):
@@ -193,7 +193,7 @@ class BoltzmannLearner(Learner):
         error = float(np.sqrt(np.square(difference[is_learned]).mean()))
         if is_auto := self.learning_rate == "auto":
             difference = correlations.centred(difference, means)
-        gradient = (difference - self.decay / self.temperature * self.weights_) * is_learned
+        gradient = (difference - self.weight_decay / self.temperature * self.weights_) * is_learned
         self.velocity_ = self.momentum * self.velocity_ + (1 - self.momentum) * gradient
         self.power_ = correlations.update_power(self.power_, gradient, step)
         change = rate * self.velocity_

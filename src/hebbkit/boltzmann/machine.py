@@ -35,15 +35,15 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
     mask : symmetric array of booleans of shape (units, units), optional
         Which pairs are connected, with the visible units first. By default, all.
     temperature : float
-    method : {"auto", "chains"}
+    algorithm : {"auto", "chains"}
         "auto" enumerates the states where few units are free, and runs chains elsewhere.
     learning_rate : "auto", float, schedule or function of the step
         "auto" centres the units and gives each weight a rate of its own. Any other value follows
-        the rule above, with momentum and decay.
+        the rule above, with momentum and weight decay.
     momentum : float
         The share of a running mean of the differences that each step keeps.
-    decay : float
-        Takes ``decay * w / T`` from each difference, which keeps the weights finite.
+    weight_decay : float
+        Takes ``weight_decay * w / T`` from each difference, which keeps the weights finite.
     n_epochs : "auto" or int
         "auto" gives about 1,000 steps.
     batch_size : int
@@ -74,10 +74,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         *,
         mask: ArrayLike | None = None,
         temperature: float = 1.0,
-        method: str = "auto",
+        algorithm: str = "auto",
         learning_rate: LearningRate = "auto",
         momentum: float = 0.8,
-        decay: float = 0.002,
+        weight_decay: float = 0.002,
         n_epochs: int | str = "auto",
         batch_size: int = 256,
         threshold: float | None = None,
@@ -89,10 +89,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         self.n_hidden = n_hidden
         self.mask = mask
         self.temperature = temperature
-        self.method = method
+        self.algorithm = algorithm
         self.learning_rate = learning_rate
         self.momentum = momentum
-        self.decay = decay
+        self.weight_decay = weight_decay
         self.n_epochs = n_epochs
         self.batch_size = batch_size
         self.threshold = threshold
@@ -217,10 +217,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         """Return the distribution at the present temperature, which may have changed since fit."""
         self._require_fitted()
         self._check_params()
-        key = float(self.temperature), self.method
+        key = float(self.temperature), self.algorithm
         if (found := self._ready.get(key)) is None:
             self._ready.clear()
-            found = Equilibrium(*self._scaled(), self.seed_, self.method == "auto")
+            found = Equilibrium(*self._scaled(), self.seed_, self.algorithm == "auto")
             self._ready[key] = found
         return found
 

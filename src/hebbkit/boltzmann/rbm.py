@@ -57,11 +57,11 @@ class RBM(Restricted):
         "auto" is 10, or as many more as make 5,000 steps.
     batch_size : int
         The rows in a step, and the number of chains, of which there are at least 10.
-    centering : bool
+    center : bool
         Correlate each unit's difference from its mean (Montavon and Müller, 2012).
     momentum : float
         The weights follow a running mean of the gradient, which keeps this share at each step.
-    decay : float
+    weight_decay : float
         The L2 penalty on the weights.
     threshold : float, optional
         Values above it are on, and the others off.
@@ -90,9 +90,9 @@ class RBM(Restricted):
         "k": params.integer(1),
         "n_temperatures": params.integer(2),
         "batch_size": params.integer(1),
-        "centering": params.FLAG,
+        "center": params.FLAG,
         "momentum": params.number(0, below=1),
-        "decay": params.number(0),
+        "weight_decay": params.number(0),
     }
     _state = {
         "hidden_centre_": Tensor("float32", "hidden"),
@@ -116,9 +116,9 @@ class RBM(Restricted):
         learning_rate: LearningRate = "auto",
         n_epochs: int | str = "auto",
         batch_size: int = 32,
-        centering: bool = True,
+        center: bool = True,
         momentum: float = 0.0,
-        decay: float = 0.0,
+        weight_decay: float = 0.0,
         threshold: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -133,9 +133,9 @@ class RBM(Restricted):
         self.learning_rate = learning_rate
         self.n_epochs = n_epochs
         self.batch_size = batch_size
-        self.centering = centering
+        self.center = center
         self.momentum = momentum
-        self.decay = decay
+        self.weight_decay = weight_decay
         self.threshold = threshold
         self.shuffle = shuffle
         self.random_state = random_state
@@ -301,12 +301,12 @@ class RBM(Restricted):
             velocity[:] = self.velocity_.T
         return _gibbs.Training(
             self.visible_centre_.copy(),
-            self.hidden_centre_ * np.float32(self.centering),
+            self.hidden_centre_ * np.float32(self.center),
             self.noise_.copy(),
             velocity,
             float(self.momentum),
-            float(self.decay),
-            bool(self.centering),
+            float(self.weight_decay),
+            bool(self.center),
             self.algorithm != "cd",
             int(self.k),
             int(self.n_temperatures) if self.algorithm == "tempering" else 1,
