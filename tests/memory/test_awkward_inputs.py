@@ -53,6 +53,28 @@ def test_least_squares_is_numpys(shape, scale, offset):
     assert_allclose(weights.T * scale, np.linalg.lstsq(X / scale, Y)[0], atol=1e-8)
 
 
+@pytest.mark.parametrize("n_outputs", [3, 40])
+@pytest.mark.parametrize("ridge", [0.0, 5.0])
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_wide_patterns_give_the_ridge_map_whether_independent_or_not(n_outputs, ridge, repeats):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(8, 60)), (repeats, 1))
+    Y = rng.normal(size=(len(X), n_outputs))
+    expected = X.T @ np.linalg.pinv(X @ X.T + ridge * np.eye(len(X)), 1e-10) @ Y
+    assert_allclose(HeteroAssociator(ridge=ridge).fit(X, Y).weights_.T, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_cues", [1, 6, 15])
+def test_a_thin_factor_takes_the_same_turns_as_whole_weights(n_cues):
+    rng = np.random.default_rng(0)
+    memory = Hopfield("hebb", shuffle=False, max_steps=1).fit(rng.choice([-1, 1], (5, 80)))
+    cues, counts = rng.choice([-1, 1], (n_cues, 80)), np.rint(80 * memory.weights_)
+    expected = cues.copy()
+    for unit in range(80):
+        expected[:, unit] = np.sign(expected @ counts[unit] + expected[:, unit] / 2)
+    assert_array_equal(memory.recall(cues), expected)
+
+
 def test_small_float32_columns_are_not_taken_for_rounding():
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(100, 3)) * [1e6, 1e-2, 1]).astype(np.float32)

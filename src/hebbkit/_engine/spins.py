@@ -9,7 +9,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
 from hebbkit._engine.jit import inline, lean_kernel
 
-# So many states share each row of a factor while it is in the cache.
+# So many states share each row of a factor while it is in the cache. A multiple of four.
 _TILE = 12
 
 
@@ -95,6 +95,20 @@ def _walk_weights(
                     moved[position] = True
 
 
+@inline
+def _four_products(rows: Array, unit: Any, summaries: Array, four: Any) -> Any:
+    """Multiply a unit's row by four summaries at once, which share its loads."""
+    width = simd.lanes(rows, 1)
+    a = b = c = d = simd.zeros(rows, width)
+    for j in range(0, rows.shape[1], width):
+        weights = simd.load(rows, (unit, j), width)
+        a = simd.fma(weights, simd.load(summaries, (four[0], j), width), a)
+        b = simd.fma(weights, simd.load(summaries, (four[1], j), width), b)
+        c = simd.fma(weights, simd.load(summaries, (four[2], j), width), c)
+        d = simd.fma(weights, simd.load(summaries, (four[3], j), width), d)
+    return simd.total(a), simd.total(b), simd.total(c), simd.total(d)
+
+
 @lean_kernel
 def _walk_factor(
     diagonal: Array,
@@ -108,21 +122,26 @@ def _walk_factor(
     rule: Acceptance,
     moved: Array,
 ) -> None:
-    width = simd.lanes(rows, 1)
+    last = active.size - 1
     for first in range(0, active.size, _TILE):
         for visit in range(order.size):
             unit = np.uint64(order[visit])
-            for position in range(first, min(first + _TILE, active.size)):
-                row = np.uint64(active[position])
-                if clamped.size and clamped[row, unit]:
-                    continue
-                sums = simd.zeros(rows, width)
-                for j in range(0, rows.shape[1], width):
-                    weights = simd.load(rows, (unit, j), width)
-                    sums = simd.fma(weights, simd.load(summaries, (row, j), width), sums)
-                field = simd.total(sums) - diagonal[unit] * states[row, unit] + bias[unit]
-                if _take_turn(rows, states, summaries, active[position], unit, field, rule):
-                    moved[position] = True
+            for at in range(first, min(first + _TILE, active.size), 4):
+                four = (
+                    active[at],
+                    active[min(at + 1, last)],
+                    active[min(at + 2, last)],
+                    active[min(at + 3, last)],
+                )
+                sums = _four_products(rows, unit, summaries, four)
+                for position in range(at, min(at + 4, active.size)):
+                    row = active[position]
+                    if not (clamped.size and clamped[row, unit]):
+                        field = (
+                            sums[position - at] - diagonal[unit] * states[row, unit] + bias[unit]
+                        )
+                        if _take_turn(rows, states, summaries, row, unit, field, rule):
+                            moved[position] = True
 
 
 def update_in_turn(

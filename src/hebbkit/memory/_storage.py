@@ -1,7 +1,7 @@
 """Storage rules that turn spin patterns into weights."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -19,9 +19,6 @@ _MARGIN_STEP = 0.9
 _MARGIN_TOLERANCE = 0.1
 # A ridge below this share of the Gram matrix's trace drowns in its rounding.
 _LEAST_RIDGE = 1e-10
-# A Gram matrix with eigenvalues within this ratio still gives axes that are right to 12 digits.
-_LEAST_POWER = 1e-4
-_FLOAT32_NOISE = 2e-7
 # Long sums of products are split by rows into this many parts, if a part has at most this size.
 _MOST_PARTS, _LARGEST_PART = 16, 1 << 20
 _STRIP = 192
@@ -53,7 +50,9 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
         return left.T, left if Y is X else Y[rows].astype(dtype, copy=False)
 
     size = X.shape[1] * Y.shape[1]
-    block = block_rows(size + 64 * (X.shape[1] + Y.shape[1]), least=256)
+    # A block with fewer rows than the sum has would spend its time on adding to the sum.
+    least = max(256, 2 * min(X.shape[1], Y.shape[1]))
+    block = block_rows(size + 64 * (X.shape[1] + Y.shape[1]), least=least)
 
     def add_up(rows: slice) -> Array:
         # Unlike matmul, dot lets other threads run even if its result is small.
@@ -104,92 +103,6 @@ def projection_factor(spins: Array, ridge: float, n_jobs: int | None) -> Array:
     if is_wide:
         return product(spins.T.astype(np.float64), axes / np.sqrt(powers + ridge), n_jobs)
     return np.ascontiguousarray(axes * np.sqrt(powers / (powers + ridge)))
-
-
-class SingularAxes(NamedTuple):
-    """``X = scores * sizes @ axes``. The scores are ``rows``, or are left as ``rows @ mix``."""
-
-    rows: Array
-    mix: Array | None
-    sizes: Array
-    axes: Array
-
-
-def singular_axes(X: Array, n_jobs: int | None = 1) -> SingularAxes:
-    """Return the singular value decomposition without the axes that are only rounding."""
-    require_memory(32.0 * X.size, "The decomposition of the patterns")
-    is_wide = len(X) < X.shape[1]
-    tall = X.T if is_wide else X
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram = outer_product_sum(tall, tall, n_jobs)
-    if np.isfinite(gram).all():
-        powers, short = np.linalg.eigh(gram)
-        if powers[0] > max(_LEAST_POWER * powers[-1], 1e-280):
-            sizes, short = np.sqrt(powers[::-1]), short[:, ::-1].copy()
-            if not is_wide:
-                return SingularAxes(X, short / sizes, sizes, short.T)
-            long = product(tall.astype(np.float64, copy=False), short / sizes, n_jobs)
-            return SingularAxes(short, None, sizes, long.T)
-    values = X.astype(np.float64, copy=False)
-    # LAPACK is several times faster on a tall matrix.
-    long, sizes, short = np.linalg.svd(values.T if is_wide else values, full_matrices=False)
-    scores, axes = (short.T, long.T) if is_wide else (long, short)
-    is_kept = sizes > np.finfo(np.float64).eps * max(X.shape) * sizes[0]
-    if X.dtype == np.float32:
-        # Rounding is relative to each column, so an axis through small columns is no noise.
-        reach = np.abs(axes) @ np.linalg.norm(values, axis=0)
-        is_kept &= sizes > _FLOAT32_NOISE * np.minimum(reach, sizes[0])
-    return SingularAxes(scores[:, is_kept], None, sizes[is_kept], axes[is_kept])
-
-
-class LeastSquares:
-    """Maps from the rows of X to those of Y, in which ``gains`` stand in for 1 / singular value.
-
-    With ``may_shift`` a map has a bias, unless the weights can supply any constant themselves.
-    Spins need one: a pattern and its complement are otherwise bound to opposite answers.
-    ``ones`` is the constant input, for rows that are a summary.
-    """
-
-    def __init__(
-        self, X: Array, Y: Array, *, may_shift: bool, n_jobs: int | None, ones: Array | None = None
-    ) -> None:
-        self._rows, self._mix, self.sizes, self._axes = singular_axes(X, n_jobs)
-        self._n_jobs, self._shifts = n_jobs, may_shift
-        self._readout = self._scores_times(Y)
-        if may_shift:
-            column = np.ones((len(X), 1), np.int8) if ones is None else ones[:, None]
-            self._count = len(X) if ones is None else ones @ ones
-            self._constant = self._scores_times(column)[:, 0]
-            self._target_sums = outer_product_sum(column, Y, n_jobs)[0]
-            self._shifts = bool(self._constant @ self._constant < self._count * (1 - 1e-9))
-
-    def _scores_times(self, columns: Array) -> Array:
-        sums = outer_product_sum(self._rows, columns, self._n_jobs)
-        return sums if self._mix is None else product(self._mix.T, sums, self._n_jobs)
-
-    def ridge_gains(self, ridge: float) -> Array:
-        """Return the gains of the pseudo-inverse with this ridge."""
-        return 1 / (self.sizes + ridge / self.sizes)
-
-    def solve(self, gains: Array) -> tuple[Array, Array, Array]:
-        """Return A, B and a bias b such that ``X A' B + b`` fits Y."""
-        return self._axes * gains[:, None], *self._readout_and_bias(gains)
-
-    def fitted(self, gains: Array) -> Array:
-        """Return what that map makes of X."""
-        readout, bias = self._readout_and_bias(gains)
-        weights = readout * (gains * self.sizes)[:, None]
-        if self._mix is not None:
-            weights = product(self._mix, weights, self._n_jobs)
-        return product(self._rows, weights, self._n_jobs) + bias
-
-    def _readout_and_bias(self, gains: Array) -> tuple[Array, Array]:
-        if not self._shifts:
-            return self._readout, np.zeros(self._readout.shape[1])
-        explained = gains * self.sizes * self._constant
-        bias = self._target_sums - explained @ self._readout
-        bias /= self._count - explained @ self._constant
-        return self._readout - np.outer(self._constant, bias), bias
 
 
 @inline

@@ -14,7 +14,8 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
 from hebbkit._engine.threads import block_rows, serial_blas
 from hebbkit.memory import _storage
-from hebbkit.memory._base import PatternMemory, as_matrix, spins_of
+from hebbkit.memory._base import as_matrix
+from hebbkit.memory._patterns import PatternMemory, spins_of
 
 _RULES = params.one_of("pseudoinverse", "hebb", "storkey", "perceptron")
 

@@ -11,7 +11,8 @@ from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
-from hebbkit.memory._base import PatternMemory, spins_of
+from hebbkit.memory._least_squares import LeastSquares, singular_axes, solve_independent
+from hebbkit.memory._patterns import PatternMemory, spins_of
 from hebbkit.memory._recall import Cues, Recall, SingleStep
 
 _RULES = params.one_of("pseudoinverse", "hebb", "delta", "willshaw")
@@ -110,13 +111,15 @@ class _Associator(PatternMemory):
 
     def _least_squares(self, X: Array, Y: Array, ones: Array | None) -> tuple[Array, Array, Array]:
         is_delta = self.rule == "delta"
+        if not is_delta and (mixes := solve_independent(X, Y, self.ridge, self.n_jobs)) is not None:
+            return X, mixes, np.zeros(Y.shape[1])
         # A map that is linear in 0 and 1 is affine in the spins that they are stored as.
         is_recoded = self.alphabet_ == "binary" and self.targets_ is not None
         may_shift = is_recoded and not (is_delta and self.n_epochs)
         if self.patterns_.dtype == np.float32:
             # Its rounding, not that of a summary, says which axes are noise.
             X = X.astype(np.float32, copy=False)
-        maps = _storage.LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs, ones=ones)
+        maps = LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs, ones=ones)
         gains = self._delta_gains(maps.sizes) if is_delta else maps.ridge_gains(self.ridge)
         return maps.solve(gains)
 
@@ -163,7 +166,7 @@ class _Completion:
 
     @functools.cached_property
     def _basis(self) -> Array:
-        *_, sizes, axes = _storage.singular_axes(self._patterns)
+        *_, sizes, axes = singular_axes(self._patterns)
         return sizes[:, None] * axes
 
     def fill(self, cues: Array) -> Array:

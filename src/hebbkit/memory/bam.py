@@ -15,7 +15,9 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import field_precision
 from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
-from hebbkit.memory._base import PatternMemory, as_matrix, either, shape_answer, spins_of
+from hebbkit.memory._base import as_matrix, either, shape_answer
+from hebbkit.memory._least_squares import LeastSquares
+from hebbkit.memory._patterns import PatternMemory, spins_of
 from hebbkit.memory._recall import CONVERGED, Cues, Recall, take_step
 
 # The weights and the bias of one direction.
@@ -152,7 +154,7 @@ class BAM(PatternMemory):
         )
 
     def _fit_direction(self, sources: Array, targets: Array) -> _Map:
-        maps = _storage.LeastSquares(sources, targets, may_shift=True, n_jobs=self.n_jobs)
+        maps = LeastSquares(sources, targets, may_shift=True, n_jobs=self.n_jobs)
 
         def count_errors(ridge: float) -> int:
             fitted = maps.fitted(maps.ridge_gains(ridge))

@@ -13,7 +13,7 @@ from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _dense
-from hebbkit.memory._base import PatternMemory, spins_of
+from hebbkit.memory._patterns import PatternMemory, spins_of
 from hebbkit.memory._recall import Cues, Recall, converged_where
 
 # "auto" makes the closest two patterns pull on each other by e to the minus this.
