@@ -72,7 +72,7 @@ def perceptron(ax):
 
 def willshaw(ax):
     rng, n_units, n_active = np.random.default_rng(0), 2000, 11
-    counts = np.arange(4000, 28_001, 4000)
+    counts = np.arange(6000, 48_001, 6000)
     X, Y = (flip_bits(np.zeros((counts[-1], n_units), bool), n_active / n_units, rng) for _ in "xy")
     bits = []
     for count in counts:
