@@ -58,7 +58,7 @@ def test_every_truncation_and_flipped_byte_is_refused_or_harmless(path):
         (lambda d, t: d["model"]["state"].update(rule_="storkey"), "does not go with"),
         (lambda d, t: d["model"]["params"].update(max_steps=-1), "max_steps must be"),
         (lambda d, t: d["model"].update({"class": "os.system"}), "does not have"),
-        (lambda d, t: d.update(format_version=2), "Upgrade hebbkit"),
+        (lambda d, t: d.update(format_version=3), "Upgrade hebbkit"),
     ],
 )
 def test_an_inconsistent_file_is_refused(path, change, message):

@@ -13,6 +13,7 @@ import numpy as np
 from hebbkit._base.model import Model
 from hebbkit._catalog import model_class
 from hebbkit._engine.arrays import Array, require_memory
+from hebbkit.io._migrations import migrate
 from hebbkit.schedules import Schedule
 
 
@@ -102,8 +103,10 @@ class Encoder:
 class Decoder:
     """Rebuilds what `Encoder` described. Each tensor is handed out once."""
 
-    def __init__(self, tensors: dict[str, Array], functions: Mapping[str, Any]) -> None:
-        self.unused, self._functions = dict(tensors), functions
+    def __init__(
+        self, tensors: dict[str, Array], functions: Mapping[str, Any], version: int
+    ) -> None:
+        self.unused, self._functions, self._version = dict(tensors), functions, version
 
     def decode(self, node: Any) -> Any:
         """Return the value that ``node`` describes, or raise a ValueError."""
@@ -160,7 +163,11 @@ class Decoder:
     def _model(self, name: str, params: dict[str, Any], state: dict[str, Any]) -> Any:
         if model_class(name) is None:
             raise ValueError(f"It holds a {name!r}, which this version of hebbkit does not have.")
-        model = model_class(name)(**{key: self.decode(node) for key, node in params.items()})
+        params = {key: self.decode(node) for key, node in params.items()}
+        state = {key: self.decode(node) for key, node in state.items()}
         if state:
-            model._import_state({key: self.decode(node) for key, node in state.items()})
+            migrate(self._version, name, params, state)
+        model = model_class(name)(**params)
+        if state:
+            model._import_state(state)
         return model

@@ -13,9 +13,9 @@ from hebbkit import __version__
 from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit.io._codec import Decoder, Encoder
+from hebbkit.io._migrations import FORMAT_VERSION
 from hebbkit.io.atomic import PathLike, atomic_write
 
-FORMAT_VERSION = 1
 # safetensors will not read a header of over 100 MB, and quoting can double ours.
 _LONGEST_DESCRIPTION = 45_000_000
 
@@ -105,7 +105,8 @@ def _read(path: PathLike, custom: Mapping[str, Any]) -> tuple[Model, Any]:
         if "hebbkit" not in (metadata := file.metadata() or {}):
             raise ValueError("It is a safetensors file, but not a hebbkit model.")
         description = json.loads(metadata["hebbkit"])
-        if (version := description["format_version"]) != FORMAT_VERSION:
+        version = description["format_version"]
+        if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
             raise ValueError(
                 f"Its format version is {version!r}, and hebbkit {__version__} reads up to "
                 f"{FORMAT_VERSION}. Upgrade hebbkit."
@@ -114,7 +115,7 @@ def _read(path: PathLike, custom: Mapping[str, Any]) -> tuple[Model, Any]:
         tensors = {name: file.get_tensor(name) for name in names}
     if description["checksum"] != _checksum(description["model"], tensors):
         raise ValueError("It is damaged or inconsistent: its content does not match its checksum.")
-    decoder = Decoder(tensors, custom)
+    decoder = Decoder(tensors, custom, version)
     model = decoder.decode(description["model"])
     if not isinstance(model, Model) or not model.__sklearn_is_fitted__() or decoder.unused:
         raise ValueError("It holds something other than one model.")
