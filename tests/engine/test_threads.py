@@ -7,7 +7,7 @@ import joblib
 import pytest
 from threadpoolctl import threadpool_info
 
-from hebbkit._engine import driver, threads
+from hebbkit._engine import blas, driver, threads
 
 
 def test_results_come_in_order_and_the_first_failure_is_raised():
@@ -53,7 +53,7 @@ def test_limits_from_outside_are_obeyed(monkeypatch):
 
 def test_blas_is_serial_inside_and_restored_after():
     def blas_threads(_=None):
-        ours = {library.filepath for library in threads._blas_libraries()}
+        ours = {library.filepath for library in blas._libraries(per_thread=False)}
         return {info["num_threads"] for info in threadpool_info() if info["filepath"] in ours}
 
     before = blas_threads()

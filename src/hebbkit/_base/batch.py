@@ -29,18 +29,51 @@ class Batch(NamedTuple):
     notes: Any = None
     #: Whether the rows came through ``partial_fit``.
     is_stream: bool = False
-    #: If set, these rows only show what a stream of this many is like, and no step is taken.
-    n_coming: int = 0
+    #: How many of the first rows came in earlier calls, and are learned again from a fresh start.
+    n_replayed: int = 0
+    #: Room for the output at each row, in a model that reports them.
+    outputs: Any = None
 
     @property
     def is_large(self) -> bool:
-        """Whether the rows are in blocks. Only `take`, `sample` and `total` can then reach them."""
+        """Whether the rows are in blocks. Only the methods below can then reach them."""
         return not isinstance(self.X, np.ndarray)
 
     @property
     def n_rows(self) -> int:
         """The number of rows."""
         return len(self.X)
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each row in memory, which is 1 unless given."""
+        return read_only(np.ones(self.n_rows)) if self.sample_weight is None else self.sample_weight
+
+    def with_weight(self) -> "Batch":
+        """Return those of the rows in memory that have weight, or all if none has."""
+        if self.sample_weight is None or self.sample_weight.all() or not self.sample_weight.any():
+            return self
+        return self.take(np.flatnonzero(self.sample_weight))
+
+    def mean_weight(self) -> float:
+        """Return the mean of the rows' weights."""
+        return float(self.total(_total_weight, 1 << 20, 1)[0] / self.n_rows)
+
+    def mapped(self, function: Callable[["Batch"], "Batch"]) -> "Batch":
+        """Return what a function of rows in memory makes of these, row for row."""
+        return self._replace(X=self.X.mapped(function)) if self.is_large else function(self)
+
+    def split(self, count: int, seed: int) -> tuple["Batch", "Batch"]:
+        """Return the other rows, and ``count`` random ones; from blocks, as many as fit in memory."""
+        if self.is_large:
+            rest, held_out = self.X.split(count, seed)
+            return Batch(rest), held_out
+        rows = random.sample_rows(self.n_rows, count, seed)
+        return self.take(np.delete(np.arange(self.n_rows), rows)), self.take(rows)
+
+    def in_memory(self) -> "Batch":
+        """Return the rows if they are in memory, and else a sample from all over their blocks."""
+        return self.sample(self.X.n_examples, seed=0) if self.is_large else self
 
     def take(self, rows: slice | Array) -> "Batch":
         """Select rows."""
@@ -53,7 +86,7 @@ class Batch(NamedTuple):
         """Return all rows if there are at most ``most``, and else that many at random."""
         if self.n_rows <= most:
             return self.take(slice(None)) if self.is_large else self
-        return self.take(sample_rows(self.n_rows, most, seed))
+        return self.take(random.sample_rows(self.n_rows, most, seed))
 
     def total(
         self, statistics: Callable[["Batch"], tuple[Any, ...]], block: int, n_jobs: int | None
@@ -69,9 +102,8 @@ class Batch(NamedTuple):
         return functools.reduce(merge, parts)
 
 
-def sample_rows(n_rows: int, count: int, seed: int) -> Array:
-    """Return the indices of ``count`` different rows, in rising order."""
-    return np.sort(random.generator(seed).choice(n_rows, count, replace=False))
+def _total_weight(block: Batch) -> tuple[float]:
+    return (float(block.n_rows if block.sample_weight is None else block.sample_weight.sum()),)
 
 
 def merge(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:

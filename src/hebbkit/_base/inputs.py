@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.threads import serial_blas
+from hebbkit._engine.blas import serial_blas
 from hebbkit._large import is_dask
 
 # BLAS would wake its threads for a longer product, and they would then spin against ours.
@@ -55,6 +55,14 @@ def check_matrix(values: Any, name: str, width: int | None = None) -> Array:
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{name} has {values.shape[1]} columns, but {width} are expected.")
     return read_only(_numeric(values, name))
+
+
+def one_or_each(values: Any, name: str, count: int) -> Array:
+    """Return ``count`` finite numbers in float64, from that many or from one for all."""
+    numbers = np.asarray(values, np.float64)
+    if numbers.shape not in ((), (count,)) or not np.isfinite(numbers).all():
+        raise ValueError(f"{name} must be one finite number, or {count} of them.")
+    return np.full(count, numbers)
 
 
 def check_same_length(X: Array, other: Array, name: str) -> None:

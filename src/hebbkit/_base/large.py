@@ -1,22 +1,29 @@
 """How models meet data that comes in blocks. docs/large-data.md says what runs where."""
 
+import copy
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import sklearn
 
 from hebbkit import _large
 from hebbkit._base import alphabet
-from hebbkit._base.batch import Batch, merge, sample_rows
+from hebbkit._base.batch import Batch, merge
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.random import sample_rows
 from hebbkit._large import Block, Blocks
+from hebbkit._large.blocks import Remainder, apply
+from hebbkit._large.shuffle import Shuffler
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # A learner that asks for more values than this at once means to have them all.
 _MOST_TAKEN_VALUES = 1 << 25
+# Rows in blocks show what they are like through this many from all over them.
+_EXAMPLE_ROWS = 16_384
 
 
 class Frozen:
@@ -24,7 +31,7 @@ class Frozen:
 
     def __init__(self, model: Any) -> None:
         self._class = type(model)
-        self._attributes = {k: v for k, v in vars(model).items() if not k.startswith("_ready")}
+        self._attributes = model._portable_attributes()
 
     def thaw(self) -> Any:
         """Return a copy that can check data, though not yet answer."""
@@ -60,12 +67,44 @@ class Frozen:
 class LargeRows:
     """Stands as the X of a `Batch` whose rows are in blocks. Each is checked as it is read."""
 
-    def __init__(self, blocks: Blocks, checker: Frozen, example: Array) -> None:
-        self._blocks, self._checker = blocks, checker
-        self.dtype, self.shape = example.dtype, (blocks.n_rows, example.shape[1])
+    def __init__(self, blocks: Blocks, checker: Frozen, example: Batch) -> None:
+        self._blocks, self._example = blocks, example
+        self._steps: tuple[Callable[[Any], Batch], ...] = (checker.check,)
+        self._shuffler: Shuffler | None = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of checked rows."""
+        return self._example.X.dtype
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self._blocks.n_rows, self._example.X.shape[1]
+
+    @property
+    def n_examples(self) -> int:
+        """How many rows a sample of the whole should have."""
+        return count_examples(self.shape[1])
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def mapped(self, function: Callable[[Batch], Batch]) -> "LargeRows":
+        """Return the rows that ``function`` makes of these, as each block is read."""
+        rows = copy.copy(self)
+        rows._steps, rows._example = (*self._steps, function), function(self._example)
+        return rows
+
+    def split(self, count: int, seed: int) -> tuple["LargeRows", Batch]:
+        """Return the other rows, and up to ``count`` random ones in memory."""
+        count = min(count, _MOST_TAKEN_VALUES // (4 * self.shape[1]) + 1)
+        chosen = np.setdiff1d(sample_rows(len(self), count, seed), self._blocks.starts)
+        if not chosen.size:
+            raise ValueError("The blocks are too small to hold out rows from. Make them larger.")
+        rest = copy.copy(self)
+        rest._blocks = Remainder(self._blocks, chosen)
+        return rest, self.take_batch(chosen)
 
     def take_batch(self, rows: slice | Array) -> Batch:
         """Bring some rows here."""
@@ -73,23 +112,53 @@ class LargeRows:
         if len(chosen) * self.shape[1] > _MOST_TAKEN_VALUES:
             raise ValueError(
                 f"These settings need {len(chosen):,} rows in memory at once, and X comes in "
-                "blocks. Turn off early_stopping, or load X yourself."
+                "blocks. Use a smaller model, or load X yourself."
             )
         distinct, places = np.unique(chosen, return_inverse=True)
-        return self._checker.check(self._blocks.take(distinct)).take(places)
+        return _read(self._steps, self._blocks.take(distinct)).take(places)
 
     def total(self, statistics: Callable[[Batch], Any], block: int) -> tuple[Any, ...]:
         """Add up the statistics of all blocks, each where it lies."""
-        return self._blocks.fold(functools.partial(_total, self._checker, statistics, block), merge)
+        return self._blocks.fold(functools.partial(_total, self._steps, statistics, block), merge)
+
+    def visit(self, seed: int | None, epoch: int) -> Iterator[Batch]:
+        """Bring all rows here, a block at a time: shuffled, or without a ``seed`` in order."""
+        read = functools.partial(_read, self._steps)
+        if seed is None:
+            places = range(len(self._blocks.sizes))
+            return (apply(read, self._blocks.fetch(place)) for place in places)
+        if self._shuffler is None:
+            # A bad row can be named by its number only before it has been moved.
+            self.total(_nothing, 1 << 30)
+            self._shuffler = Shuffler(self._blocks, self.shape[1], seed)
+        return map(read, self._shuffler.visit(epoch))
 
 
-def _total(checker: Frozen, statistics: Any, size: int, block: Block) -> tuple[Any, ...]:
-    return checker.check(block).total(statistics, size, 1)
+def _read(steps: tuple[Callable[[Any], Batch], ...], block: Any) -> Batch:
+    for step in steps:
+        block = step(block)
+    return block
 
 
-def spread_sample(blocks: Blocks, count: int, seed: int) -> Block:
-    """Return up to ``count`` rows from all over the blocks."""
-    return blocks.take(sample_rows(blocks.n_rows, min(count, blocks.n_rows), seed))
+def _total(steps: Any, statistics: Any, size: int, block: Block) -> tuple[Any, ...]:
+    return _read(steps, block).total(statistics, size, 1)
+
+
+def _nothing(block: Batch) -> tuple[()]:
+    return ()
+
+
+def count_examples(width: int) -> int:
+    """Return how many rows of this width stand for a table in blocks."""
+    return min(_EXAMPLE_ROWS, _MOST_TAKEN_VALUES // (2 * width) + 1)
+
+
+def example_rows(blocks: Blocks) -> Block:
+    """Return rows from all over the blocks, without their weights, which may all be zero."""
+    width = np.shape(blocks.take(np.arange(1)).X)[1]
+    return blocks.take(sample_rows(blocks.n_rows, count_examples(width)))._replace(
+        sample_weight=None
+    )
 
 
 def _labels(block: Block) -> Any:
@@ -157,6 +226,29 @@ def rowwise(method: Method) -> Method:
         blocks = _large.as_blocks(X)
         blocks.n_jobs = model.n_jobs
         return _stacked(blocks.each(dict.fromkeys(range(len(blocks.sizes)), lambda b: call(b.X))))
+
+    return cast(Method, answer)
+
+
+def keep_lazy(transform: Method) -> Method:
+    """Stop scikit-learn's ``set_output`` around a ``transform`` from loading a Dask array."""
+
+    @functools.wraps(transform)
+    def answer(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if type(X) is np.ndarray or not _large.is_dask(X):
+            return transform(model, X, *arguments, **options)
+        answers = cast(Any, transform).__wrapped__(model, X, *arguments, **options)
+        chosen = getattr(model, "_sklearn_output_config", {})
+        container = chosen.get("transform", sklearn.get_config()["transform_output"])
+        if container == "default":
+            return answers
+        if container != "pandas":
+            raise ValueError(
+                f"A Dask collection has no {container} form. Use set_output('pandas')."
+            )
+        from hebbkit._large.dask_blocks import as_frame
+
+        return as_frame(answers, model.get_feature_names_out(), X)
 
     return cast(Method, answer)
 

@@ -1,22 +1,25 @@
 """The skeleton of models that learn over epochs, by a schedule."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
-import psutil
 
-from hebbkit._base import large, params
+from hebbkit._base import large, params, wild
 from hebbkit._base.batch import Batch
-from hebbkit._base.model import Model
+from hebbkit._base.model import DivergenceError, Model
 from hebbkit._base.progress import progress_bar
+from hebbkit._base.scaling import ColumnScale, measure_columns
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit._large.blocks import Block, Blocks, apply
+from hebbkit._engine.room import available_memory
+from hebbkit._engine.user_code import fingerprint
+from hebbkit._large.blocks import Blocks
 from hebbkit.schedules import Schedule
 
 LearningRate = float | str | Schedule | Callable[[int], float]
@@ -26,9 +29,9 @@ RATE = (
     | params.Allowed("a schedule or other function of the step", callable)
 )
 
-# Data in blocks shows its scale through this many rows from all over it.
-_PRIMING_ROWS = 16_384
-_MOST_BLOCK_EPOCHS = 100
+_TALLIES = 8
+# These change how a step is taken or reported, and not what it does.
+_NO_PART_OF_A_STEP = ("n_jobs", "verbose", "random_state", "n_epochs", "class_weight")
 
 
 class Keeper(Protocol):
@@ -62,6 +65,7 @@ class Learner(Model):
 
     A stream may start with one row, which says nothing of the data's scale. So until it has given
     `_count_warmup_rows` rows they are kept, and each call starts afresh from all of them.
+    A change of a parameter ends that, since it must not reach back to the earlier steps.
     """
 
     _params: ClassVar[Any] = {"n_epochs": params.AUTO | params.integer(1), "learning_rate": RATE}
@@ -71,6 +75,11 @@ class Learner(Model):
         "warmup_X_": Tensor("any", "warmup features", optional=True),
         "warmup_y_": Tensor("any", "warmup ...", optional=True),
         "warmup_weight_": Tensor("float64", "warmup", optional=True),
+        # A hash of the parameters under which the kept rows were learned.
+        "warmup_settings_": params.instance("a string", str) | params.NONE,
+        # See `wild`. None if the model takes every row as it comes.
+        "fence_": Tensor("float64", "2 fenced", optional=True),
+        "fence_evidence_": params.number(0),
     }
     #: The names of the values that `_end_epoch` returns.
     _history_columns: ClassVar[tuple[str, ...]] = ("error",)
@@ -85,6 +94,9 @@ class Learner(Model):
     warmup_X_: Array | None
     warmup_y_: Array | None
     warmup_weight_: Array | None
+    warmup_settings_: str | None
+    fence_: Array | None
+    fence_evidence_: float
 
     def _auto_epochs(self, batch: Batch) -> int:
         """Resolve ``n_epochs="auto"``. It is asked after `_initialise`."""
@@ -102,9 +114,19 @@ class Learner(Model):
         """Return how many rows `_initialise` needs to see; 0 if it reads nothing from them."""
         return 256
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        """Return how to discount wild rows; None under settings that ask for the plain rule."""
+        return None
+
+    def _start_epoch(self, batch: Batch) -> None:
+        """Get ready for an epoch of ``fit`` over all these rows."""
+
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
         """Return an epoch's row of the history. By default, the tallies' means over the rows."""
         return tuple(batch.tally[: len(self._history_columns)] / batch.n_rows)
+
+    def _label(self, batch: Batch, weighed: Batch, *, partial: bool) -> None:
+        """Keep what the trained model says of its rows, which come as given and as learned."""
 
     def _has_converged(self) -> bool:
         """Say, from the state and the history, whether ``fit`` may stop early."""
@@ -134,55 +156,109 @@ class Learner(Model):
             )
         return values
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
-        if not partial:
-            self._begin(batch)
-            n_epochs = self._auto_epochs(batch) if self.n_epochs == "auto" else int(self.n_epochs)
-            self.horizon_ = n_epochs * self._count_steps(
-                self._open_pass(batch, self._visits_rows())
+    def _learn_batch(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        settings = None
+        if not is_fresh and self.warmup_X_ is not None:
+            settings = self._fingerprint_settings()
+            if self.warmup_settings_ in (None, settings):
+                kept = Batch(self.warmup_X_, self.warmup_y_, self.warmup_weight_)
+                batch, is_fresh = _join(kept, batch), True
+            self._end_warmup()
+        weighed = self._discount(batch, is_fresh)
+        self._train(weighed, is_fresh=is_fresh, partial=partial)
+        self._label(batch, weighed, partial=partial)
+        if partial and is_fresh and batch.n_rows < self._count_warmup_rows():
+            rows = (None if part is None else part.copy() for part in batch[:3])
+            self.warmup_X_, self.warmup_y_, self.warmup_weight_ = rows
+            self.warmup_settings_ = settings or self._fingerprint_settings()
+
+    def _fingerprint_settings(self) -> str:
+        names = (name for name in self._defaults() if name not in _NO_PART_OF_A_STEP)
+        return fingerprint([getattr(self, name, None) for name in names])
+
+    def _end_warmup(self) -> None:
+        self.warmup_X_ = self.warmup_y_ = self.warmup_weight_ = self.warmup_settings_ = None
+
+    def _discount(self, batch: Batch, is_fresh: bool) -> Batch:
+        """Return the batch with lower weights for its wild rows."""
+        tolerance = self._tolerance()
+        if is_fresh:
+            self.fence_ = wild.find_fence(batch, tolerance, self.n_jobs) if tolerance else None
+            self.fence_evidence_ = 0.0
+        if tolerance is None or self.fence_ is None:
+            return batch
+        if not is_fresh:
+            return self._follow_fence(batch, tolerance)
+        return batch.mapped(functools.partial(wild.discount, self.fence_, tolerance.power))
+
+    def _follow_fence(self, batch: Batch, tolerance: wild.Tolerance) -> Batch:
+        assert self.fence_ is not None
+        reaches = wild.reaches(self.fence_, batch)
+        if self.fence_evidence_ or reaches.any():
+            fence, self.fence_evidence_ = wild.follow(
+                self.fence_, self.fence_evidence_, reaches, tolerance
             )
-            self._run_epochs(batch)
+            if fence is not self.fence_:
+                self.fence_, reaches = fence, wild.reaches(fence, batch)
+            return wild.discounted(batch, reaches, tolerance.power)
+        return batch
+
+    def _tame(self, batch: Batch) -> Batch:
+        """Return the batch without weight on its wild rows, from which to take a scale or a start."""
+        if self.fence_ is None or not (batch.is_large or batch.sample_weight is not None):
+            return batch
+        return batch.mapped(functools.partial(wild.tame, self.fence_))
+
+    def _measure(self, batch: Batch) -> ColumnScale:
+        return measure_columns(self._tame(batch), self.n_jobs)
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        batch = batch._replace(is_stream=partial)
+        if is_fresh:
+            self._begin(batch)
+        if not partial:
+            n_epochs = self._auto_epochs(batch) if self.n_epochs == "auto" else int(self.n_epochs)
+            order = range(batch.n_rows) if self._visits_rows() else None
+            self.horizon_ = n_epochs * self._count_steps(batch._replace(order=order))
+            self._run_epochs(batch, n_epochs)
         else:
-            if is_fresh or self.warmup_X_ is not None:
-                batch = self._restart_stream(batch, is_fresh)
-            if not batch.n_coming:
-                self._run_pass(batch := self._open_pass(batch, True)._replace(is_stream=True))
+            if is_fresh:
+                self.horizon_ = self._stream_horizon()
+            self._run_pass(batch := self._open_pass(batch, True))
         self._finish(batch)
 
     def _begin(self, batch: Batch) -> None:
         self.n_steps_, self.horizon_ = 0, 1
         self.history_ = np.zeros(0, [(name, np.float64) for name in self._history_columns])
-        self.warmup_X_ = self.warmup_y_ = self.warmup_weight_ = None
+        self._end_warmup()
+        if "fence_" not in vars(self):
+            self.fence_, self.fence_evidence_ = None, 0.0
         self._initialise(batch)
 
-    def _restart_stream(self, batch: Batch, is_fresh: bool) -> Batch:
-        if not is_fresh:
-            assert self.warmup_X_ is not None
-            batch = _join(Batch(self.warmup_X_, self.warmup_y_, self.warmup_weight_), batch)
-        self._begin(batch)
-        self.horizon_ = self._stream_horizon()
-        if batch.n_coming:
-            n_epochs = self._count_block_epochs(batch)
-            steps_per_row = self._count_steps(self._open_pass(batch, True)) / batch.n_rows
-            self.horizon_ = n_epochs * math.ceil(steps_per_row * batch.n_coming)
-        elif batch.n_rows < self._count_warmup_rows():
-            kept = (None if part is None else part.copy() for part in batch[:3])
-            self.warmup_X_, self.warmup_y_, self.warmup_weight_ = kept
-        return batch
-
-    def _run_epochs(self, batch: Batch) -> None:
+    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         keeper = self._keeper()
-        if keeper:
-            keeper.resume(self)
         with self._progress() as report:
-            while self.n_steps_ < self.horizon_ and not (self.n_steps_ and self._has_converged()):
-                self._run_pass(epoch := self._open_pass(batch, self._visits_rows()), report)
+            for epoch in range(keeper.resume(self) if keeper else 0, n_epochs):
+                if len(self.history_) and self._has_converged():
+                    break
+                ended = self._run_epoch(batch, epoch, report)
                 history = np.empty(len(self.history_) + 1, self.history_.dtype)
-                history[:-1], history[-1] = self.history_, self._end_epoch(epoch)
+                history[:-1], history[-1] = self.history_, self._end_epoch(ended)
                 self.history_ = history
                 if keeper:
-                    self._finish(epoch)
-                    keeper.keep(self, len(history))
+                    self._finish(ended)
+                    keeper.keep(self, epoch + 1)
+
+    def _run_epoch(self, batch: Batch, epoch: int, report: Any) -> Batch:
+        """Pass over all rows once, and return the batch with its tally."""
+        self._start_epoch(batch)
+        if not (batch.is_large and self._visits_rows()):
+            self._run_pass(batch := self._open_pass(batch, self._visits_rows()), report)
+            return batch
+        batch = batch._replace(tally=np.zeros(_TALLIES))
+        for block in batch.X.visit(self.seed_ if self.shuffle else None, epoch):
+            self._run_pass(self._open_pass(block, True)._replace(tally=batch.tally), report)
+        return batch
 
     def _progress(self) -> contextlib.AbstractContextManager[Callable[[int], None] | None]:
         if self.verbose:
@@ -196,61 +272,30 @@ class Learner(Model):
     def _reads_in_place(self, X: Any) -> bool:
         # Steps in a random order jump about the file, which is quick only while it is all cached.
         is_usable = isinstance(X, np.memmap) and X.dtype.char in "fd" and X.flags.c_contiguous
-        return is_usable and self._visits_rows() and X.nbytes < psutil.virtual_memory().total / 2
+        return is_usable and self._visits_rows() and X.nbytes < available_memory() / 2
 
     def _learn_blocks(
         self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
     ) -> None:
-        if not partial and not self._visits_rows():
-            first = blocks.take(np.arange(min(blocks.n_rows, 256)))._replace(sample_weight=None)
-            example = self._prime(first, blocks.n_rows, **options).X
-            rows = large.LargeRows(blocks, large.Frozen(self), example)
-            self._train(Batch(rows), is_fresh=True, partial=False)
-        elif partial:
-            if is_fresh:
-                self._prime(large.spread_sample(blocks, _PRIMING_ROWS, 0), blocks.n_rows, **options)
-                self.horizon_ = self._stream_horizon()
-            self._stream(blocks, range(len(blocks.sizes)), **options)
-        else:
-            sample = large.spread_sample(blocks, _PRIMING_ROWS, 0)
-            n_epochs = self._count_block_epochs(self._prime(sample, blocks.n_rows, **options))
-            self._stream_epochs(blocks, n_epochs, **options)
-
-    def _prime(self, sample: Block, n_coming: int, **options: Any) -> Batch:
-        """Start afresh from a sample of the rows, as a stream would, but take no step."""
-        batch = self._start_on(sample, is_fresh=True, **options)._replace(n_coming=n_coming)
-        self._train(batch, is_fresh=True, partial=True)
-        self._prepare()
-        return batch
-
-    def _count_block_epochs(self, sample: Batch) -> int:
-        if self.n_epochs != "auto":
-            return int(self.n_epochs)
-        n_rows = (
-            min(self._auto_epochs(sample._replace(n_coming=0)), _MOST_BLOCK_EPOCHS) * sample.n_rows
-        )
-        return math.ceil(n_rows / sample.n_coming)
-
-    def _stream_epochs(self, blocks: Blocks, n_epochs: int, **options: Any) -> None:
-        keeper, order = self._keeper(), np.arange(len(blocks.sizes))
-        with self._progress() as report:
-            for epoch in range(keeper.resume(self) if keeper else 0, n_epochs):
-                if self.shuffle:
-                    order = random.generator(self.seed_, 2, epoch).permutation(len(order))
-                self._stream(blocks, order.tolist(), report, **options)
-                if keeper:
-                    keeper.keep(self, epoch + 1)
-
-    def _stream(self, blocks: Blocks, order: Any, report: Any = None, **options: Any) -> None:
-        def learn(block: Block) -> None:
-            if block.sample_weight is None or np.any(block.sample_weight):
-                batch = self._start_on(block, is_fresh=False, **options)
-                self._train(batch, is_fresh=False, partial=True)
-
-        for place in order:
-            apply(learn, blocks.fetch(place))
-            if report:
-                report(self.n_steps_)
+        rows = large.example_rows(blocks)
+        example = self._start_on(rows, is_fresh=is_fresh, **options)
+        if is_fresh:
+            # Later blocks are checked against a model that has started.
+            self._begin(example._replace(is_stream=True))
+        batch = Batch(large.LargeRows(blocks, large.Frozen(self), example.take(slice(1))))
+        if not batch.mean_weight():
+            raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+        if not partial:
+            self._learn_batch(batch, is_fresh=True, partial=False)
+            return
+        if is_fresh:
+            self._begin(self._discount(batch, True)._replace(is_stream=True))
+            self.horizon_ = self._stream_horizon()
+        self._end_warmup()
+        for block in batch.X.visit(self.seed_ if self.shuffle else None, self.n_steps_):
+            if block.weights.any():
+                self._prepare()
+                self._learn_batch(block, is_fresh=False, partial=True)
 
     def _visits_rows(self) -> bool:
         """Say whether ``fit`` steps through ``batch.order``, or else takes one step an epoch."""
@@ -269,21 +314,30 @@ class Learner(Model):
                 if is_shuffled
                 else np.arange(count)
             )
-        return Batch(*batch[:3], order, np.zeros(8), {})
+        return Batch(*batch[:3], order, np.zeros(_TALLIES), {}, batch.is_stream)
 
     def _import_state(self, state: Mapping[str, Any]) -> None:
         codes, classes = state.get("warmup_y_"), state.get("classes_")
         if isinstance(codes, np.ndarray) and codes.ndim == 1 and isinstance(classes, np.ndarray):
             Tensor("int64", "warmup").check("warmup_y_", codes, {})
-            if ((codes < 0) | (codes >= classes.size)).any():
+            if ((codes < 0) | (codes >= self._count_codes(classes))).any():
                 raise ValueError("warmup_y_ points outside the classes.")
+        fence = state.get("fence_")
+        if isinstance(fence, np.ndarray) and fence.ndim == 2:
+            n_targets = fence.shape[1] - state.get("n_features_in_", 0)
+            if n_targets not in (0, state.get("n_outputs_")):
+                raise ValueError("fence_ does not have a column for each feature and target.")
         super()._import_state(state)
+
+    def _count_codes(self, classes: Array) -> int:
+        """Return how many values a row's coded label can take."""
+        return classes.size
 
     def _check_slice(self) -> None:
         for name in self._fields_changed_in_place():
             array = getattr(self, name)
             if array is not None and array.dtype.kind == "f" and not _is_finite(array):
-                raise ValueError(
+                raise DivergenceError(
                     f"Training diverged: {name} overflowed within {self.n_steps_:,} steps. "
                     + self._explain_divergence()
                 )
@@ -311,4 +365,5 @@ def _join(first: Batch, second: Batch) -> Batch:
         )
         weights = read_only(np.concatenate(list(parts)))
     y = None if first.y is None else read_only(np.concatenate([first.y, second.y]))
-    return Batch(read_only(np.concatenate([first.X, second.X])), y, weights)
+    X = read_only(np.concatenate([first.X, second.X]))
+    return Batch(X, y, weights, n_replayed=first.n_rows)

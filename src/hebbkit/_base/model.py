@@ -6,26 +6,30 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hebbkit import _large
-from hebbkit._base import large, params
+from hebbkit._base import fitted, large, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.state import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.driver import slices
 from hebbkit._engine.random import draw_seed
-from hebbkit._engine.threads import serial_blas
 
 # Axes whose length is also a field of its own.
 _SIZES = {"features": "n_features_in_", "outputs": "n_outputs_"}
 _IMMUTABLE = (int, float, str, tuple, type(None))
 _last_checked: dict[type, list[Any]] = {}
+
+
+class DivergenceError(ValueError):
+    """Training ran away. `hebbkit.trace` shows the steps that led there."""
 
 
 class Watcher(Protocol):
@@ -73,6 +77,12 @@ class Model(BaseEstimator):  # type: ignore[misc]
     n_steps_: int
     seed_: int
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        own = vars(cls).get("transform")
+        super().__init_subclass__(**options)
+        if inspect.isfunction(own) and cls.transform is not own:
+            cls.transform = large.keep_lazy(cls.transform)
+
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         """Validate training data. With ``reset``, record what later data must agree with."""
         raise NotImplementedError
@@ -93,8 +103,12 @@ class Model(BaseEstimator):  # type: ignore[misc]
         """Return roughly how many multiply-adds a step takes."""
         return 0.0
 
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        """Return the parameters that training would ignore, each with what it needs to count."""
+        return {}
+
     def _check_slice(self) -> None:
-        """Raise a ValueError if the steps just taken have diverged."""
+        """Raise a `DivergenceError` if the steps just taken have diverged."""
 
     def _finish(self, batch: Batch) -> None:
         """Bring up to date the state that steps do not. It must not change what later steps do."""
@@ -107,6 +121,9 @@ class Model(BaseEstimator):  # type: ignore[misc]
         found = {name: getattr(self, name + "_", None) for name in ("weights", "bias")}
         return {name: value for name, value in found.items() if value is not None}
 
+    def _check_traceable(self) -> None:
+        """Raise a ValueError if a trace would not show the steps of the model's rule."""
+
     def _check_consistency(self) -> None:
         """Raise a ValueError if loaded state breaks a relation that the schema cannot express."""
 
@@ -115,17 +132,32 @@ class Model(BaseEstimator):  # type: ignore[misc]
         if not is_fresh:
             self._require_fitted()
         with self._all_or_nothing(), serial_blas:
-            if type(X) is not np.ndarray and _large.is_large(X) and not self._reads_in_place(X):
-                self._check_params()
+            self._check_params()
+            if is_fresh:
+                self._refuse_unused_params(partial=partial)
+            if self._takes_in_blocks(X):
                 blocks = _large.as_blocks(X, y, options.pop("sample_weight", None))
                 blocks.n_jobs = self.n_jobs
                 options = large.with_classes(self, blocks, options) if is_fresh else options
                 self._learn_blocks(blocks, is_fresh=is_fresh, partial=partial, **options)
             else:
                 batch = self._start_learning(X, y, is_fresh=is_fresh, **options)
-                self._train(batch, is_fresh=is_fresh, partial=partial)
-            self._prepare()
+                self._learn_batch(batch, is_fresh=is_fresh, partial=partial)
+            self._get_ready()
         return self
+
+    def _get_ready(self) -> None:
+        """`_prepare`, unless the model leaves that until it is asked something."""
+        self._prepare()
+
+    def _refuse_unused_params(self, *, partial: bool) -> None:
+        for name, need in self._unused_params(partial=partial).items():
+            value, default = getattr(self, name), self._defaults().get(name)
+            if name in self._defaults() and (np.ndim(value) or value != default):
+                raise ValueError(f"{name}={value!r} would have no effect: it needs {need}.")
+
+    def _takes_in_blocks(self, X: Any) -> bool:
+        return type(X) is not np.ndarray and _large.is_large(X) and not self._reads_in_place(X)
 
     def _reads_in_place(self, X: Any) -> bool:
         """Say whether large X is a memory map that is best taken as an ordinary array."""
@@ -145,16 +177,20 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return self._start_learning(block.X, block.y, is_fresh=is_fresh, **weights, **options)
 
     def _start_learning(self, X: Any, y: Any, *, is_fresh: bool, **options: Any) -> Batch:
-        self._check_params()
         if is_fresh:
+            self._check_params()
             self._reset()
             self.seed_ = draw_seed(getattr(self, "random_state", 0))
             self.n_steps_ = 0
         else:
             for name in self._fields_changed_in_place():
-                if (array := getattr(self, name)) is not None:
+                if (array := vars(self).get(name)) is not None:
                     setattr(self, name, array.copy())
         return self._check_batch(X, y, reset=is_fresh, **options)
+
+    def _learn_batch(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        """Learn from checked rows as the user gave them."""
+        self._train(batch, is_fresh=is_fresh, partial=partial)
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if is_fresh:
@@ -184,7 +220,33 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _reset(self) -> None:
         for name in list(vars(self)):
             if name.endswith("_") or name.startswith(("_ready", "_shards")):
-                delattr(self, name)
+                del self.__dict__[name]
+
+    if not TYPE_CHECKING:  # Type checkers would take any attribute for declared.
+
+        def __setattr__(self, name, value):
+            if name[-1] == "_" and fitted.is_sealed(self):
+                self._refuse_edit(name)
+            object.__setattr__(self, name, value)
+
+        def __delattr__(self, name):
+            if fitted.is_sealed(self):
+                self._refuse_edit(name)
+            object.__delattr__(self, name)
+
+    def _refuse_edit(self, name: str) -> None:
+        if name in self._schema():
+            advice = (
+                " To start from other weights, give them as init=." if "init" in vars(self) else ""
+            )
+            raise AttributeError(f"{name} is fitted state, and is read-only.{advice}")
+
+    def _seed_of_call(self, random_state: Any = None) -> int:
+        """Return the seed of one call's noise: as given, or the model's, or if it has none a new one."""
+        params.RANDOM_STATE.check("random_state", random_state)
+        if random_state is None and getattr(self, "random_state", None) is not None:
+            return self.seed_
+        return draw_seed(random_state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_steps_" in vars(self)
@@ -229,7 +291,19 @@ class Model(BaseEstimator):  # type: ignore[misc]
     @functools.cache
     def _allowed_params(cls) -> list[tuple[str, params.Allowed]]:
         allowed = cls._inherited("_params")
-        return [(name, allowed[name]) for name in inspect.signature(cls).parameters]
+        # A user's subclass may have parameters of its own.
+        return [(name, allowed[name]) for name in cls._defaults() if name in allowed]
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: found.default for name, found in inspect.signature(cls).parameters.items()}
+
+    @classmethod
+    @functools.cache
+    def _array_fields(cls) -> list[str]:
+        arrays = [name for name, field in cls._schema().items() if isinstance(field, Tensor)]
+        return [*arrays, "feature_names_in_"]
 
     @classmethod
     @functools.cache
@@ -255,36 +329,24 @@ class Model(BaseEstimator):  # type: ignore[misc]
             schema["feature_names_in_"] = Tensor("object", "features")
         sizes = {axis: state[name] for axis, name in _SIZES.items() if name in state}
         check_state(schema, state, sizes)
-        self.__dict__.update(state)
-        self._check_consistency()
-        with serial_blas:
+        with self._all_or_nothing(), serial_blas:
+            self.__dict__.update(state)
+            self._check_consistency()
             self._prepare()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _portable_attributes(self) -> dict[str, Any]:
         # What inference needs is laid out for this processor, so each process builds its own.
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if not name.startswith("_ready")}
+        return fitted.portable(self.__dict__)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._portable_attributes()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            with serial_blas:
+        with self._all_or_nothing(), serial_blas:
+            super().__setstate__(state)
+            if self.__sklearn_is_fitted__():
                 self._prepare()
 
-    def _all_or_nothing(self) -> "_Rollback":
+    def _all_or_nothing(self) -> fitted.Change:
         """Guard a change of state, so that a failure or Ctrl-C leaves the model as it was."""
-        return _Rollback(self)
-
-
-class _Rollback:
-    def __init__(self, model: Model) -> None:
-        self._attributes = model.__dict__
-        self._before = self._attributes.copy()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure:
-            self._attributes.clear()
-            self._attributes.update(self._before)
+        return fitted.Change(self)

@@ -71,6 +71,11 @@ def instance(words: str, *kinds: type) -> Allowed:
     return Allowed(words, lambda value: isinstance(value, kinds))
 
 
+def arrays(words: str, count: int) -> Allowed:
+    """Tuples or lists of so many arrays, which the model checks when it uses them."""
+    return Allowed(words, lambda value: isinstance(value, tuple | list) and len(value) == count)
+
+
 NONE = one_of(None)
 AUTO = one_of("auto")
 FLAG = instance("True or False", bool, np.bool_)

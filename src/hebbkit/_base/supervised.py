@@ -1,10 +1,13 @@
 """The training methods of models that learn from targets, and take a weight for each row."""
 
-from typing import Self
+from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from hebbkit import _large
+from hebbkit._base import class_weights
 from hebbkit._base.model import Model
 
 
@@ -16,6 +19,30 @@ class _Supervised(Model):
 
 class Classifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     """A model whose `_check_batch` takes the options ``classes`` and ``sample_weight``."""
+
+    _params: ClassVar[Any] = {"class_weight": class_weights.CLASS_WEIGHT}
+
+    class_weight: Any
+
+    def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
+        if self.class_weight is None or (y is None and not isinstance(X, _large.Blocks)):
+            return super()._learn(X, y, partial=partial, **options)
+        self._check_params()
+        if partial and isinstance(self.class_weight, str):
+            raise ValueError("class_weight='balanced' needs all rows. Give partial_fit a dict.")
+        known = options.get("classes")
+        if partial and self.__sklearn_is_fitted__():
+            known = self.classes_
+        classes = [] if known is None else np.ravel(known).tolist()
+        if self._takes_in_blocks(X):
+            blocks = _large.as_blocks(X, y, options.pop("sample_weight"))
+            X, y = class_weights.weigh_rows(self.class_weight, blocks, classes), None
+        else:
+            rows = _large.Block(X, y, options["sample_weight"])
+            options["sample_weight"] = class_weights.weigh_rows(
+                self.class_weight, rows, classes
+            ).sample_weight
+        return super()._learn(X, y, partial=partial, **options)
 
     def partial_fit(
         self,

@@ -93,6 +93,11 @@ def encode_labels(
     return read_only(np.array([places[label] for label in labels.tolist()]), np.int64)
 
 
+def is_lone_class_on(classes: Array) -> bool:
+    """Say whether there is one class only, and its unit is on: so unless it is 0, False or -1."""
+    return len(classes) == 1 and classes.tolist()[0] not in (0, -1)
+
+
 def check_targets(model: Any, X: Array, y: Any, *, reset: bool, dtype: Any = np.float64) -> Array:
     """Return numeric targets as a finite matrix with one column for each output."""
     require_y(model, y)

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import DTypeLike, NDArray
+
+from hebbkit._engine.room import available_memory
 
 Array = NDArray[Any]
 
@@ -15,7 +16,7 @@ _ALWAYS_FITS = 1 << 27
 
 def require_memory(n_bytes: float, what: str, remedy: str = "") -> None:
     """Refuse an allocation that would push the machine into swap or get the process killed."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (available := psutil.virtual_memory().available):
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
         raise ValueError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
             f"is available. {remedy}".strip()

@@ -8,7 +8,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from hebbkit._engine.cache import ForgivingCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "hebbkit's kernels use vector instructions, so they cannot run uncompiled. Unset "
+        "NUMBA_DISABLE_JIT; hebbkit.trace shows what each step does."
+    )
 
 # Reordering sums is what lets loops vectorise. Full fastmath would also delete NaN checks.
 _FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
@@ -37,8 +45,8 @@ def kernel(
     dispatcher = numba.njit(**_FLAGS, no_cfunc_wrapper=True, _nrt=allocates)(function)
     if cache:
         # With no writable folder Numba refuses to cache, and each process compiles for itself.
-        with contextlib.suppress(RuntimeError):
-            dispatcher.enable_caching()
+        with contextlib.suppress(RuntimeError, OSError):
+            dispatcher._cache = ForgivingCache(function)
     return cast(Function, dispatcher)
 
 
@@ -56,3 +64,10 @@ def inline(function: Function) -> Function:
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     numba.extending.register_jitable(**_FLAGS, **options)(function)
     return function
+
+
+def guarded(function: Function, *, allocates: bool = True) -> Function:
+    """Compile a user's function, in which an index out of bounds raises an IndexError."""
+    return cast(
+        Function, numba.njit(**_FLAGS, boundscheck=True, forceinline=True, _nrt=allocates)(function)
+    )

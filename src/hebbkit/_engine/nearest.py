@@ -14,11 +14,12 @@ import numpy as np
 
 from hebbkit._engine import metrics, pairwise, topk
 from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.screening import QUERIES
 from hebbkit._engine.screens import Screen, Subspace
-from hebbkit._engine.threads import block_rows, map_blocks, serial_blas
+from hebbkit._engine.threads import block_rows, map_blocks
 
 _NO_INDEX = np.iinfo(np.int64).max
 # Up to this many multiply-adds, a plain scan is over before a screen is laid out.

@@ -3,19 +3,23 @@
 import functools
 import hashlib
 import marshal
-import types
+import random as python_random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
+from numba.extending import is_jitted
 
+from hebbkit._engine import random, user_code
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, kernel
 from hebbkit._engine.online import fetch_ahead
 
 LINEAR, RELU, TANH, LOGISTIC, WINNER = range(5)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "logistic": LOGISTIC, "winner": WINNER}
+
+# A stream's mean is that of about so many of its latest rows.
+_MEAN_MEMORY = 5000
 
 
 class Layer(NamedTuple):
@@ -42,6 +46,9 @@ class Regime(NamedTuple):
     #: The rate is held under ``0.5 / |pre| ** degree``; 0 sets no such limit.
     degree: float
     batch_size: int
+    #: From these two, a rule's random numbers are drawn afresh at each step.
+    seed: int
+    first_step: int
 
 
 @inline
@@ -78,11 +85,13 @@ def activate_rows(responses: Array, activation: int, lengths: Array) -> None:
 
 
 @inline
-def _present(X: Array, rows: Array, first: int, mean: Array, n_rows_seen: int, pre: Array) -> None:
+def _present(
+    X: Array, rows: Array, shares: Array, first: int, mean: Array, n_rows_seen: int, pre: Array
+) -> None:
     for place in range(len(pre)):
         x = X[fetch_ahead(X, rows, first + place)]
         if n_rows_seen:
-            share = 1 / (n_rows_seen + first + place + 1)
+            share = shares[first + place] / min(n_rows_seen + first + place + 1, _MEAN_MEMORY)
             for j in range(x.size):
                 mean[j] += share * (x[j] - mean[j])
         for j in range(x.size):
@@ -130,34 +139,37 @@ def _lift(change: Callable[..., Any]) -> Callable[..., None]:
     return update
 
 
-def _constants_of(function: Any) -> tuple[Any, ...]:
-    """Return what identifies the outside values that compiling would freeze into a function."""
-    values = [function.__globals__.get(name) for name in function.__code__.co_names]
-    values += [cell.cell_contents for cell in function.__closure__ or ()]
-    return tuple(
-        (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
-        for value in values
-    )
+@functools.lru_cache(maxsize=64)
+def _compiled(rule: Any, is_layer_rule: bool, fingerprint: str) -> Any:
+    return user_code.compile_afresh(rule, allocates=is_layer_rule)
 
 
-def trainer(rule: Any, is_layer_rule: bool, *, is_built_in: bool) -> Callable[..., None]:
-    """Return the training kernel for ``rule``. Only built-in rules are cached on disk."""
-    return _trainer(rule, is_layer_rule, is_built_in, () if is_built_in else _constants_of(rule))
+def compiled_rule(rule: Any, is_layer_rule: bool) -> Any:
+    """Return a user's rule compiled on the values that it reads now. Only a layer rule has arrays."""
+    return _compiled(rule, is_layer_rule, user_code.fingerprint(rule))
+
+
+@kernel
+def _seed_generators(seed: int) -> None:
+    # In compiled code these are Numba's own generators of this thread, and not the user's.
+    np.random.seed(seed)  # noqa: NPY002
+    python_random.seed(seed)
 
 
 @functools.lru_cache(maxsize=64)
-def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Callable[..., None]:
+def trainer(rule: Any, is_layer_rule: bool) -> Callable[..., None]:
+    """Return the training kernel for a `compiled_rule`, or a built-in one, which is kept on disk."""
     digest = hashlib.blake2s(marshal.dumps(rule.__code__, 2), digest_size=4).hexdigest()
-    if not is_built_in:
-        # Numba remembers a function by identity, with the values that its globals had then.
-        rule = types.FunctionType(rule.__code__, rule.__globals__, closure=rule.__closure__)
-    change = inline(rule)
+    is_built_in = not is_jitted(rule)
+    change = inline(rule) if is_built_in else rule
+    is_random = not is_built_in and user_code.draws_random_numbers(rule)
     lifted = change if is_layer_rule else inline(_lift(change))
 
     def train(
         X: Array,
         Y: Any,
         rows: Array,
+        shares: Array,
         rates: Array,
         layer: Layer,
         regime: Regime,
@@ -169,7 +181,11 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
             first = step * regime.batch_size
             count = min(regime.batch_size, rows.size - first)
             pre, post = layer.pre[:count], layer.post[:count]
-            _present(X, rows, first, layer.mean, regime.n_rows_seen, pre)
+            if is_random:
+                _seed_generators(
+                    random.draw(regime.seed, regime.first_step + step) >> np.uint64(32)
+                )
+            _present(X, rows, shares, first, layer.mean, regime.n_rows_seen, pre)
             if Y is None:
                 _respond(weights, pre, regime.activation, lengths, post)
             for place in range(count):
@@ -178,24 +194,16 @@ def _trainer(rule: Any, is_layer_rule: bool, is_built_in: bool, _: Any) -> Calla
                         post[place, unit] = Y[rows[first + place], unit]
                 for unit in range(len(weights) if step == rates.size - 1 else 0):
                     layer.output[unit] = post[place, unit]
-                tally[0] += _dot(post[place], post[place])
+                tally[0] += shares[first + place] * _dot(post[place], post[place])
                 rate = rates[step]
                 if regime.degree:
                     size = _dot(pre[place], pre[place])
                     rate = min(rate, 0.5 / (size if regime.degree == 2 else np.sqrt(size)))
-                eta = weights.dtype.type(rate)
-                lifted(weights, pre[place], post[place], eta, layer.state, *numbers)
+                if shares[first + place]:
+                    eta = weights.dtype.type(rate * shares[first + place])
+                    lifted(weights, pre[place], post[place], eta, layer.state, *numbers)
                 for unit in range(len(weights) if regime.normalise else 0):
                     normalise_row(weights[unit])
 
     allocates = is_layer_rule and not is_built_in
     return kernel(train, f"{rule.__name__}_{digest}", cache=is_built_in, allocates=allocates)
-
-
-@functools.lru_cache(maxsize=64)
-def checked(rule: Any, is_layer_rule: bool) -> Any:
-    """Return ``rule`` compiled alone and with bounds checks, for a trial run.
-
-    As in training, only a rule for a whole layer may make arrays.
-    """
-    return numba.njit(boundscheck=True, error_model="numpy", _nrt=is_layer_rule)(rule)

@@ -30,6 +30,16 @@ def generator(seed: int, *stream: int) -> np.random.Generator:
     return np.random.default_rng([seed, len(stream), *stream])
 
 
+def sample_rows(n_rows: int, count: int, seed: int = 0) -> Array:
+    """Return the rising indices of ``count`` different rows, or of all if there are no more.
+
+    A fixed stride would miss every other kind of row in a table that alternates between them.
+    """
+    if n_rows <= count:
+        return np.arange(n_rows)
+    return np.sort(generator(seed).choice(n_rows, count, replace=False))
+
+
 @inline
 def scramble(word: Any) -> Any:
     """Mix the bits of a uint64, or of each lane of a vector of them."""

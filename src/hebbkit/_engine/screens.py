@@ -1,5 +1,6 @@
 """Prototypes laid out for `screening`, with the bounds on rounding that keep the search exact."""
 
+import functools
 import threading
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hebbkit._engine import metrics, screening
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, round_up
+from hebbkit._engine.random import sample_rows
 from hebbkit._engine.screening import CHUNK, HUGE, QUERIES, TILE, TURN, Frame, Workspace
 from hebbkit._engine.threads import block_rows, map_blocks
 
@@ -14,6 +16,8 @@ _ROUNDING = 2.0**-24
 _WAITING_ROOM = 4 * CHUNK * QUERIES
 
 _scratch = threading.local()
+# Training lays out as many prototypes again in each epoch.
+_sampled_places = functools.lru_cache(maxsize=8)(sample_rows)
 
 
 def _workspace(width: int, k: int) -> Workspace:
@@ -32,7 +36,7 @@ def _workspace(width: int, k: int) -> Workspace:
 
 
 def _spread_sample(rows: Array, most: int) -> Array:
-    return rows[:: -(-len(rows) // most)]
+    return rows[_sampled_places(len(rows), most)]
 
 
 class Subspace(NamedTuple):
@@ -51,7 +55,8 @@ class Subspace(NamedTuple):
         reach = max((sample.max(axis=0) - mean).max(), (mean - sample.min(axis=0)).max())
         sample = _moved(sample, mean, 1 / max(float(reach), 1e-300))
         # Rows that did not choose the axes say how well they fit.
-        held_out, sample = sample[3::7], np.delete(sample, np.s_[3::7], axis=0)
+        unused = sample_rows(len(sample), len(sample) // 7)
+        held_out, sample = sample[unused], np.delete(sample, unused, axis=0)
         axes = np.random.default_rng(0).standard_normal((sample.shape[1], n_axes), np.float32)
         for _ in range(2):
             axes = np.linalg.qr(sample.T @ (sample @ axes))[0]

@@ -10,13 +10,13 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from hebbkit._engine.arrays import Array, round_up
+from hebbkit._engine.blas import serial_blas
 
 Result = TypeVar("Result")
 
@@ -32,44 +32,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(_count_cores(), 4), thread_name_prefix="hebbkit")
 
 
-@functools.cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread until the last thread that entered has left."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._depth = 0
-        self._before: list[tuple[Any, int]] = []
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._depth:
-                self._before = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-                for blas, _ in self._before:
-                    blas.set_num_threads(1)
-            self._depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                for blas, n_threads in self._before:
-                    blas.set_num_threads(n_threads)
-
-    def renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-
-serial_blas = _SerialBlas()
-
 if hasattr(os, "register_at_fork"):
-    # A forked child has the pool and the lock, but none of the threads behind them.
+    # A forked child has the pool, but none of the threads behind it.
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=serial_blas.renew_lock)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -125,7 +90,8 @@ def _map_on_threads(
                     position = next(waiting, -1)
                 if position < 0:
                     return
-                results[position] = function(blocks[position])
+                with serial_blas:
+                    results[position] = function(blocks[position])
         except BaseException as failure:
             failures[position] = failure
             if not isinstance(failure, Exception):

@@ -11,7 +11,12 @@ __all__ = ["Block", "Blocks", "active_client", "as_blocks", "is_dask", "is_large
 
 def is_dask(data: Any) -> bool:
     """Say whether ``data`` is a Dask collection, without importing Dask."""
-    return hasattr(type(data), "__dask_graph__")
+    # An xarray.DataArray has the method even when its values are in memory.
+    return hasattr(type(data), "__dask_graph__") and not _is_loaded_xarray(data)
+
+
+def _is_loaded_xarray(data: Any) -> bool:
+    return hasattr(type(data), "dims") and data.__dask_graph__() is None
 
 
 def is_large(data: Any) -> bool:

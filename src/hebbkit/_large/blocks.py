@@ -170,3 +170,32 @@ class MappedBlocks(Blocks):
 
     def mapped(self, function: Callable[[Block], Block]) -> "MappedBlocks":
         return MappedBlocks(*self._whole[:3], (*self._steps, function))
+
+    def gather(self, rows: Array) -> Block:
+        """Return any rows, without reading the blocks around them."""
+        return functools.reduce(
+            lambda block, step: step(block), self._steps, self._whole.select(rows)
+        )
+
+
+class Remainder(Blocks):
+    """Blocks without some of their rows, of which none may be the first of its block."""
+
+    def __init__(self, blocks: Blocks, rows: Array) -> None:
+        self._blocks, self._rows = blocks, rows
+        self.sizes = (blocks.sizes - np.diff(np.searchsorted(rows, blocks.starts))).tolist()
+
+    def each(self, functions: dict[int, Callable[[Block], Result]]) -> list[Result]:
+        return self._blocks.each(
+            {at: functools.partial(_without, self._rows, call) for at, call in functions.items()}
+        )
+
+    def fold(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return self._blocks.fold(functools.partial(_without, self._rows, function), merge)
+
+
+def _without(rows: Array, function: Callable[[Block], Result], block: Block) -> Result:
+    is_kept = np.isin(block.first_row + np.arange(len(block.X)), rows, invert=True)
+    return function(block.select(np.flatnonzero(is_kept)))

@@ -13,6 +13,8 @@ import numpy as np
 from hebbkit._large.blocks import Block, Blocks, Result, apply, as_column, itself, select
 
 _FAN_IN = 8
+# The tasks of Dask's shuffles on disk and between workers. Its shuffle by tasks keeps one order.
+_UNORDERED = ("diskshuffle", "shuffle-barrier")
 
 
 def shipped(value: Any) -> Any:
@@ -57,29 +59,59 @@ def call_each(function: Callable[[Any], Any], arguments: Sequence[Any]) -> list[
     return list(dask.compute(*(dask.delayed(_call_with)(parcel, item) for item in arguments)))
 
 
-def partitions(data: Any) -> tuple[list[Any], list[Any]]:
+def _collection(data: Any) -> Any:
+    """Return the Dask array inside an xarray.DataArray, and anything else as it is."""
+    return data.data if hasattr(type(data), "dims") else data
+
+
+def partitions(data: Any, *, optimise: bool = True) -> tuple[list[Any], list[Any]]:
     """Return a collection's delayed runs of whole rows, and their lengths: NaN where unknown."""
-    if not isinstance(data, dask.array.Array):
-        parts = data.to_delayed()
+    if not isinstance(data := _collection(data), dask.array.Array):
+        parts = data.to_delayed(optimize_graph=optimise)
         return parts, [np.nan] * len(parts)
     if any(len(chunks) > 1 for chunks in data.chunks[1:]):
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     return list(data.to_delayed().ravel()), list(data.chunks[0])
 
 
-def _measured(data: Any) -> tuple[list[Any], list[int]]:
-    parts, sizes = partitions(data)
+def _shuffles(data: Any, *, optimise: bool) -> set[str]:
+    """Name the shuffles behind some data that give rows in whichever order they arrive."""
+    if not dask.is_dask_collection(data):
+        return set()
+    graph = partitions(data, optimise=optimise)[0][0].dask
+    names = {key[0] if isinstance(key, tuple) else key for key in graph}
+    return {name for name in names if str(name).startswith(_UNORDERED)}
+
+
+def _may_optimise(X: Any, *others: Any) -> bool:
+    """Say whether the collections stay paired if each is optimised; refuse if they never do.
+
+    Dask's optimiser would shuffle each selection of columns by itself.
+    """
+    given = [part for part in others if part is not None and not np.isscalar(part)]
+    if not given or not any(_shuffles(part, optimise=True) for part in (X, *given)):
+        return True
+    if any(_shuffles(part, optimise=False) != _shuffles(X, optimise=False) for part in given):
+        raise ValueError(
+            "X and y, or the weights, do not come from the same Dask shuffle, merge or sort, and "
+            "those give rows in no fixed order. Pass columns of one dataframe, or persist() it first."
+        )
+    return False
+
+
+def _measured(data: Any, optimise: bool) -> tuple[list[Any], list[int]]:
+    parts, sizes = partitions(data, optimise=optimise)
     if np.isnan(sizes).any():
         sizes = dask.compute(*map(dask.delayed(len), parts))
     return parts, list(map(int, sizes))
 
 
-def _cut_like(part: Any, name: str, sizes: list[int]) -> list[Any]:
+def _cut_like(part: Any, name: str, sizes: list[int], optimise: bool) -> list[Any]:
     """Return y or the weights in runs of the same lengths as those of X."""
     if part is None:
         return [None] * len(sizes)
-    if dask.is_dask_collection(part):
-        runs, own_sizes = _measured(part)
+    if dask.is_dask_collection(part := _collection(part)):
+        runs, own_sizes = _measured(part, optimise)
         if own_sizes == sizes:
             return runs
         if not isinstance(part, dask.array.Array):
@@ -114,10 +146,14 @@ class DaskBlocks(Blocks):
         """Cut collections into blocks. Where lengths are unknown, this reads them once."""
         if X.ndim != 2:
             raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimensions.")
-        runs, sizes = _measured(X)
+        optimise = _may_optimise(X, y, sample_weight)
+        runs, sizes = _measured(X, optimise)
         if not sum(sizes):
             raise ValueError("X has no rows.")
-        columns = _cut_like(y, "y", sizes), _cut_like(sample_weight, "sample_weight", sizes)
+        columns = (
+            _cut_like(y, "y", sizes, optimise),
+            _cut_like(sample_weight, "sample_weight", sizes, optimise),
+        )
         fields = zip(runs, *columns, itertools.accumulate([0, *sizes[:-1]]), strict=True)
         return cls(list(itertools.compress(fields, sizes)), [size for size in sizes if size])
 
@@ -195,8 +231,16 @@ def example_row(X: Any) -> Any:
     """Return a row of ones with X's columns and dtypes, which every model accepts."""
     if X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimensions.")
-    if isinstance(X, dask.array.Array):
+    if isinstance(_collection(X), dask.array.Array):
         return np.ones((1, X.shape[1]), X.dtype)
     import pandas as pd
 
     return pd.DataFrame(1, [0], X.columns).astype(X.dtypes.to_dict())
+
+
+def as_frame(answers: Any, columns: Any, X: Any) -> Any:
+    """Return the lazy answers to the rows of X as a Dask dataframe, with X's index if it has one."""
+    import dask.dataframe
+
+    index = None if isinstance(_collection(X), dask.array.Array) else X.index
+    return dask.dataframe.from_dask_array(answers, columns=list(columns), index=index)

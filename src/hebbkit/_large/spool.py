@@ -26,6 +26,13 @@ class Spool(MappedBlocks):
         self._pieces: dict[int, list[tuple[int, int]]] = {}
         self._store(enumerate(blocks))
 
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[tuple[int, Block]]) -> "Spool":
+        """Make one block of all the pieces that have the same key."""
+        spool = cls()
+        spool._store(pieces)
+        return spool
+
     def _store(self, pieces: Iterable[tuple[int, Block]]) -> None:
         for key, piece in pieces:
             if len(piece.X):

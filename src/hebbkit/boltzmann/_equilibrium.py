@@ -10,8 +10,9 @@ from scipy.special import logsumexp, softmax
 
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.replicas import GLAUBER, LANES, Network, Replicas
-from hebbkit._engine.threads import block_rows, map_blocks, map_rows, serial_blas
+from hebbkit._engine.threads import block_rows, map_blocks, map_rows
 from hebbkit.boltzmann._chains import anneal, count_sweeps, resample
 from hebbkit.boltzmann._enumeration import Enumeration, harmony, row_products, states_of
 from hebbkit.boltzmann.likelihood import LogPartition

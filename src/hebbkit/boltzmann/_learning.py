@@ -8,7 +8,7 @@ from hebbkit import schedules
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.inputs import as_floats, check_matrix, check_rows, one_or_each
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
@@ -40,6 +40,7 @@ class BoltzmannLearner(Learner):
         "momentum": params.number(0, below=1),
         "weight_decay": params.number(0),
         "batch_size": params.integer(1),
+        "init": params.one_of("random") | params.arrays("(weights, bias)", 2),
     }
     _state = {
         "alphabet_": alphabets.TWO_VALUED,
@@ -58,6 +59,7 @@ class BoltzmannLearner(Learner):
 
     n_hidden: int
     mask: Any
+    init: Any
     temperature: float
     algorithm: str
     momentum: float
@@ -106,7 +108,7 @@ class BoltzmannLearner(Learner):
             raise ValueError("There are fewer units than features.")
 
     def _initialise(self, batch: Batch) -> None:
-        n_visible = self.n_features_in_
+        n_visible, batch = self.n_features_in_, batch.in_memory()
         n_units = n_visible + int(self.n_hidden)
         require_memory(_MATRICES * 8 * n_units**2, f"A machine of {n_units:,} units")
         self.mask_ = self._check_mask(n_units)
@@ -124,6 +126,12 @@ class BoltzmannLearner(Learner):
         self.clamped_correlations_, self.free_correlations_ = np.eye(n_units), np.eye(n_units)
         self.velocity_, self.power_ = np.zeros_like(weights), np.zeros_like(weights)
         self.means_, self.chains_ = means, None
+        if not isinstance(self.init, str):
+            given = as_floats(check_matrix(self.init[0], "init"), "init", dtype=np.float64)
+            if given.shape != weights.shape:
+                raise ValueError(f"init has weights of shape {given.shape}, not {weights.shape}.")
+            self.weights_, self.bias_ = given.copy(), one_or_each(self.init[1], "bias", n_units)
+            self._check_consistency()
 
     def _count_steps(self, batch: Batch) -> int:
         return -(-batch.n_rows // int(self.batch_size))

@@ -8,11 +8,11 @@ from scipy.special import logit
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit._base import alphabet, params
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_rows, first_place
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
-from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.boltzmann._distribution import Distribution
@@ -20,6 +20,8 @@ from hebbkit.boltzmann._gibbs import Machine
 from hebbkit.boltzmann.likelihood import LogPartition
 
 KINDS = params.one_of("bernoulli", "gaussian")
+#: Scaling to 0..1 may overshoot by rounding.
+ROUNDING = 1e-6
 
 
 class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
@@ -53,7 +55,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
     def _n_features_out(self) -> int:
         return len(self.weights_)
 
-    @property
+    @fitted_property
     def deviation_(self) -> Array:
         """The deviation of each Gaussian unit given the hidden layer, in the data's units."""
         return np.asarray(self.spread_ * self.noise_)
@@ -81,7 +83,7 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
             return found
         if known == "bipolar":
             return alphabet.require_two_valued(X, known)
-        if (is_stray := (X < 0) | (X > 1)).any():
+        if (is_stray := (X < -ROUNDING) | (X > 1 + ROUNDING)).any():
             index, place = first_place(is_stray)
             raise ValueError(
                 f"X contains {X[index]:g} at {place}, but the visible units are Bernoulli: they "
@@ -180,13 +182,8 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         alphabet.require_two_valued(X, "binary" if symbols == "real" else symbols)
         return self._map(self._ready.pseudo_log_likelihood, X, symbols)
 
-    def _seed_for(self, n_steps: int, random_state: Any) -> int:
-        params.integer(1).check("n_steps", n_steps)
-        params.RANDOM_STATE.check("random_state", random_state)
-        return self.seed_ if random_state is None else random.draw_seed(random_state)
-
     def sample(self, n_samples: int = 1, *, n_steps: int = 1000, random_state: Any = None) -> Array:
-        """Draw independent rows. Calls give the same ones unless ``random_state`` differs.
+        """Draw independent rows. With a ``random_state`` here or in the model, calls repeat.
 
         Draws are exact where a layer can be enumerated. Otherwise each ends a chain of ``n_steps``
         sweeps, which cools during the first half.
@@ -194,7 +191,8 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         self._require_fitted()
         params.integer(1).check("n_samples", n_samples)
         require_memory(32 * n_samples * sum(self.weights_.shape), "The samples")
-        seed = self._seed_for(n_steps, random_state)
+        params.integer(1).check("n_steps", n_steps)
+        seed = self._seed_of_call(random_state)
         values = self._ready.sample(int(n_samples), int(n_steps), seed, self.n_jobs)
         values = self._from_units(values, self.alphabet_)
         return values if self.visible_ == "gaussian" else values.astype(np.int8)
@@ -207,7 +205,9 @@ class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  #
         likelier value, and an unknown number or probability its mean.
         """
         X, symbols = self._read(X, is_cue=True)
-        seed = self._seed_for(n_steps, random_state)
+        params.integer(1).check("n_steps", n_steps)
+        # The noise only serves an estimate, which should not change from call to call.
+        seed = self._seed_of_call(self.seed_ if random_state is None else random_state)
         is_unknown = np.isnan(X) | ((X == 0) & (symbols == "bipolar"))
         rows = np.flatnonzero(is_unknown.any(axis=1))
         cues = np.where(is_unknown[rows], np.nan, self._to_units(X[rows], symbols))

@@ -11,8 +11,7 @@ from hebbkit._base import params
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
-from hebbkit._engine import random
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.boltzmann._enumeration import harmony
 from hebbkit.boltzmann._equilibrium import Equilibrium
 from hebbkit.boltzmann._learning import BoltzmannLearner
@@ -48,6 +47,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         "auto" gives about 1,000 steps.
     batch_size : int
         The most rows in a step.
+    init : "random", or a tuple of the weights and the bias
     threshold, shuffle, random_state, n_jobs, verbose
         As in all models.
 
@@ -80,6 +80,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         weight_decay: float = 0.002,
         n_epochs: int | str = "auto",
         batch_size: int = 256,
+        init: Any = "random",
         threshold: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -95,6 +96,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         self.weight_decay = weight_decay
         self.n_epochs = n_epochs
         self.batch_size = batch_size
+        self.init = init
         self.threshold = threshold
         self.shuffle = shuffle
         self.random_state = random_state
@@ -117,17 +119,15 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
         """
         params.one_of("bipolar", "binary").check("alphabet", alphabet)
         matrix = as_floats(check_matrix(weights, "weights"), "weights", dtype=np.float64)
-        if np.shape(bias) not in ((), (len(matrix),)):
-            raise ValueError(f"bias has shape {np.shape(bias)}, but there are {len(matrix)} units.")
         params.integer(0).check("n_hidden", n_hidden)
         if n_hidden >= len(matrix):
             raise ValueError(f"n_hidden={n_hidden} leaves none of the {len(matrix)} units visible.")
-        machine = cls(n_hidden, **parameters)
+        machine = cls(n_hidden, init=(matrix.copy(), np.array(bias)), **parameters)
         blank = np.ones((1, len(matrix) - n_hidden), bool)
-        machine._begin(machine._start_learning(blank, None, is_fresh=True))
-        machine.horizon_ = machine._stream_horizon()
-        given = {"weights_": matrix.copy(), "bias_": np.full(len(matrix), bias, np.float64)}
-        machine._import_state(machine._export_state() | given | {"alphabet_": alphabet})
+        with machine._all_or_nothing():
+            machine._begin(machine._start_learning(blank, None, is_fresh=True))
+            machine.horizon_, machine.alphabet_ = machine._stream_horizon(), alphabet
+            machine._prepare()
         return machine
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
@@ -141,13 +141,12 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Boltzm
     def sample(self, n: int = 1, *, hidden: bool = False, random_state: Any = None) -> Array:
         """Return ``n`` independent patterns from equilibrium, with the hidden units if ``hidden``.
 
-        The same call gives the same patterns, unless ``random_state`` differs.
+        With a ``random_state`` here or in the model, the same call gives the same patterns.
         """
         equilibrium = self._equilibrium()
         params.integer(1).check("n", n)
-        params.RANDOM_STATE.check("random_state", random_state)
-        seed = self.seed_ if random_state is None else random.draw_seed(random_state)
-        states = equilibrium.sample(int(n), seed, self.n_jobs)
+        require_memory(4.0 * n * len(self.bias_), "The samples")
+        states = equilibrium.sample(int(n), self._seed_of_call(random_state), self.n_jobs)
         return self._answer(states if hidden else states[:, : self.n_features_in_], self.alphabet_)
 
     @rowwise

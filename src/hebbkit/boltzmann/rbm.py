@@ -8,17 +8,18 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from hebbkit import schedules
-from hebbkit._base import alphabet, params
+from hebbkit._base import alphabet, params, wild
 from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows
+from hebbkit._base.inputs import as_floats, check_matrix, check_rows, one_or_each
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.moments import column_moments
+from hebbkit._base.model import DivergenceError
+from hebbkit._base.scaling import ColumnScale
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.boltzmann import _gibbs
 from hebbkit.boltzmann._distribution import in_precision, jump
-from hebbkit.boltzmann._restricted import KINDS, Restricted
+from hebbkit.boltzmann._restricted import KINDS, ROUNDING, Restricted
 
 _LEAST_EPOCHS, _LEAST_STEPS = 10, 5000
 _LEAST_CHAINS = 10
@@ -26,6 +27,10 @@ _STEPS_BETWEEN_JUMPS = 20
 _MOST_JUMPS = 32
 _ROWS_FOR_MEANS = 10_000
 _RAREST = 1e-5
+# Numbers from 0 to 1 are probabilities if they have this share of the variance that bits would.
+_LEAST_CONTRAST = 0.4
+# No data asks for a weight this large: its unit would be certain a thousand times over.
+_RUNAWAY = 1e4
 
 
 class RBM(Restricted):
@@ -42,7 +47,8 @@ class RBM(Restricted):
     ----------
     n_hidden : int
     visible : {"auto", "bernoulli", "gaussian"}
-        "auto" is Bernoulli for two-valued data and for probabilities, and else Gaussian.
+        "auto" is Bernoulli for two-valued data and for numbers that lie mostly near 0 and 1, as
+        pixels do, and else Gaussian.
     algorithm : {"pcd", "cd", "tempering"}
         Where the model's correlations come from: chains that persist (Tieleman, 2008), chains that
         start at the data (Hinton, 2002), or persistent chains that swap states with hotter ones
@@ -63,6 +69,8 @@ class RBM(Restricted):
         The weights follow a running mean of the gradient, which keeps this share at each step.
     weight_decay : float
         The L2 penalty on the weights.
+    init : "random", or a tuple of the weights, the bias and the visible bias
+        Given ones apply to the data as it is: Gaussian units then start with deviation 1.
     threshold : float, optional
         Values above it are on, and the others off.
     shuffle, random_state, n_jobs, verbose
@@ -93,6 +101,7 @@ class RBM(Restricted):
         "center": params.FLAG,
         "momentum": params.number(0, below=1),
         "weight_decay": params.number(0),
+        "init": params.one_of("random") | params.arrays("(weights, bias, visible_bias)", 3),
     }
     _state = {
         "hidden_centre_": Tensor("float32", "hidden"),
@@ -119,6 +128,7 @@ class RBM(Restricted):
         center: bool = True,
         momentum: float = 0.0,
         weight_decay: float = 0.0,
+        init: Any = "random",
         threshold: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -136,6 +146,7 @@ class RBM(Restricted):
         self.center = center
         self.momentum = momentum
         self.weight_decay = weight_decay
+        self.init = init
         self.threshold = threshold
         self.shuffle = shuffle
         self.random_state = random_state
@@ -158,20 +169,26 @@ class RBM(Restricted):
         array([-2.])
         """
         KINDS.check("visible", visible)
-        W = as_floats(check_matrix(weights, "weights"), "weights", dtype=np.float64)
-        model = cls(len(W), visible=visible, **settings)
-        model._begin(model._start_learning(np.zeros((1, W.shape[1])), None, is_fresh=True))
-        model.weights_, model.horizon_ = W.copy(), model._stream_horizon()
-        for name, given in (("bias", bias), ("visible_bias", visible_bias)):
-            values, size = np.asarray(given, np.float64), len(getattr(model, name + "_"))
-            if values.shape not in ((), (size,)) or not np.isfinite(values).all():
-                raise ValueError(f"{name} must be one finite number, or {size} of them.")
-            setattr(model, name + "_", np.full(size, values))
-        if visible == "bernoulli":
-            means = expit(model.visible_bias_ + W.sum(axis=0) / 2)
-            model.visible_centre_ = np.clip(means, 0.01, 0.99).astype(np.float32)
-        model._prepare()
+        W = check_matrix(weights, "weights")
+        init = tuple(np.array(part) for part in (W, bias, visible_bias))
+        model = cls(len(W), visible=visible, init=init, **settings)
+        with model._all_or_nothing():
+            model._begin(model._start_learning(np.zeros((1, W.shape[1])), None, is_fresh=True))
+            model.horizon_ = model._stream_horizon()
+            model._prepare()
         return model
+
+    def _adopt(self, weights: Any, bias: Any, visible_bias: Any) -> None:
+        W = as_floats(check_matrix(weights, "weights"), "weights", dtype=np.float64)
+        if W.shape != self.weights_.shape:
+            raise ValueError(f"init has weights of shape {W.shape}, not {self.weights_.shape}.")
+        self.weights_ = W.copy()
+        self.bias_ = one_or_each(bias, "bias", len(W))
+        self.visible_bias_ = one_or_each(visible_bias, "visible_bias", W.shape[1])
+        self.offset_[:], self.spread_[:], self.noise_[:] = 0, 1, 1
+        if self.visible_ == "bernoulli":
+            means = expit(self.visible_bias_ + W.sum(axis=0) / 2)
+            self.visible_centre_ = np.clip(means, 0.01, 0.99).astype(np.float32)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the distribution of X's rows."""
@@ -195,18 +212,27 @@ class RBM(Restricted):
                 self.alphabet_ = self._bernoulli_alphabet(X, self.alphabet_)
         return Batch(read_only(X))
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        is_measured = isinstance(self.init, str) and self.threshold is None
+        return wild.OF_DENSITIES if is_measured and self.visible != "bernoulli" else None
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        return {} if self.algorithm == "tempering" else {"n_temperatures": "algorithm='tempering'"}
+
     def _initialise(self, batch: Batch) -> None:
         n_hidden, n_features = int(self.n_hidden), self.n_features_in_
         require_memory(24 * n_hidden * n_features, "The weights", "Lower n_hidden.")
-        self._choose_units(batch.X)
+        columns = self._measure(batch)
+        self._choose_units(self._tame(batch.in_memory()).with_weight().X, columns)
         self.offset_, self.spread_ = np.zeros(n_features), np.ones(n_features)
         self.noise_ = np.ones(n_features, np.float32)
         if self.visible_ == "gaussian":
-            self.offset_, spread = column_moments(Batch(as_floats(batch.X)))
-            self.spread_ = np.where(spread > 0, spread, spread.max() or 1)
+            self.offset_, self.spread_ = columns.mean, columns.scale
             self.visible_centre_, self.visible_bias_ = np.zeros((2, n_features), np.float32)
         else:
-            rows = self._standardise(batch.sample(_ROWS_FOR_MEANS, self.seed_).X)
+            rows = self._standardise(
+                self._tame(batch.sample(_ROWS_FOR_MEANS, self.seed_)).with_weight().X
+            )
             means = (rows.sum(axis=0, dtype=np.float64) + 0.5) / (len(rows) + 1)
             self.visible_centre_ = np.clip(means, _RAREST, 1 - _RAREST).astype(np.float32)
             self.visible_bias_ = logit(self.visible_centre_)
@@ -223,11 +249,13 @@ class RBM(Restricted):
         n_chains = max(min(int(self.batch_size), max(batch.n_rows, 256)), _LEAST_CHAINS)
         self.chains_ = rng.random((1, n_chains, n_hidden)) < 0.5
         self.velocity_ = None
+        if not isinstance(self.init, str):
+            self._adopt(*self.init)
 
-    def _choose_units(self, X: Array) -> None:
+    def _choose_units(self, X: Array, columns: ColumnScale) -> None:
         found, self.visible_ = alphabet.detect(X), self.visible
         if self.visible == "auto":
-            is_bernoulli = found != "real" or (X.min() >= 0 and X.max() <= 1)
+            is_bernoulli = found != "real" or _are_probabilities(columns)
             self.visible_ = "bernoulli" if is_bernoulli else "gaussian"
         self.alphabet_ = "real" if self.visible_ == "gaussian" else found
         if self.visible == "bernoulli":
@@ -279,7 +307,14 @@ class RBM(Restricted):
         step = self.n_steps_
         while len(order):
             count = _STEPS_BETWEEN_JUMPS - step % _STEPS_BETWEEN_JUMPS
-            rows = self._standardise(batch.X.take(order[: count * size], axis=0))
+            chosen = order[: count * size]
+            rows = self._standardise(batch.X.take(chosen, axis=0))
+            if batch.sample_weight is not None:
+                # A wild row is drawn in to the mean, where it teaches next to nothing.
+                trust, centre = batch.sample_weight[chosen, None], self.visible_centre_
+                rows = read_only(
+                    np.where(trust < 1, centre + trust * (rows - centre), rows), np.float32
+                )
             if step and count == _STEPS_BETWEEN_JUMPS and training.is_persistent:
                 offers = rows[: min(size, _MOST_JUMPS)] / training.noise
                 with np.errstate(all="ignore"):  # Divergence is reported after the slice.
@@ -314,8 +349,8 @@ class RBM(Restricted):
 
     def _check_slice(self) -> None:
         parameters = self.weights_, self.bias_, self.visible_bias_, self.noise_
-        if not all(np.isfinite(np.vdot(array, array)) for array in parameters):
-            raise ValueError(
+        if not all(np.vdot(array, array) < array.size * _RUNAWAY**2 for array in parameters):
+            raise DivergenceError(
                 f"Training diverged within {self.n_steps_:,} steps. " + self._explain_divergence()
             )
 
@@ -323,3 +358,11 @@ class RBM(Restricted):
         super()._check_consistency()
         if not self.chains_.size:
             raise ValueError("chains_ must not be empty.")
+
+
+def _are_probabilities(columns: ColumnScale) -> bool:
+    """Say whether the numbers lie in 0..1 and near its ends. Bernoulli units would blur others."""
+    if columns.low.min() < -ROUNDING or columns.high.max() > 1 + ROUNDING:
+        return False
+    of_bits = columns.mean @ (1 - columns.mean)
+    return bool(np.square(columns.deviation).sum() >= _LEAST_CONTRAST * of_bits)

@@ -5,10 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hebbkit import schedules
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.learner import Learner, LearningRate
+from hebbkit._base.scaling import ColumnScale
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows, map_rows
@@ -187,7 +189,7 @@ class FuzzyResonator(Resonator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
+    @fitted_property
     def boxes_(self) -> Array:
         """Each category's lower and upper corner in the data's units: (categories, 2, features)."""
         lower, complement = np.split(self.weights_.astype(np.float64), 2, axis=1)
@@ -205,14 +207,22 @@ class FuzzyResonator(Resonator):
         reads_rows = self.bounds is None or self.vigilance == "auto"
         return super()._count_warmup_rows() if reads_rows else 0
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        # A wild row must not set the bounds. It is learned like any other, as a category of its own.
+        return wild.OF_CLASSIFIERS if self._count_warmup_rows() else None
+
     def _initialise(self, batch: Batch) -> None:
         X = batch.X
-        self.bounds_ = _range_of(X) if self.bounds is None else _check_bounds(self.bounds, X)
+        self.bounds_ = (
+            _range_of(self._measure(batch))
+            if self.bounds is None
+            else _check_bounds(self.bounds, X)
+        )
         self.weights_ = np.zeros((0, 2 * X.shape[1]), np.float32)
         self.counts_ = np.zeros(0, np.int64)
         if self.vigilance == "auto":
             # A fixed seed, so that an unshuffled fit is the same every time.
-            rows = read_only(self._code(batch.sample(2048, 0).X))
+            rows = read_only(self._code(self._tame(batch).sample(2048, 0).with_weight().X))
             self.vigilance_ = self._auto_vigilance(rows, rows[:, : X.shape[1]] / self._unit())
 
     def _auto_vigilance(self, rows: Array, shares: Array) -> float:
@@ -249,11 +259,11 @@ class FuzzyResonator(Resonator):
             raise ValueError("bounds_ must have each low below its high.")
 
 
-def _range_of(X: Array) -> Array:
-    """Return each column's least and greatest value. A constant one borrows the widest range."""
-    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-    borrowed = np.maximum((high - low).max() or 1.0, np.abs(np.spacing(low)))
-    return np.stack([low, np.where(high > low, high, low + borrowed)])
+def _range_of(columns: ColumnScale) -> Array:
+    """Return each column's least and greatest value. A constant one borrows a wide range."""
+    low, high = columns.low, columns.high
+    borrowed = np.maximum((high - low).max(), columns.scale)
+    return np.stack([low, np.where(columns.is_constant, low + borrowed, high)])
 
 
 def _check_bounds(bounds: Any, X: Array) -> Array:

@@ -23,6 +23,8 @@ REACH = 4.0
 # Among shuffled rows, a class is missing for this many of its usual gaps once in e^12 times.
 _ABSENT_GAPS = 12.0
 _GAP_MEMORY = 0.05
+# A row of less weight, as a wild one is, widens no scale.
+_LEAST_TRUST = 0.01
 # The least share of the rate at which a prototype follows the mean, so that old pushes fade.
 _FORGETTING = 0.1
 # The length of a step of the unit-norm projection, as a share of the learning rate.
@@ -38,6 +40,8 @@ class Rule(NamedTuple):
     window_ratio: float
     epsilon: float
     spares_absent_classes: bool
+    #: A row at more than this squared distance from its class pushes no other away.
+    leash: float
 
 
 class Census(NamedTuple):
@@ -142,6 +146,9 @@ def _choose_moves(
         and _count_below(distances, n_units, near) < 2
     ):
         pull = push = rate
+    if near > rule.leash and not is_right:
+        # Where classes overlap, prototypes gain a little by backing away together, without end.
+        push = 0.0
     return own, pull, rival, -push, winner
 
 
@@ -251,6 +258,7 @@ def learn_with_projection(
                 distances, census, rule, lesson, at, tally
             )
             near, far, is_rescaled = 0.0, 0.0, False
+            is_trusted = lesson.shares[at] > _LEAST_TRUST
             for axis in range(rank):
                 near += (image[axis] - images[axis, own]) ** 2
                 far += (image[axis] - images[axis, rival]) ** 2
@@ -261,7 +269,7 @@ def learn_with_projection(
                     for j in range(n_features):
                         difference = float(x[j]) - weights[unit, j]
                         # A stream may show a feature's range only after its scale was set.
-                        if unit == own and abs(difference) > REACH * scale[j]:
+                        if unit == own and is_trusted and abs(difference) > REACH * scale[j]:
                             scale[j], is_rescaled = abs(difference) / REACH, True
                         scaled[j] = difference / scale[j]
                         weights[unit, j] += rate * difference

@@ -1,17 +1,24 @@
 """Where the prototypes and the metric of LVQ start."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from hebbkit._base.batch import Batch
-from hebbkit._base.moments import column_moments
+from hebbkit._base.scaling import measure_columns
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.nearest import float_dtype
+from hebbkit._engine.distinct import distinct_rows
+from hebbkit._engine.nearest import Nearest, float_dtype
+from hebbkit._engine.random import sample_rows
 from hebbkit._engine.threads import block_rows, map_blocks, map_rows
 from hebbkit.competitive._lvq_kernels import REACH
 from hebbkit.competitive._seeding import spread_prototypes
 
 _ROWS_FOR_AXES = 4096
+_CANDIDATES, _SWAP_ROUNDS = 16, 4
+# A swap must gain this many standard deviations of what chance would gain.
+_CLEAR_GAIN = 2.5
 
 
 def seed_classes(
@@ -36,13 +43,67 @@ def seed_classes(
     return prototypes, counts
 
 
+def relocate(
+    prototypes: Array,
+    classes: Array,
+    is_used: Array,
+    sample: Batch,
+    in_metric: Callable[[Array], Array],
+) -> Array:
+    """Move prototypes to rows of their class where that clearly lowers the error.
+
+    k-means puts a prototype where its class is dense, even if another class is denser there. The
+    rule heeds only rows near a border, and so would leave it. And of two prototypes that close in
+    on one repeated row, chance decides which ends nearer.
+    """
+    prototypes, units = prototypes.copy(), np.flatnonzero(is_used)
+    if len(units) < 2:
+        return prototypes
+    classes, points, weights = classes[units], in_metric(sample.X), sample.weights
+    index = Nearest(points)
+    slack = 1e-6 * np.ptp(points, axis=0).max()
+
+    def measure(places: Array, codes: Array) -> Array:
+        # A tie counts against the row, since rounding would decide it.
+        return index.distances(places, dtype=np.float64) + slack * (codes[:, None] == sample.y)
+
+    distances = measure(in_metric(prototypes[units]), classes)
+    # Each class's candidates are spread over its rows, with the rare kinds of row among them.
+    candidates = {}
+    for code in np.intersect1d(classes, sample.y):
+        members = np.flatnonzero(sample.y == code)
+        members = members[distinct_rows(sample.X[members]).firsts]
+        members = members[sample_rows(len(members), _CANDIDATES)]
+        candidates[code] = members, measure(points[members], sample.y[members])
+    winners, rows = None, np.arange(len(points))
+    for _ in range(_SWAP_ROUNDS):
+        n_moves = 0
+        for unit in np.flatnonzero(np.isin(classes, sample.y)):
+            if winners is None:
+                winners = distances.argmin(axis=0)
+                others = np.where(np.arange(len(units))[:, None] == winners, np.inf, distances)
+                seconds = others.argmin(axis=0)
+            members, reach = candidates[classes[unit]]
+            heirs = np.where(winners == unit, seconds, winners)
+            held = distances[heirs, rows]
+            is_taken = reach < held
+            is_right = np.where(is_taken, classes[unit] == sample.y, classes[heirs] == sample.y)
+            changes = is_right - 1.0 * (classes[winners] == sample.y)
+            merits = changes @ weights - _CLEAR_GAIN * np.sqrt(np.abs(changes) @ weights**2)
+            if merits.max() > 0:
+                best = merits.argmax()
+                prototypes[units[unit]], distances[unit] = sample.X[members[best]], reach[best]
+                winners, n_moves = None, n_moves + 1
+        if not n_moves:
+            break
+    return prototypes
+
+
 def start_metric(batch: Batch, rank: int, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
     """Return each feature's scale, and a projection of the scaled features with norm 1."""
-    X, codes = batch.sample(_ROWS_FOR_AXES, seed)[:2]
-    mean, spread = column_moments(Batch(X), n_jobs)
-    # A feature that is seldom on has a small deviation but large steps.
-    spread = np.maximum(spread, (X.max(axis=0).astype(np.float64) - X.min(axis=0)) / REACH)
-    scale = np.where(spread > 0, spread, spread.max() or 1.0)
+    columns = measure_columns(batch, n_jobs)
+    mean, scale = columns.mean, np.maximum(columns.scale, (columns.high - columns.low) / REACH)
+    X, codes = batch.with_weight().sample(_ROWS_FOR_AXES, seed)[:2]
     projection = np.eye(rank, X.shape[1])
     if rank < X.shape[1]:
         dtype, block = float_dtype(X), block_rows(64 * X.shape[1])

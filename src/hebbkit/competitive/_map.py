@@ -47,7 +47,7 @@ class Map(Prototypes):
 
     _params: ClassVar[Any] = {
         "shape": _SHAPE | _LENGTH | params.NONE,
-        "algorithm": params.one_of("batch", "online"),
+        "algorithm": params.one_of("auto", "batch", "online"),
         "grid": _GRID,
         "topology": _TOPOLOGY,
         "neighborhood": params.one_of(*_neighborhood.KINDS),
@@ -66,7 +66,7 @@ class Map(Prototypes):
         self,
         shape: tuple[int, int] | int | None = None,
         *,
-        algorithm: str = "batch",
+        algorithm: str = "auto",
         grid: str = "rectangular",
         topology: str = "plane",
         neighborhood: str = "gaussian",
@@ -214,7 +214,12 @@ class Map(Prototypes):
         return mean + places @ axes[: places.shape[1]]
 
     def _visits_rows(self) -> bool:
+        if self.algorithm == "auto":
+            return not isinstance(self.learning_rate, str)
         return self.algorithm == "online"
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        return {} if partial or self._visits_rows() else {"learning_rate": "algorithm='online'"}
 
     def _auto_epochs(self, batch: Batch) -> int:
         if self._visits_rows():

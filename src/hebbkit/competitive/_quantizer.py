@@ -1,21 +1,23 @@
 """What all learners share that describe data by a set of prototypes."""
 
+import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import check_sample_weight
-from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.metrics import METRICS
 from hebbkit._engine.nearest import Nearest, float_dtype, has_nan
+from hebbkit._engine.threads import block_rows, map_blocks
 from hebbkit.competitive import _seeding
 
 _METRIC = params.one_of("euclidean", "manhattan", "cosine")
@@ -37,12 +39,15 @@ class Prototypes(Learner):
         "weights_": Tensor("float", "units features"),
         "metric_": _METRIC,
         "mean_weight_": params.number(above=0),
+        # The length at which rows are learned under "cosine", so that only their direction counts.
+        "row_length_": params.number(above=0) | params.NONE,
     }
     _history_columns = ("error", "squared_error")
 
     metric: str
     init: Any
     weights_: Array
+    row_length_: float | None
 
     @rowwise
     def quantize(self, X: ArrayLike) -> Array:
@@ -57,6 +62,12 @@ class Prototypes(Learner):
         if (rows := np.flatnonzero(np.isnan(X).any(axis=1))).size:
             guesses = self._quantize(X[rows])
             guesses[np.isnan(guesses[:, 0])] = self.weights_.mean(axis=0)
+            if self.metric_ == "cosine":
+                known, seen = (
+                    _lengths(X[rows]),
+                    _lengths(np.where(np.isnan(X[rows]), np.nan, guesses)),
+                )
+                guesses *= np.divide(known, seen, out=np.ones(len(rows)), where=seen > 0)[:, None]
             filled[rows] = np.where(np.isnan(X[rows]), guesses, X[rows])
         return filled
 
@@ -112,6 +123,22 @@ class Prototypes(Learner):
         X = floats_or_bytes(check_rows(self, X, reset=reset), dtype=dtype, allow_nan=True)
         return Batch(X, None, check_sample_weight(X, options.get("sample_weight")))
 
+    def _follows_plain_rule(self) -> bool:
+        return not isinstance(self.learning_rate, str) and not isinstance(self.init, str)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return None if self._follows_plain_rule() or self.metric == "cosine" else wild.OF_PROTOTYPES
+
+    def _discount(self, batch: Batch, is_fresh: bool) -> Batch:
+        if is_fresh:
+            self.row_length_ = None
+            if self.metric == "cosine" and not self._follows_plain_rule():
+                lengths = _lengths(batch.sample(1000, seed=0).X)
+                self.row_length_ = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
+        if self.row_length_ is not None:
+            batch = batch.mapped(functools.partial(_at_length, self.row_length_))
+        return super()._discount(batch, is_fresh)
+
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if not partial:
             is_empty = batch.total(_count_present, 1 << 14, self.n_jobs)[0] == 0
@@ -129,8 +156,7 @@ class Prototypes(Learner):
         else:
             weights = self._place_units(batch, count)
         self.weights_, self.metric_ = weights.astype(float_dtype(batch.X)), self.metric
-        weighing = batch.sample(10_000, self.seed_).sample_weight
-        self.mean_weight_ = 1.0 if weighing is None else float(weighing.mean()) or 1.0
+        self.mean_weight_ = batch.mean_weight() or 1.0
 
     def _place_units(self, batch: Batch, count: int) -> Array:
         sample = batch.sample(max(2000, 20 * count), self.seed_)
@@ -184,11 +210,29 @@ def floats_or_bytes(X: Array, *, dtype: Any = None, allow_nan: bool = False) -> 
 
 def require_squarable(X: Array) -> None:
     """Refuse rows so small that online steps, which work in X's dtype, would see no distances."""
-    largest = float(np.fmax.reduce(np.abs(X[:: len(X) // 256 + 1]), axis=None))
+    largest = float(np.fmax.reduce(np.abs(Batch(X).sample(256, seed=0).X), axis=None))
     if 0 < largest < np.sqrt(np.finfo(float_dtype(X)).tiny):
         raise ValueError(
             f"X has values of about {largest:.0e}, whose squares vanish in {X.dtype}. Rescale it."
         )
+
+
+def _lengths(X: Array) -> Array:
+    """Return each row's length, scaled up to the full width if it has gaps."""
+    squares = np.square(X, dtype=np.float64)
+    n_present = np.maximum(np.count_nonzero(squares == squares, axis=1), 1)
+    return np.sqrt(np.nansum(squares, axis=1) * (X.shape[1] / n_present))
+
+
+def _at_length(length: float, block: Batch) -> Batch:
+    rows = np.empty(block.X.shape, float_dtype(block.X))
+
+    def rescale(at: slice) -> None:
+        lengths = _lengths(block.X[at])
+        rows[at] = block.X[at] * (length / np.where(lengths > 0, lengths, 1))[:, None]
+
+    map_blocks(rescale, len(rows), block_rows(64 * rows.shape[1]), 1)
+    return block._replace(X=read_only(rows))
 
 
 def _count_present(block: Batch) -> tuple[Array]:
@@ -219,7 +263,7 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes): 
     ) -> Array:
         """`fit`, and return ``labels_``."""
         labels = self.fit(X, sample_weight=sample_weight).labels_
-        return self.predict(X) if labels is None else labels
+        return self.predict(X) if labels is None else labels.copy()
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -246,12 +290,8 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes): 
         self.labels_ = None
         super()._begin(batch)
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
-        super()._train(batch, is_fresh=is_fresh, partial=partial)
+    def _label(self, batch: Batch, weighed: Batch, *, partial: bool) -> None:
         self._prepare()
-        self._label(batch, partial=partial)
-
-    def _label(self, batch: Batch, *, partial: bool) -> None:
         self.labels_ = None if partial or batch.is_large else self._search(batch.X)[1][:, 0]
 
     def __sklearn_tags__(self) -> Any:

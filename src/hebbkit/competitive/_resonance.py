@@ -154,6 +154,22 @@ def _search(
         winners[row] = _choose(overlaps, slot, categories.sizes, count, needs[row], rule)
 
 
+@lean_kernel
+def least_shortfalls(
+    categories: Categories, classes: Array, rows: Array, alpha: float, overlaps: Array, least: Array
+) -> None:
+    """Lower ``least`` to one minus the best choice among each class's categories, for each row."""
+    for row in range(len(rows)):
+        slot = row % GROUP
+        if slot == 0:
+            n_tiles = (classes.size + TILE - 1) // TILE
+            _overlap(categories.tiles, np.int64(0), n_tiles, rows, row, False, overlaps)
+        for category in range(classes.size):
+            size = categories.sizes[category]
+            shortfall = (size - overlaps[slot, category] + alpha) / (size + alpha)
+            least[row, classes[category]] = min(least[row, classes[category]], shortfall)
+
+
 @inline
 def _update(tiles: Array, winner: int, rows: Array, row: int, rate: float, is_packed: bool) -> int:
     """Move a template towards ``row AND template``, and return by how much its sum fell."""

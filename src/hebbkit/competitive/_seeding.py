@@ -15,6 +15,7 @@ from hebbkit._engine.nearest import Nearest, float_dtype, has_nan
 from hebbkit.competitive._cells import gather
 
 _fill_distances = pairwise.filler(EUCLIDEAN)
+_CLEARLY_BETTER = 0.8
 
 
 def complete_sample(batch: Batch, most: int, seed: int) -> tuple[Array, Array]:
@@ -130,8 +131,18 @@ def _settle(sample: Batch, prototypes: Array, n_iterations: int) -> Array:
     return prototypes
 
 
-def best_prototypes(batch: Batch, count: int, seed: int, n_tries: int, n_iterations: int) -> Array:
-    """Return the closest fit to a small batch among several short runs of k-means."""
+def best_prototypes(
+    batch: Batch,
+    count: int,
+    seed: int,
+    n_tries: int,
+    n_iterations: int,
+    incumbent: Array | None = None,
+) -> Array:
+    """Return the closest fit to a small batch among several short runs of k-means.
+
+    A run from the ``incumbent`` prototypes wins unless another is clearly better.
+    """
     rows, weights = complete_sample(batch, batch.n_rows, seed)
     sample = Batch(read_only(rows), None, weights)
     # k-means++ seldom draws from a small, distant cluster, so every other try favours far rows.
@@ -139,7 +150,15 @@ def best_prototypes(batch: Batch, count: int, seed: int, n_tries: int, n_iterati
     odds = weights, weights * (reach / (reach.max() or 1) + 1e-6)
     starts = (spread_prototypes(sample.X, count, seed + n, odds[n % 2], 0) for n in range(n_tries))
     tries = (_settle(sample, start, n_iterations) for start in starts)
-    return min(tries, key=lambda centres: gather(sample, centres, "euclidean", 1).errors[1])
+
+    def error(centres: Array) -> float:
+        return float(gather(sample, centres, "euclidean", 1).errors[1])
+
+    best = min(tries, key=error)
+    if incumbent is None:
+        return best
+    incumbent = _settle(sample, incumbent, n_iterations)
+    return best if error(best) < _CLEARLY_BETTER * error(incumbent) else incumbent
 
 
 def stray_rows(batch: Batch, prototypes: Array, metric: str, count: int, seed: int) -> Array:

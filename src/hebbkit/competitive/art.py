@@ -36,7 +36,7 @@ class _Clusterer(ClusterMixin, Resonator):  # type: ignore[misc]
     def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:
         """`fit`, and return each row's category."""
         self.fit(X)
-        return self.predict(X) if is_large(X) else self.labels_
+        return self.predict(X) if is_large(X) else self.labels_.copy()
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -48,10 +48,10 @@ class _Clusterer(ClusterMixin, Resonator):  # type: ignore[misc]
         self.labels_ = np.zeros(0, np.int64)
         super()._begin(batch)
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
-        super()._train(batch, is_fresh=is_fresh, partial=partial)
-        self._prepare()
-        self.labels_ = self._search(batch.X, is_vigilant=True)
+    def _label(self, batch: Batch, weighed: Batch, *, partial: bool) -> None:
+        if not batch.is_large:
+            self._prepare()
+            self.labels_ = self._search(batch.X[batch.n_replayed :], is_vigilant=True)
 
 
 class ART1(_Clusterer):

@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
+from hebbkit._base import class_weights
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
+from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive._art_base import FuzzyResonator
-from hebbkit.competitive._resonance import lay_out
+from hebbkit.competitive._margins import class_margins
+from hebbkit.competitive._resonance import lay_out, least_shortfalls, room_for_overlaps
 
 
 class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
@@ -32,6 +36,8 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
         a mean side of the columns' mean standard deviation.
     max_categories : int, optional
         Once there are so many, a row that fits none is not learned. Each class keeps one place.
+    class_weight : None, "balanced" or dict
+        Divides a class's shortfall, ``1 - T``, in answers. Training does not use it.
     alpha, learning_rate, bounds, n_epochs
         As in `FuzzyART`.
 
@@ -47,6 +53,7 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
     ['odd']
     """
 
+    _params: ClassVar[Any] = {"class_weight": class_weights.CLASS_WEIGHT}
     _state: ClassVar[Any] = {
         **CLASSIFIER_STATE,
         "category_classes_": Tensor("int64", "categories", indexes="classes"),
@@ -54,6 +61,35 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
 
     classes_: Array
     category_classes_: Array
+
+    def __init__(
+        self,
+        vigilance: float | str = "auto",
+        *,
+        alpha: float = 1e-3,
+        learning_rate: LearningRate = 1.0,
+        bounds: Any = None,
+        max_categories: int | None = None,
+        n_epochs: int | str = "auto",
+        class_weight: Any = None,
+        shuffle: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            vigilance,
+            alpha=alpha,
+            learning_rate=learning_rate,
+            bounds=bounds,
+            max_categories=max_categories,
+            n_epochs=n_epochs,
+            shuffle=shuffle,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and pass over the rows; by default until no weight changes."""
@@ -67,8 +103,46 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Array:
         """Return the class of the category of highest choice; in a tie, of the most used one."""
         self._require_fitted()
-        winners = self._search(self._check_input(X), is_vigilant=False)
-        return np.asarray(self.classes_[self._ready_classes[winners]])
+        return np.asarray(self.classes_[self._winners(self._check_input(X))])
+
+    @rowwise
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return each class's margin from -1 to 1, which is positive for the predicted one.
+
+        It is ``(sK - sJ) / (sK + sJ)``, for the shortfalls ``1 - T`` of the class's best category
+        and of the best of all others. With two classes, only the second's is returned.
+        """
+        self._require_fitted()
+        rows = self._check_input(X)
+        margins = class_margins(self._shortfalls(rows), self._winners(rows), power=1)
+        return margins[:, 1] if margins.shape[1] == 2 else margins
+
+    def _winners(self, X: Array) -> Array:
+        if self.class_weight is None:
+            return self._ready_classes[self._search(X, is_vigilant=False)]
+        return self._shortfalls(X).argmin(axis=1)
+
+    def _shortfalls(self, X: Array) -> Array:
+        self._check_params()
+        categories, alpha, weights = (
+            self._ready_categories,
+            self._rule().alpha,
+            self._class_weights(),
+        )
+
+        def measure(block: Array) -> Array:
+            least, rows = np.full((len(block), len(weights)), np.inf), read_only(self._code(block))
+            least_shortfalls(
+                categories, self._ready_classes, rows, alpha, room_for_overlaps(categories), least
+            )
+            with np.errstate(divide="ignore"):
+                return least / weights
+
+        return map_rows(measure, X, block_rows(categories.tiles.size / 4, least=4), self.n_jobs)
+
+    def _class_weights(self) -> Array:
+        totals = np.bincount(self.category_classes_, self.counts_, len(self.classes_))
+        return class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         X = self._check_input(X, reset=reset)

@@ -16,9 +16,12 @@ from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit.competitive._quantizer import Quantizer
 
-_NO_EDGE = -1
+# Ages are kept one higher, so that a new matrix of them needs no filling.
+_NO_EDGE, _NEW_EDGE = 0, 1
 # Errors fade by the factor e over this many insertions.
 _ERROR_MEMORY = 10
+# A row whose weight takes its rate below this adds that much less to the errors.
+_LEAST_RATE = 1e-4
 
 
 class _Growth(NamedTuple):
@@ -29,45 +32,51 @@ class _Growth(NamedTuple):
     neighbour_share: float
 
 
-@inline
-def _connect(ages: Array, unit: int, other: int, age: int) -> None:
-    ages[unit, other] = ages[other, unit] = age
+class _Graph(NamedTuple):
+    ages: Array
+    degrees: Array
 
 
 @inline
-def _drop_isolated(columns: Array, ages: Array, errors: Array, n_units: int) -> int:
+def _connect(graph: _Graph, unit: int, other: int, age: int) -> None:
+    change = int(age != _NO_EDGE) - int(graph.ages[unit, other] != _NO_EDGE)
+    graph.degrees[unit] += change
+    graph.degrees[other] += change
+    graph.ages[unit, other] = graph.ages[other, unit] = age
+
+
+@inline
+def _drop_isolated(columns: Array, graph: _Graph, errors: Array, n_units: int) -> int:
     """Remove units without edges, by moving the last unit into their place."""
     for unit in range(n_units - 1, -1, -1):
-        oldest = _NO_EDGE
-        for other in range(n_units):
-            oldest = max(oldest, ages[unit, other])
-        if oldest == _NO_EDGE:
+        if graph.degrees[unit] == 0:
             n_units -= 1
             errors[unit] = errors[n_units]
             for j in range(len(columns)):
                 columns[j, unit] = columns[j, n_units]
             for other in range(n_units):
-                _connect(ages, unit, other, ages[n_units, other])
-                _connect(ages, n_units, other, _NO_EDGE)
+                if age := graph.ages[n_units, other]:
+                    _connect(graph, unit, other, age)
+                    _connect(graph, n_units, other, _NO_EDGE)
     return n_units
 
 
 @inline
-def _insert(columns: Array, ages: Array, errors: Array, n_units: int) -> int:
+def _insert(columns: Array, graph: _Graph, errors: Array, n_units: int) -> int:
     """Put a unit between the one with the largest error and its worst neighbour."""
     worst, partner = 0, -1
     for unit in range(n_units):
         worst = unit if errors[unit] > errors[worst] else worst
     for unit in range(n_units):
-        if ages[worst, unit] != _NO_EDGE and (partner < 0 or errors[unit] > errors[partner]):
+        if graph.ages[worst, unit] != _NO_EDGE and (partner < 0 or errors[unit] > errors[partner]):
             partner = unit
     if partner < 0:
         return n_units
     for j in range(len(columns)):
         columns[j, n_units] = (columns[j, worst] + columns[j, partner]) / 2
-    _connect(ages, worst, partner, _NO_EDGE)
-    _connect(ages, worst, n_units, 0)
-    _connect(ages, partner, n_units, 0)
+    _connect(graph, worst, partner, _NO_EDGE)
+    _connect(graph, worst, n_units, _NEW_EDGE)
+    _connect(graph, partner, n_units, _NEW_EDGE)
     errors[partner] /= 2
     errors[n_units] = errors[worst] = errors[worst] / 2
     return n_units + 1
@@ -79,13 +88,14 @@ def _grow(
     rows: Array,
     rates: Array,
     metric: int,
-    gas: tuple[Array, Array, Array],
+    gas: tuple[Array, _Graph, Array],
     n_units: int,
     growth: _Growth,
     tally: Array,
     scratch: Array,
 ) -> tuple[int, int]:
-    columns, ages, errors = gas
+    columns, graph, errors = gas
+    ages = graph.ages
     distances, winner = scratch[0], -1
     fading = np.exp(-1 / (_ERROR_MEMORY * growth.interval))
     for step in range(rows.size):
@@ -95,22 +105,25 @@ def _grow(
         online.measure(columns, x, metric, distances)
         winner = online.first_least(distances, n_units)
         online.count_error(tally, distances[winner], metric)
-        errors[winner] += online.length(distances[winner], metric) ** 2
+        errors[winner] += (
+            min(rates[step] / _LEAST_RATE, 1) * online.length(distances[winner], metric) ** 2
+        )
         distances[winner] = np.inf
         runner_up, has_lost_edge = online.first_least(distances, n_units), False
         online.move_one(columns, winner, x, rates[step])
         for unit in range(n_units):
             errors[unit] *= fading
+        for unit in range(n_units):
             if ages[winner, unit] != _NO_EDGE:
                 online.move_one(columns, unit, x, rates[step] * growth.neighbour_share)
-                is_old = ages[winner, unit] >= growth.max_age
-                _connect(ages, winner, unit, _NO_EDGE if is_old else ages[winner, unit] + 1)
+                is_old = ages[winner, unit] > growth.max_age
+                _connect(graph, winner, unit, _NO_EDGE if is_old else ages[winner, unit] + 1)
                 has_lost_edge |= is_old
-        _connect(ages, winner, runner_up, 0)
+        _connect(graph, winner, runner_up, _NEW_EDGE)
         if has_lost_edge:
-            n_units = _drop_isolated(columns, ages, errors, n_units)
+            n_units = _drop_isolated(columns, graph, errors, n_units)
         if (growth.first_step + step + 1) % growth.interval == 0 and n_units < growth.most_units:
-            n_units = _insert(columns, ages, errors, n_units)
+            n_units = _insert(columns, graph, errors, n_units)
     return n_units, winner
 
 
@@ -227,22 +240,24 @@ class GrowingNeuralGas(Quantizer):
         interval = self.horizon_ // (2 * most) if self.insert_every == "auto" else self.insert_every
         interval = max(1, int(interval))
         room = max(n_units, min(most, n_units + (stop - start) // interval + 1))
-        require_memory(10.0 * room**2, f"The edges among {room:,} units")
+        require_memory(5.0 * room**2, f"The edges among {room:,} units")
         weights, errors = np.zeros((room, self.n_features_in_), self.weights_.dtype), np.zeros(room)
         weights[:n_units], errors[:n_units] = self.weights_, self.errors_
-        ages = np.full((room, room), _NO_EDGE)
-        ages[*self.edges_.T] = ages[*self.edges_.T[::-1]] = self.ages_
+        ages = np.zeros((room, room), np.int32)
+        ages[*self.edges_.T] = ages[*self.edges_.T[::-1]] = self.ages_ + _NEW_EDGE
+        graph = _Graph(ages, np.bincount(self.edges_.ravel(), minlength=room))
         columns = online.to_columns(weights)
         growth = _Growth(
             self.n_steps_, interval, most, int(self.max_age), float(self.neighbor_share)
         )
-        steps, gas = self._steps(batch, start, stop), (columns, ages, errors)
+        steps, gas = self._steps(batch, start, stop), (columns, graph, errors)
         n_units, batch.notes["winner"] = _grow(
             *steps, gas, n_units, growth, batch.tally, online.scratch(columns)
         )
         self.weights_, self.errors_ = online.from_columns(columns, n_units), errors[:n_units]
-        self.edges_ = np.argwhere(np.triu(ages != _NO_EDGE, 1))
-        self.ages_ = ages[*self.edges_.T]
+        ends = np.column_stack(np.divmod(np.flatnonzero(ages != _NO_EDGE), room))
+        self.edges_ = ends[ends[:, 0] < ends[:, 1]]
+        self.ages_ = ages[*self.edges_.T].astype(np.int64) - _NEW_EDGE
 
     def _check_consistency(self) -> None:
         if len(self.weights_) < 2 or (self.edges_[:, 0] >= self.edges_[:, 1]).any():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import Array, read_only
 
 _HEXAGON_ROW_HEIGHT = np.sqrt(3) / 2
 
@@ -37,9 +37,8 @@ class Lattice:
     def positions(self) -> Array:
         """Each unit's (x, y) in the plane."""
         rows, columns = np.indices(self.shape).reshape(2, -1)
-        return np.column_stack(
-            [columns + self._has_hexagons * (rows % 2) / 2, rows * self._row_height]
-        )
+        across = columns + self._has_hexagons * (rows % 2) / 2
+        return read_only(np.column_stack([across, rows * self._row_height]))
 
     @property
     def periods(self) -> tuple[float, float]:
@@ -64,4 +63,4 @@ class Lattice:
         down, across = np.array([[0, 1, 1, 1], [1, -1, 0, 1]])
         others = np.ravel_multi_index((rows + down, columns + across), self.shape, mode="wrap")
         pairs = np.column_stack([np.repeat(np.arange(len(others)), 4), others.ravel()])
-        return np.unique(np.sort(pairs[self.are_adjacent(*pairs.T)], axis=1), axis=0)
+        return read_only(np.unique(np.sort(pairs[self.are_adjacent(*pairs.T)], axis=1), axis=0))

@@ -7,20 +7,25 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from hebbkit import schedules
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
+from hebbkit._base.model import DivergenceError
+from hebbkit._base.scaling import measure_columns
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.nearest import Nearest, float_dtype
-from hebbkit._engine.threads import block_rows, map_rows, serial_blas
+from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive import _lvq_kernels as kernels
-from hebbkit.competitive._lvq_start import seed_classes, start_metric
+from hebbkit.competitive._lvq_start import relocate, seed_classes, start_metric
+from hebbkit.competitive._margins import class_margins
 from hebbkit.competitive._quantizer import floats_or_bytes, require_squarable
 from hebbkit.competitive._seeding import given_prototypes
 
@@ -30,8 +35,10 @@ _COUNTS = params.Allowed(
     lambda counts: params.ARRAY.accepts(counts) and all(map(_COUNT.accepts, counts)),
 )
 _AUTO_RANK = 64
-# The least score of the winning class, so that a tie falls the same way as in `predict`.
-_TIE_BREAK = 1e-12
+_ROWS_FOR_SWAPS = 2000
+# In squared radii of the data: how far from its class a row still pushes by default, and
+# how far out a prototype shows that a given rate has run away.
+_LEASH, _RUNAWAY = 4.0, 1e6
 _START_RATES = {"lvq1": 0.03, "lvq2.1": 0.05, "lvq3": 0.08, "glvq": 0.25, "gmlvq": 0.05}
 
 
@@ -66,6 +73,8 @@ class LVQ(Classifier, Learner):
         The share of the rate with which "lvq3" pulls two right prototypes.
     rank : int or "auto"
         The dimensions into which "gmlvq" projects; "auto" is 64. Never more than the features.
+    class_weight : None, "balanced" or dict
+        Multiplies ``sample_weight``.
 
     Attributes
     ----------
@@ -105,6 +114,8 @@ class LVQ(Classifier, Learner):
         "gaps_": Tensor("float64", "classes", in_place=True),
         # The sample weight at which a row learns at the plain rate.
         "typical_weight_": params.number(above=0),
+        # The first rows' mean squared distance from their mean, in the metric; 0 if unknown.
+        "spread_": params.number(0),
         "scale_": Tensor("float64", "features", optional=True, in_place=True),
         "projection_": Tensor("float64", "rank features", optional=True, in_place=True),
         "projection_gradient_": Tensor("float64", "rank features", optional=True, in_place=True),
@@ -129,6 +140,7 @@ class LVQ(Classifier, Learner):
         window: float = 0.2,
         epsilon: float = 0.1,
         rank: int | str = "auto",
+        class_weight: Any = None,
         shuffle: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -143,6 +155,7 @@ class LVQ(Classifier, Learner):
         self.window = window
         self.epsilon = epsilon
         self.rank = rank
+        self.class_weight = class_weight
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -184,17 +197,17 @@ class LVQ(Classifier, Learner):
             axes = np.linalg.svd(self._require_projection(), full_matrices=False)[0]
             return np.asarray(self._in_metric(rows) @ axes, rows.dtype)
 
-    @property
+    @fitted_property
     def prototype_labels_(self) -> Array:
         """The label of each row of ``weights_``."""
         return self.classes_[self.unit_classes_]
 
-    @property
+    @fitted_property
     def relevances_(self) -> Array:
         """Each scaled feature's share in the metric of "gmlvq". They sum to 1."""
         return np.asarray(np.square(self._require_projection()).sum(axis=0))
 
-    @property
+    @fitted_property
     def relevance_matrix_(self) -> Array:
         """The metric of "gmlvq" on features over ``scale_``. Its diagonal is `relevances_`."""
         projection = self._require_projection()
@@ -234,13 +247,7 @@ class LVQ(Classifier, Learner):
         distances = np.full((len(self.classes_), len(points)), np.inf).T
         for unit, code in enumerate(self._ready_codes):
             np.minimum(distances[:, code], to_units[:, unit], out=distances[:, code])
-        winning = np.arange(len(points)), self.unit_classes_[self._winners(points)]
-        nearest = distances[winning][:, None]
-        ratios = np.divide(nearest, distances, np.ones_like(distances), where=distances > nearest)
-        margins: Array = 1 - 2 / (1 + ratios**2)
-        margins[winning] = -1
-        margins[winning] = np.maximum(-margins.max(axis=1), _TIE_BREAK)
-        return margins
+        return class_margins(distances, self.unit_classes_[self._winners(points)], power=2)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
@@ -251,7 +258,22 @@ class LVQ(Classifier, Learner):
         codes = encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
         return Batch(X, codes, check_sample_weight(X, options["sample_weight"]))
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        if not isinstance(self.learning_rate, str) and not isinstance(self.init, str):
+            return None
+        # A step is a share of the way to its row, however far that is.
+        return wild.OF_CLASSIFIERS._replace(power=4, is_isotropic=self.rule != "gmlvq")
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        rules = {"window": ("lvq2.1", "lvq3"), "epsilon": ("lvq3",), "rank": ("gmlvq",)}
+        return {
+            name: "rule=" + " or ".join(map(repr, users))
+            for name, users in rules.items()
+            if self.rule not in users
+        }
+
     def _initialise(self, batch: Batch) -> None:
+        batch = batch.in_memory()
         n_classes, self.rule_ = len(self.classes_), self.rule
         sizes = np.asarray(self.prototypes_per_class, np.int64)
         if sizes.shape not in ((), (n_classes,)):
@@ -269,7 +291,9 @@ class LVQ(Classifier, Learner):
         self.scale_ = self.projection_ = self.projection_gradient_ = None
         if self.rule == "gmlvq":
             rank = min(self.n_features_in_, _AUTO_RANK if self.rank == "auto" else int(self.rank))
-            self.scale_, self.projection_ = start_metric(batch, rank, self.seed_, self.n_jobs)
+            self.scale_, self.projection_ = start_metric(
+                self._tame(batch), rank, self.seed_, self.n_jobs
+            )
             self.projection_gradient_ = np.zeros_like(self.projection_)
         else:
             require_squarable(batch.X)
@@ -281,11 +305,32 @@ class LVQ(Classifier, Learner):
             given = given_prototypes(self.init, int(sizes.sum()), self.n_features_in_)
             self.weights_ = as_floats(given, "init", dtype=float_dtype(batch.X)).copy()
             self.counts_ = np.full(len(given), kernels.SETTLED)
+        rows = self._tame(batch).sample(1000, seed=0).with_weight().X
+        deviations = measure_columns(Batch(self._in_metric(rows))).deviation
+        self.spread_ = float(deviations @ deviations)
 
-    def _run_epochs(self, batch: Batch) -> None:
+    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         # These seeds already are the means of all the rows, so the rule applies from the start.
         self.counts_[self.counts_ > 0] = self.counts_[self.counts_ > 0].clip(kernels.SETTLED)
-        super()._run_epochs(batch)
+        is_auto = isinstance(self.init, str) and isinstance(self.learning_rate, str)
+        sample = self._tame(batch).sample(_ROWS_FOR_SWAPS, self.seed_).with_weight()
+        if is_auto:
+            self._relocate(sample)
+        self._ready_first_width = self._width()
+        super()._run_epochs(batch, n_epochs)
+        if is_auto:
+            self._relocate(sample)
+
+    def _relocate(self, sample: Batch) -> None:
+        is_used = self.counts_ > 0
+        self.weights_ = relocate(
+            self.weights_, self.unit_classes_, is_used, sample, self._in_metric
+        )
+
+    def _width(self) -> float:
+        """Return the largest squared distance of a prototype from the mean of them all."""
+        offsets = self._in_metric(self.weights_ - self.weights_.mean(axis=0, dtype=np.float64))
+        return float(np.vecdot(offsets, offsets).max())
 
     def _auto_epochs(self, batch: Batch) -> int:
         steps = self._stream_horizon()
@@ -299,6 +344,8 @@ class LVQ(Classifier, Learner):
         if self.rule_ == "lvq2.1":
             # Its prototypes drift apart for as long as it learns, so the rate must never level off.
             return schedules.inverse_time(start, start / 1e9, 10**10 * len(self.weights_))
+        # A longer fit takes shorter steps, and not more of the same length: prototypes would stray.
+        start *= min(1, self._stream_horizon() / self.horizon_)
         return schedules.exponential(start, start / 50)
 
     def _steepness(self) -> float:
@@ -325,6 +372,9 @@ class LVQ(Classifier, Learner):
             float((1 - self.window) / (1 + self.window)) ** 2,
             float(self.epsilon),
             isinstance(self.learning_rate, str),
+            _LEASH * self.spread_
+            if isinstance(self.learning_rate, str) and self.spread_
+            else np.inf,
         )
         if self.projection_ is None:
             columns = online.to_columns(self.weights_)
@@ -346,12 +396,18 @@ class LVQ(Classifier, Learner):
         if not 4 * float(np.vdot(self.weights_, self.weights_)) < float(
             np.finfo(self.weights_.dtype).max
         ):
-            raise ValueError(
+            raise DivergenceError(
                 "Training diverged: distances to the prototypes overflow. Lower learning_rate, "
                 "or leave it at 'auto'; if the data itself is that large, rescale it."
             )
 
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+        limit = _RUNAWAY * max(self.spread_, self._ready_first_width)
+        if not isinstance(self.learning_rate, str) and 0 < limit < self._width():
+            raise DivergenceError(
+                "Training diverged: the prototypes lie a thousand times as far apart as the rows. "
+                + self._explain_divergence()
+            )
         return tuple(batch.tally[:2] / batch.tally[2])
 
     def _prepare(self) -> None:

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from hebbkit import schedules
 from hebbkit._base import alphabet, params
 from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
@@ -220,9 +221,12 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         units = self._winning_units(check_rows(self, X), layer)
         return np.asarray(units - self._ready_layers[layer][1][:-1])
 
-    @property
+    @fitted_property
     def layer_weights_(self) -> list[Array]:
         """Each layer's weights, of shape (units, inputs), its clusters one after another."""
+        return self._layers()
+
+    def _layers(self) -> list[Array]:
         matrices, start = [self.weights_], 0
         for bounds in self._bounds()[1:]:
             stop = start + bounds[-1] * len(matrices[-1])
@@ -252,7 +256,7 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
 
     def _winning_units(self, X: Array, layer: int) -> Array:
         if not self._ready_layers:
-            tiles = (pairwise.lay_out(matrix, pairwise.PRODUCTS) for matrix in self.layer_weights_)
+            tiles = (pairwise.lay_out(matrix, pairwise.PRODUCTS) for matrix in self._layers())
             self._ready_layers[:] = list(zip(tiles, self._bounds(), strict=True))
         *lower, last = self._ready_layers[: layer % len(self._ready_layers) + 1]
 
@@ -322,7 +326,7 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         batch.notes["learning_rate"] = float(rates[-1])
         rates, tally, winners = rates * patterns.any(axis=1), batch.tally, []
         # No layer depends on a later one, so each can take the whole slice in turn.
-        for weights, bounds in zip(self.layer_weights_, self._bounds(), strict=True):
+        for weights, bounds in zip(self._layers(), self._bounds(), strict=True):
             outputs = np.zeros((len(patterns), len(weights)), bool)
             room = np.empty(weights.shape[1]), np.empty((1, len(weights))), outputs, tally
             _learn_layer(weights, bounds, read_only(patterns), rates, float(self.leak), room)
@@ -331,7 +335,7 @@ class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lear
         batch.notes.update(winner=int(winners[0][0]), winners=np.concatenate(winners))
 
     def _snapshot(self) -> dict[str, Any]:
-        layers = self.layer_weights_
+        layers = self._layers()
         return {"weights": layers if len(layers) > 1 else layers[0]}
 
     def _check_consistency(self) -> None:

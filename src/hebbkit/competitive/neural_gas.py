@@ -10,8 +10,56 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
 from hebbkit._engine import online, simd, vector_math
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import lean_kernel
+from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit.competitive._quantizer import Quantizer
+
+# Up to this many units, counting the nearer ones takes fewer instructions than sorting.
+_MOST_COUNTED = 128
+
+
+@inline
+def _rank_by_counting(distances: Array, n_units: int, ranks: Array) -> None:
+    width = simd.lanes(distances, 1)
+    for first in range(0, n_units, width):
+        own = simd.load(distances, first, width)
+        nearer = tied = simd.zeros(distances, width)
+        units = simd.lane_numbers(own) + first
+        for other in range(n_units):
+            nearer += simd.select(own > distances[other], simd.splat(1, own), 0)
+            tied += simd.select((own == distances[other]) & (units > other), simd.splat(1, own), 0)
+        simd.store(ranks, first, nearer + tied)
+
+
+@inline
+def _rank_in_buckets(
+    distances: Array, n_units: int, most: float, ranks: Array, room: Array
+) -> None:
+    """Rank in linear time. Units beyond the rank ``most`` get some rank that is beyond it too."""
+    buckets, ends, members = room[0], room[1], room[2]
+    # The bits of a positive float grow with its logarithm, so one far unit cannot crowd the rest.
+    low, high = 1 << 31, 0
+    for unit in range(n_units):
+        buckets[unit] = bits = int(np.float32(distances[unit]).view(np.int32))
+        low, high = min(low, bits if bits > 0 else low), max(high, bits)
+        ends[unit] = 0
+    scale = (n_units - 1) / max(high - low, 1)
+    for unit in range(n_units):
+        buckets[unit] = int(max(buckets[unit] - low, 0) * scale)
+        ends[buckets[unit]] += 1
+    total = 0
+    for bucket in range(n_units):
+        total, ends[bucket] = total + ends[bucket], total
+    for unit in range(n_units):
+        members[ends[buckets[unit]]] = unit
+        ends[buckets[unit]] += 1
+    for unit in range(n_units):
+        rank = start = ends[buckets[unit] - 1] if buckets[unit] else 0
+        if start <= most:
+            own = distances[unit]
+            for place in range(start, ends[buckets[unit]]):
+                other = members[place]
+                rank += (distances[other] < own) | ((distances[other] == own) & (other < unit))
+        ranks[unit] = rank
 
 
 @lean_kernel
@@ -25,6 +73,7 @@ def _diffuse(
     radii: Array,
     tally: Array,
     scratch: Array,
+    room: Array,
 ) -> int:
     width, winner = simd.lanes(columns, 1), -1
     distances, pulls = scratch[0], scratch[1]
@@ -35,17 +84,13 @@ def _diffuse(
         if online.is_empty(x):
             continue
         online.measure(columns, x, metric, distances)
+        if n_units <= _MOST_COUNTED:
+            _rank_by_counting(distances, n_units, pulls)
+        else:
+            _rank_in_buckets(distances, n_units, reach * radii[step], pulls, room)
         for first in range(0, columns.shape[1], width):
-            own = simd.load(distances, first, width)
-            ranks = tied = simd.zeros(columns, width)
-            units = simd.lane_numbers(own) + first
-            # Counting the nearer units takes fewer instructions than sorting them.
-            for other in range(n_units):
-                ranks += simd.select(own > distances[other], simd.splat(1, own), 0)
-                tied += simd.select(
-                    (own == distances[other]) & (units > other), simd.splat(1, own), 0
-                )
-            depth = (ranks + tied) / radii[step]
+            depth = simd.load(pulls, first, width) / radii[step]
+            units = simd.lane_numbers(depth) + first
             pull = vector_math.exp(0 - depth) * rates[step]
             simd.store(pulls, first, simd.select((depth < reach) & (units < n_units), pull, 0))
         winner = online.first_least(distances, n_units)
@@ -131,6 +176,12 @@ class NeuralGas(Quantizer):
         radii = self._scheduled(cooling, stop - start, "radius")
         steps = self._steps(batch, start, stop)
         batch.notes["winner"] = _diffuse(
-            *steps, columns, n_units, radii, batch.tally, online.scratch(columns)
+            *steps,
+            columns,
+            n_units,
+            radii,
+            batch.tally,
+            online.scratch(columns),
+            np.empty((3, n_units), np.int64),
         )
         self.weights_ = online.from_columns(columns, n_units)

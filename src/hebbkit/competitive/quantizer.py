@@ -131,6 +131,9 @@ class VectorQuantizer(Quantizer):
         if self.conscience and self.algorithm == "batch":
             raise ValueError("conscience=True needs algorithm='online'.")
 
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        return {} if partial or self._visits_rows() else {"learning_rate": "algorithm='online'"}
+
     def _visits_rows(self) -> bool:
         if self.algorithm == "auto":
             return self.conscience or self.learning_rate != "auto"
@@ -140,7 +143,7 @@ class VectorQuantizer(Quantizer):
         self._start_at(batch, int(self.n_units))
         self.wins_ = np.zeros(len(self.weights_), np.int64)
 
-    def _run_epochs(self, batch: Batch) -> None:
+    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         # One start often misses a small cluster. A stream restarts too often to afford more.
         count = len(self.weights_)
         sample = batch.sample(max(4000, 20 * count), self.seed_)
@@ -148,7 +151,7 @@ class VectorQuantizer(Quantizer):
         if n_starts > 1 and isinstance(self.init, str) and self.init == "k-means++":
             best = _seeding.best_prototypes(sample, count, self.seed_, n_starts, 3)
             self.weights_ = best.astype(self.weights_.dtype)
-        super()._run_epochs(batch)
+        super()._run_epochs(batch, n_epochs)
 
     def _auto_epochs(self, batch: Batch) -> int:
         if self._visits_rows():
@@ -171,10 +174,8 @@ class VectorQuantizer(Quantizer):
                 self.weights_[dead[: len(rows)]] = rows
             batch.tally[:3] = cells.hits.sum(), *cells.errors
             return
-        columns, wins = (
-            online.to_columns(self.weights_),
-            self.wins_[: None if self.conscience else 0],
-        )
+        columns = online.to_columns(self.weights_)
+        wins = self.wins_ if self.conscience else self.wins_[:0]
         steps = self._steps(batch, start, stop)
         batch.notes["winner"] = _compete(
             *steps, columns, len(self.weights_), wins, batch.tally, online.scratch(columns)

@@ -1,9 +1,12 @@
 """The self-organising map."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from sklearn.exceptions import ConvergenceWarning
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
@@ -11,8 +14,9 @@ from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.blas import serial_blas
+from hebbkit._engine.metrics import unit_rows
 from hebbkit._engine.nearest import Nearest
-from hebbkit._engine.threads import serial_blas
 from hebbkit.competitive._cells import gather
 from hebbkit.competitive._map import Map
 from hebbkit.competitive._quantizer import Quantizer
@@ -35,8 +39,8 @@ class SOM(Quantizer, Map):
         with sides in the proportions of the data.
     n_clusters : int, optional
         Group the units by k-means on their rows. `predict` then gives the cluster.
-    algorithm : {"batch", "online"}
-        For ``fit``. ``partial_fit`` is always online.
+    algorithm : {"auto", "batch", "online"}
+        "auto" is "batch" unless ``learning_rate`` is set. ``partial_fit`` is always online.
     grid : {"rectangular", "hexagonal"}
     topology : {"plane", "torus"}
         A torus joins opposite edges, and makes a chain a ring.
@@ -84,7 +88,7 @@ class SOM(Quantizer, Map):
         shape: tuple[int, int] | int | None = None,
         *,
         n_clusters: int | None = None,
-        algorithm: str = "batch",
+        algorithm: str = "auto",
         grid: str = "rectangular",
         topology: str = "plane",
         neighborhood: str = "gaussian",
@@ -125,15 +129,16 @@ class SOM(Quantizer, Map):
         """Return a fitted map with weights from elsewhere. ``partial_fit`` then fine-tunes it.
 
         ``weights`` is row-major, or of shape (rows, columns, features), which gives the ``shape``.
-        A dataframe's column names are kept.
+        A dataframe's column names are kept. The weights become ``init``, where ``fit`` starts.
         """
-        som, array = cls(shape, **settings), np.asarray(weights)
+        array = np.array(weights)
+        som = cls(shape, **settings).set_params(init=array)
         rows = array.reshape(-1, array.shape[-1]) if array.ndim == 3 else weights
-        init, som.init = som.init, array
-        with serial_blas:
+        with som._all_or_nothing(), serial_blas:
             batch = som._start_learning(rows, None, is_fresh=True)
-            som._begin(batch)
-            som.init, som.n_steps_, som.horizon_, som.labels_ = init, 2, 2, None
+            som._begin(som._discount(batch, is_fresh=True))
+            # Its own units say nothing of how far out a row may lie.
+            som.fence_, som.n_steps_, som.horizon_, som.labels_ = None, 2, 2, None
             som.hits_ = np.ones(len(som.weights_))
             som.unit_clusters_ = som._cluster_units(som.weights_)
             som._prepare()
@@ -157,39 +162,62 @@ class SOM(Quantizer, Map):
                 f"n_clusters is {self.n_clusters}, but the map has {len(self.weights_)} units."
             )
 
-    def _label(self, batch: Batch, *, partial: bool) -> None:
-        if batch.n_coming:
-            return
-        if partial and self.warmup_X_ is not None:
-            batch = Batch(self.warmup_X_, None, self.warmup_weight_)
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        self._ready_centres = None if is_fresh else self._cluster_centres(self.unit_clusters_)
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
+
+    def _label(self, batch: Batch, weighed: Batch, *, partial: bool) -> None:
+        self._prepare()
         places, units = self.weights_, None
-        if batch.is_large or (self.n_clusters and not partial):
-            cells = gather(batch, places, self.metric_, self.n_jobs)
+        if self.n_clusters and not partial:
             # Neighbours drag a small cluster's units far from it, but their rows stay where it is.
-            places = cells.means(places)
+            places = gather(weighed, places, self.metric_, self.n_jobs).means(places)
         if batch.is_large:
-            self.hits_ = cells.hits
+            self.hits_ = gather(batch, self.weights_, self.metric_, self.n_jobs).hits
         else:
             units = self._search(batch.X)[1][:, 0]
             self.hits_ = self.hits_ + self._count_hits(units, batch.sample_weight)
         # Fine-tuning moves units little, and the rows that `fit` clustered them by are gone.
         if not (partial and len(self.history_) and self._count_clusters() == self.n_clusters):
-            self.unit_clusters_ = self._cluster_units(places)
+            self.unit_clusters_ = self._cluster_units(places, self._ready_centres)
         self.labels_ = None if partial or units is None else self._clusters_of(units)
+        if self.unit_clusters_ is not None and not partial:
+            self._warn_of_empty_clusters(self.unit_clusters_)
+
+    def _warn_of_empty_clusters(self, clusters: Array) -> None:
+        if (found := len(np.unique(clusters[self.hits_ > 0]))) < (self.n_clusters or 0):
+            warnings.warn(
+                f"n_clusters is {self.n_clusters}, but the rows fall into only {found}. They may "
+                "have no more distinct values, or the map may be too small.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
 
     def _count_clusters(self) -> int | None:
         return None if self.unit_clusters_ is None else int(self.unit_clusters_.max()) + 1
 
-    def _cluster_units(self, places: Array) -> Array | None:
+    def _points(self, places: Array) -> Array:
+        points = places.astype(np.float64)
+        return read_only(unit_rows(points) if self.metric_ == "cosine" else points)
+
+    def _cluster_centres(self, clusters: Array | None) -> Array | None:
+        if clusters is None or not self.n_clusters or clusters.max() >= self.n_clusters:
+            return None
+        members = (clusters == np.arange(self.n_clusters)[:, None]) * (self.hits_ + 1e-9)
+        return (
+            members @ self._points(self.weights_) / np.maximum(members.sum(axis=1), 1e-300)[:, None]
+        )
+
+    def _cluster_units(self, places: Array, before: Array | None = None) -> Array | None:
+        """Group the units. Clusters keep the numbers of the centres that they had ``before``."""
         if not self.n_clusters:
             return None
-        points = places.astype(np.float64)
-        if self.metric_ == "cosine":
-            points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-300)
-        units = Batch(read_only(points), None, self.hits_ if self.hits_.any() else None)
+        units = Batch(self._points(places), None, self.hits_ if self.hits_.any() else None)
         # Fixed seeds: a batch map from principal axes is the same for any random_state.
-        centres = best_prototypes(units, int(self.n_clusters), 0, 10, 15)
+        centres = best_prototypes(units, int(self.n_clusters), 0, 10, 15, incumbent=before)
         clusters = Nearest(centres).search(units.X)[1][:, 0]
+        if before is not None:
+            return linear_sum_assignment(Nearest(before).distances(centres) ** 2)[1][clusters]
         # Number the clusters from the largest down.
         sizes = np.bincount(clusters, self.hits_, len(centres))
         return np.argsort(np.argsort(-sizes, kind="stable"))[clusters]

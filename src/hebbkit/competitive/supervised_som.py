@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hebbkit._base import targets
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
+from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -64,7 +65,8 @@ class SOMClassifier(Classifier, _LabelledMap):
 
     A unit that wins no row takes them from its neighbours on the grid. The parameters and the
     measures of the map are those of `SOM`; ``outputs_`` has the shares. By default the map has
-    twice as many units, and a final radius of 0.5. NaN in X marks a missing value.
+    twice as many units, and a final radius of 0.5. ``class_weight`` multiplies ``sample_weight``.
+    NaN in X marks a missing value.
 
     Examples
     --------
@@ -74,6 +76,45 @@ class SOMClassifier(Classifier, _LabelledMap):
 
     _state = {**targets.CLASSIFIER_STATE, "outputs_": Tensor("float", "units classes")}
     _density = 10
+
+    def __init__(
+        self,
+        shape: tuple[int, int] | int | None = None,
+        *,
+        algorithm: str = "auto",
+        grid: str = "rectangular",
+        topology: str = "plane",
+        neighborhood: str = "gaussian",
+        radius: float | str = "auto",
+        final_radius: float | str = "auto",
+        learning_rate: LearningRate = "auto",
+        n_epochs: int | str = "auto",
+        init: Any = "pca",
+        metric: str = "euclidean",
+        class_weight: Any = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            shape,
+            algorithm=algorithm,
+            grid=grid,
+            topology=topology,
+            neighborhood=neighborhood,
+            radius=radius,
+            final_radius=final_radius,
+            learning_rate=learning_rate,
+            n_epochs=n_epochs,
+            init=init,
+            metric=metric,
+            shuffle=shuffle,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:

@@ -10,13 +10,15 @@ import numpy as np
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import check_rows
 from hebbkit._base.learner import Learner
+from hebbkit._base.model import DivergenceError
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
-from hebbkit.error_correction._input_scale import input_scale, mean_weight, widen_scale
+from hebbkit.error_correction._stream_scale import widen_scale
 from hebbkit.schedules import Schedule
 
 _ACTIVATION = params.one_of("logistic", "tanh", "relu")
@@ -27,9 +29,14 @@ _HIDDEN = _SIZE | params.Allowed(
 )
 _AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 4000
 _LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS, _TINY_DATA_EPOCHS = 5, 200, 1000
-# The automatic decay is this many times the loss over the number of rows, as a Gaussian prior on
-# the weights would have it.
-_PRIOR = 10.0
+# The decay times the number of rows, where no trials choose it.
+_PLAIN_PRECISION = 0.03
+# So few epochs cannot overfit by much, and trials would take longer than they do.
+_MOST_UNTRIED_EPOCHS = 15
+# The automatic decay grows from zero over this share of a fit, while the units find their features.
+_RAMP = 0.25
+# An epoch's loss that is this many times that of the untrained network has run away.
+_RUNAWAY = 1e3
 
 
 @dataclasses.dataclass
@@ -75,7 +82,6 @@ class Backprop(Learner):
     }
     # An instance has its own only while fit runs.
     _validation: _Validation | None = None
-    _decay_limit, _attempt = _trials.LOW_LIMIT, 0
 
     hidden: Any
     activation: str
@@ -113,18 +119,17 @@ class Backprop(Learner):
         """Return the offset and the scale that turn outputs into the user's units."""
         return np.zeros(self._count_outputs()), np.ones(self._count_outputs())
 
-    @property
+    @fitted_property
     def weights_(self) -> list[Array]:
-        """A copy of each layer's weights, of shape (units, inputs), for the data as it is."""
+        """Each layer's weights, of shape (units, inputs), for the data as it is."""
         return [weights for weights, _ in self._raw_layers()]
 
-    @property
+    @fitted_property
     def bias_(self) -> list[Array]:
-        """A copy of each layer's biases, for the data as it is."""
+        """Each layer's biases, for the data as it is."""
         return [bias for _, bias in self._raw_layers()]
 
     def _raw_layers(self) -> list[tuple[Array, Array]]:
-        self._require_fitted()
         layers = _layers.split(self.parameters_.copy(), self.layer_sizes_)
         (first, first_bias), (last, last_bias) = layers[0], layers[-1]
         offset, scale = self._target_units()
@@ -148,6 +153,16 @@ class Backprop(Learner):
     def _standardizes(self) -> bool:
         return isinstance(self.init, str) if self.standardize == "auto" else bool(self.standardize)
 
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        if partial:
+            unused["early_stopping"] = "fit, which has all rows to hold some out from"
+        if self.optimizer == "sgd":
+            unused["momentum"] = "optimizer='momentum' or 'adam'"
+        if not np.size(self.hidden):
+            unused |= dict.fromkeys(("activation", "dropout"), "a hidden layer")
+        return unused
+
     def _training_rows(self, X: Any, *, reset: bool) -> Array:
         if not reset:
             self._require_unchanged("activation")
@@ -159,7 +174,7 @@ class Backprop(Learner):
         return as_floats_or_bytes(check_rows(self, X, reset=reset), dtype)
 
     def _initialise(self, batch: Batch) -> None:
-        sizes, dtype = self._sizes_asked_for(), float_dtype(batch.take(slice(1)).X)
+        sizes, dtype = self._sizes_asked_for(), float_dtype(batch.X)
         count = _layers.count_parameters(sizes)
         n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * _network.CHUNK
         require_memory(n_numbers * dtype.itemsize, f"A network with hidden={self.hidden}")
@@ -167,25 +182,49 @@ class Backprop(Learner):
         self.parameters_ = np.zeros(count, dtype)
         self.moments_ = np.zeros((_optimizers.MOMENTS[self.optimizer], count), dtype)
         self.batch_size_, self.auto_decay_ = min(max(batch.n_rows // 32, 32), 200), 0.0
-        self.mean_weight_ = mean_weight(batch)
+        self.mean_weight_ = batch.mean_weight()
         if not self.mean_weight_ > 0:
             raise ValueError("Every training row has weight zero, so there is nothing to learn.")
         offset, scale = np.zeros(sizes[0]), np.ones(sizes[0])
         is_constant = np.zeros(sizes[0], bool)
         if self._standardizes():
-            _, offset, scale, is_constant = input_scale(batch, self.seed_, self.n_jobs)
+            columns = self._measure(batch)
+            # Dark pixels stay zero, which the network's products can skip.
+            offset, scale, is_constant = columns.offset, columns.scale, columns.is_constant
+            scale = np.maximum(scale, np.finfo(dtype).tiny)
         self.input_offset_, self.input_scale_ = offset.astype(dtype), scale.astype(dtype)
         self.scale_evidence_ = np.zeros(sizes[0]) if self._standardizes() else None
         self._start_outputs(batch)
-        layers = _layers.split(self.parameters_, self.layer_sizes_)
         if isinstance(self.init, str):
-            _layers.draw_start(layers, self.activation, self.seed_, self._attempt)
-            # No gradient would ever correct these, and new rows may differ there.
-            layers[0][0][:, is_constant] = 0
-            layers[-1][0][self._constant_outputs(batch)] = 0
+            self._ready_silent = is_constant, self._constant_outputs(batch)
+            self.parameters_ = self._random_start(0)
         else:
+            layers = _layers.split(self.parameters_, self.layer_sizes_)
             _layers.copy_start(layers, self.init)
             self._adopt_raw_layers(layers)
+        if not batch.is_stream:
+            self._run_trials(batch)
+
+    def _random_start(self, attempt: int) -> Array:
+        parameters = np.zeros_like(self.parameters_)
+        layers = _layers.split(parameters, self.layer_sizes_)
+        _layers.draw_start(layers, self.activation, self.seed_, attempt)
+        # No gradient would ever correct these, and new rows may differ there.
+        constant_inputs, constant_outputs = self._ready_silent
+        layers[0][0][:, constant_inputs] = 0
+        layers[-1][0][constant_outputs] = 0
+        return parameters
+
+    def _run_trials(self, batch: Batch) -> None:
+        if self.n_epochs == "auto" and isinstance(self.init, str):
+            self.parameters_ = _trials.choose_start(self, batch)
+        if self.weight_decay != "auto" or not self._standardizes():
+            return
+        is_long = self.n_epochs == "auto" or int(self.n_epochs) > _MOST_UNTRIED_EPOCHS
+        if is_long and batch.n_rows >= _trials.LEAST_ROWS:
+            self.auto_decay_ = _trials.choose_precision(self, batch) / batch.n_rows
+        else:
+            self.auto_decay_ = _PLAIN_PRECISION / max(batch.n_rows, 100)
 
     def _count_warmup_rows(self) -> int:
         return 256 if self._standardizes() else 0
@@ -256,10 +295,9 @@ class Backprop(Learner):
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
         network, rates = self._for_kernels(), self._step_rates(batch, start, stop)
-        decay = self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
         is_auto, momentum = self.learning_rate == "auto", float(self.momentum)
         rule = _optimizers.make_rule(
-            self.optimizer, self.moments_, momentum, decay, is_auto=is_auto
+            self.optimizer, self.moments_, momentum, self._decay(batch), is_auto=is_auto
         )
         if self.batch_size == "full":
             batch.tally[0], gradient = self._total(batch, self.n_steps_)
@@ -277,8 +315,15 @@ class Backprop(Learner):
             batch.notes.update(
                 self._describe_row(batch, rows[-1], work[0]) if size == 1 else {"loss": loss}
             )
-        if self._validation and stop == self._count_steps(batch):
-            self._validate(self._validation, self.n_steps_ + stop - start >= self.horizon_)
+
+    def _decay(self, batch: Batch) -> float:
+        if self.weight_decay != "auto":
+            return float(self.weight_decay)
+        return self.auto_decay_ * (1.0 if batch.is_stream else self._ready_ramp)
+
+    def _start_epoch(self, batch: Batch) -> None:
+        n_epochs = self.horizon_ / self._count_steps(batch)
+        self._ready_ramp = min(1.0, (len(self.history_) + 1) / (_RAMP * n_epochs)) ** 2
 
     def _describe_row(self, batch: Batch, row: int, values: Array) -> dict[str, Any]:
         (offset, scale), count = self._target_units(), self._count_outputs()
@@ -303,31 +348,51 @@ class Backprop(Learner):
 
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
         error = float(batch.tally[0]) / batch.n_rows
-        if not np.isfinite(error):
-            raise ValueError(
-                f"Training diverged: the loss overflowed. {self._explain_divergence()}"
+        if not error < _RUNAWAY * self._ready_untrained_loss:
+            raise DivergenceError(
+                f"Training diverged: the loss went from {self._ready_untrained_loss:.3g} to "
+                f"{error:.3g}. {self._explain_divergence()}"
             )
-        if self._standardizes():
-            noise = 4 * error / self._count_outputs() if self._output_units()[1] else error
-            self.auto_decay_ = min(noise, 1.0) * min(_PRIOR / batch.n_rows, self._decay_limit)
-        return (error, self._validation.error) if self._validation else (error,)
+        if not self._validation:
+            return (error,)
+        self._validate(self._validation, self.n_steps_ >= self.horizon_)
+        return error, self._validation.error
+
+    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
+        sample = batch.sample(256, self.seed_)
+        self._ready_untrained_loss = max(self._total(sample, None)[0] / sample.n_rows, 1.0)
+        super()._run_epochs(batch, n_epochs)
+        if self.learning_rate != "auto" and self.n_steps_ > 100:
+            self._refuse_collapse(sample)
+
+    def _refuse_collapse(self, sample: Batch) -> None:
+        """Raise if steps that were too long have left a network that ignores its input."""
+        if (
+            isinstance(self.init, str)
+            and len(self.layer_sizes_) > 2
+            and np.ptp(sample.X, axis=0).any()
+        ):
+            outputs = _layers.outputs(self._for_kernels(), sample.X)
+            has_penalty = self._decay(sample._replace(is_stream=True)) > 1e-3
+            if np.ptp(sample.y, axis=0).any() and not (
+                np.ptp(outputs, axis=0).any() or has_penalty
+            ):
+                raise DivergenceError(
+                    "Training collapsed: every hidden unit is dead or saturated, and all rows get "
+                    f"the same answer. {self._explain_divergence()}"
+                )
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if self.early_stopping and not partial:
             count = max(1, round(self.validation_fraction * batch.n_rows))
             if count >= batch.n_rows:
                 raise ValueError(f"early_stopping leaves none of {batch.n_rows} samples to train.")
-            batch, held_out = _trials.hold_out(batch, count, self.seed_)
+            batch, held_out = batch.split(count, self.seed_)
             self._validation = _Validation(held_out)
-        elif not partial and self.weight_decay == self.n_epochs == "auto" and self._standardizes():
-            self._decay_limit = _trials.choose_limit(self, batch)
-        if not partial and self.n_epochs == "auto" and not self.early_stopping:
-            self._attempt = _trials.choose_start(self, batch)
         if not is_fresh and self.scale_evidence_ is not None:
             self._widen_scales(batch, self.scale_evidence_)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
-        for name in ("_validation", "_decay_limit", "_attempt"):
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("_validation", None)
 
     def _widen_scales(self, batch: Batch, evidence: Array) -> None:
         offset, scale = self.input_offset_, self.input_scale_
@@ -337,13 +402,13 @@ class Backprop(Learner):
             # The huge gradients of rows that were far out would stall Adam for thousands of steps.
             self.moments_ = np.zeros_like(self.moments_)
 
-    def _held_out_cost(self, batch: Batch) -> float:
-        return float(self._total(batch, None)[0])
+    def _prepare(self) -> None:
+        self._ready = self._for_kernels()
 
     def _answer(self, X: Any, read: Callable[[Array], Array]) -> Array:
         """Return what ``read`` makes of the output layer's values."""
         self._require_fitted()
-        network, X, weights = self._for_kernels(), check_rows(self, X), self.parameters_
+        network, X, weights = self._ready, check_rows(self, X), self.parameters_
         return answer_floats(
             lambda rows: read(_layers.outputs(network, rows)),
             *(X, weights.size // 4, self.n_jobs, weights.dtype),

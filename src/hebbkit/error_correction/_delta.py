@@ -5,18 +5,21 @@ import math
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import float_dtype
-from hebbkit._base.moments import column_moments
+from hebbkit._base.model import DivergenceError
+from hebbkit._base.scaling import measure_targets
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.threads import block_rows, map_blocks
-from hebbkit.error_correction._linear import MOST_AUTO_EPOCHS, LinearUnits, row_weights
+from hebbkit.error_correction._evidence import Prior, find_prior
+from hebbkit.error_correction._linear import MOST_AUTO_EPOCHS, LinearUnits
 from hebbkit.error_correction._linear_kernels import (
     ACTIVATIONS,
+    Decay,
     group_steps,
     online_steps,
     write_inputs,
@@ -24,14 +27,23 @@ from hebbkit.error_correction._linear_kernels import (
 from hebbkit.schedules import exponential
 
 _ACTIVATION = params.one_of(*ACTIVATIONS)
-FUNCTIONS: dict[str, Any] = {"linear": lambda net: net, "logistic": expit, "tanh": np.tanh}
+FUNCTIONS: dict[str, Any] = {
+    "linear": lambda net: net,
+    "logistic": expit,
+    "tanh": np.tanh,
+    "softmax": functools.partial(softmax, axis=1),
+}
 #: The steepest slope of each activation, which scales the curvature of the cost.
-SLOPES = {"linear": 1.0, "logistic": 0.25, "tanh": 1.0}
+SLOPES = {"linear": 1.0, "logistic": 0.25, "tanh": 1.0, "softmax": 0.5}
 # Decorrelating takes time that grows with the cube of the width.
 _MOST_WHITENED_COLUMNS = 2048
 # Correlations whose eigenvalues lie within this ratio slow learning too little to undo them.
 _MILD_SPREAD = 4
-_NO_SHARES = np.empty(0)
+_NO_SHARES, _NO_WHITENER = np.empty(0), np.empty((0, 0))
+# The penalty is found from this many rows, or from ten for each input if that is more.
+_EVIDENCE_ROWS, _MOST_EVIDENCE_ROWS = 1000, 2000
+# A stream's rate stops falling after this many rows, so that the weights follow drifting data.
+_SETTLING_ROWS = 20_000
 
 
 class DeltaUnits(LinearUnits):
@@ -42,13 +54,14 @@ class DeltaUnits(LinearUnits):
     """
 
     _params: ClassVar[Any] = {
-        "activation": _ACTIVATION,
+        "weight_decay": params.AUTO | params.number(0),
         "batch_size": params.integer(1) | params.one_of("full"),
         "tol": params.number(0) | params.NONE,
     }
     _state: ClassVar[Any] = {
         "activation_": _ACTIVATION,
         "whitener_": Tensor("float64", "features features", optional=True),
+        "auto_decay_": params.number(0),
         # The cost of not learning at all, against which divergence is judged.
         "reference_cost_": params.number(0),
     }
@@ -57,44 +70,63 @@ class DeltaUnits(LinearUnits):
     activation: str
     batch_size: int | str
     tol: float | None
+    weight_decay: float | str
     whitener_: Array | None
     reference_cost_: float
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        if not reset:
+        # "auto" goes on with the units that it has, if their targets are the same.
+        has_chosen = not reset and self.activation == "auto" and self.activation_ == "logistic"
+        if not (reset or has_chosen or self._chosen_activation() == self.activation_):
             self._require_unchanged("activation")
         return super()._check_batch(X, y, reset=reset, **options)
 
+    def _chosen_activation(self) -> str:
+        return self.activation
+
     def _initialise(self, batch: Batch) -> None:
         super()._initialise(batch)
-        self.activation_, self.whitener_, self.reference_cost_ = self.activation, None, 0.0
-        if self.is_auto_:
-            self._decorrelate(batch)
-            if isinstance(self.init, str) and self.activation == "linear":
-                self.inner_weights_[:, -1] = column_moments(batch, of_targets=True)[0]
-        else:
+        self.activation_, self.whitener_ = self._chosen_activation(), None
+        self.auto_decay_ = self.reference_cost_ = 0.0
+        if not self.is_auto_:
             self.reference_cost_ = self._cost(batch, self.inner_weights_)
+            return
+        slope = SLOPES[self.activation_]
+        if self.weight_decay == "auto" and not batch.is_stream:
+            precision, slope = self._find_prior(self._tame(batch))
+            self.auto_decay_ = precision / batch.n_rows
+        self._decorrelate(batch, self._decay() / slope)
+        if isinstance(self.init, str) and self.activation_ == "linear":
+            self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 
-    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
-        mean, deviation = column_moments(batch, self.n_jobs)
-        guess = np.maximum(np.abs(mean), deviation.max() or 1.0)
-        return mean, np.where(deviation > 0, deviation, guess), deviation == 0
+    def _find_prior(self, batch: Batch) -> Prior:
+        count = min(max(_EVIDENCE_ROWS, 10 * self.n_features_in_), _MOST_EVIDENCE_ROWS)
+        sample = batch.sample(min(count, 16 + (1 << 24) // self.n_features_in_), seed=0)
+        sample = sample.with_weight()
+        if not sample.weights.any():
+            return Prior(1.0, SLOPES[self.activation_])
+        inputs, weights = _standardised(self.frame_, sample.X), sample.weights
+        return find_prior(inputs, sample.y, weights / weights.mean(), self.activation_)
 
-    def _decorrelate(self, batch: Batch) -> None:
+    def _decay(self) -> float:
+        return self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
+
+    def _decorrelate(self, batch: Batch, ridge: float) -> None:
+        """Whiten the inputs, as far as their curvature exceeds the ``ridge`` that the penalty adds."""
         width = self.n_features_in_
-        # The largest eigenvalue of the inner inputs' correlations, or a bound on it.
-        self._ready_memo["curvature"] = float(width)
+        # The largest eigenvalue of the inner inputs' correlations with the ridge, or a bound on it.
+        self._ready_curvature = width + ridge
         # The first rows of a stream must not pass chance correlations on to all later ones.
-        is_known = self._ready_memo["is_fit"] or batch.n_rows >= 4 * width
-        if width > _MOST_WHITENED_COLUMNS or not is_known:
+        if width > _MOST_WHITENED_COLUMNS or (batch.is_stream and batch.n_rows < 4 * width):
             return
         products = functools.partial(_products, self.frame_)
         (sums,) = batch.total(products, block_rows(width**2, least=512), self.n_jobs)
         values, vectors = np.linalg.eigh(sums / (self.mean_weight_ * batch.n_rows))
         values[values < 1e-13 * max(values[-1], 1)] = 1
-        self._ready_memo["curvature"] = max(values.max(), 1)
+        values += ridge
+        self._ready_curvature = max(values.max(), 1)
         if values.max() > _MILD_SPREAD * values.min():
-            self._ready_memo["curvature"] = 1.0
+            self._ready_curvature = 1.0
             # The symmetric root leaves constant columns alone, so they can get a scale later.
             roots, weights = np.sqrt(values), self.inner_weights_[:, :-1]
             self.whitener_ = (vectors / roots) @ vectors.T
@@ -132,12 +164,13 @@ class DeltaUnits(LinearUnits):
         flatness = 1 if self.activation_ == "linear" else 10
         first = 0.5 * size / (size + self.n_features_in_) / slope
         if batch.order is None:
-            return np.full(count, 1 / (slope * self._ready_memo["curvature"]))
-        if self._ready_memo["is_fit"]:
+            return np.full(count, 1 / (slope * self._ready_curvature))
+        if not batch.is_stream:
             last = min(first, flatness / (slope * self.horizon_))
             return self._scheduled(exponential(first, last), count, "learning_rate")
-        # A stream has no known end, and a rate that falls as 1 / step converges for any length.
-        steps = np.arange(self.n_steps_, self.n_steps_ + count)
+        # A stream has no known end, and a rate that falls as 1 / step suits any length.
+        settled = max((_SETTLING_ROWS + 200 * self.n_features_in_) // size, 200)
+        steps = np.minimum(np.arange(self.n_steps_, self.n_steps_ + count), settled)
         return 1 / (1 / first + steps * (slope / (8 * flatness)))
 
     def _inputs(self, batch: Batch) -> tuple[Array, Array]:
@@ -145,7 +178,7 @@ class DeltaUnits(LinearUnits):
         X, scale = batch.X, self.frame_[1]
         if self.whitener_ is None:
             return X, self.frame_
-        if "inputs" not in self._ready_memo:
+        if self._ready_memo.get("whitened") is not X:
             dtype, advice = float_dtype(X), "Use batch_size='full'."
             require_memory(X.size * dtype.itemsize, "A decorrelated copy of X", advice)
             white, matrix = np.empty(X.shape, dtype), self.whitener_
@@ -156,20 +189,28 @@ class DeltaUnits(LinearUnits):
             map_blocks(
                 whiten, len(X), block_rows(4 * matrix.size, least=256, most=4096), self.n_jobs
             )
+            self._ready_memo["whitened"] = X
             self._ready_memo["inputs"] = read_only(white), np.array([0 * scale, scale / scale])
         return self._ready_memo["inputs"]
 
+    def _start_epoch(self, batch: Batch) -> None:
+        self._ready_memo["before"] = self.inner_weights_.copy()
+
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        if start == 0 and self._ready_memo["is_fit"]:
-            self._ready_memo["before"] = self.inner_weights_.copy()
         rates = self._step_rates(batch, stop - start)
         self._ready_memo["rate"] = rates[-1]
         if batch.order is None:
             self._step_on_all(batch, rates[0])
         else:
             self._step_through_rows(batch, start, stop, rates)
-        if not self.is_auto_ and self.activation_ == "linear":
-            self._check_stability(batch, is_complete=stop == self._count_steps(batch))
+        if self._may_run_away():
+            if not (math.isfinite(batch.tally[0]) and np.isfinite(self.inner_weights_).all()):
+                self._raise_divergence(batch)
+            if batch.is_stream and stop == self._count_steps(batch):
+                self._check_stability(batch)
+
+    def _may_run_away(self) -> bool:
+        return not self.is_auto_ and self.activation_ == "linear"
 
     def _step_through_rows(self, batch: Batch, start: int, stop: int, rates: Array) -> None:
         size, (X, frame) = self._group_size(batch), self._inputs(batch)
@@ -179,9 +220,25 @@ class DeltaUnits(LinearUnits):
         most_load = 1 / SLOPES[self.activation_] if self.is_auto_ else np.inf
         weights, x = self._working_arrays(len(rows))
         outputs = np.empty(len(weights))
+        whitener = _NO_WHITENER if self.whitener_ is None else self.whitener_
+        # Shrinking takes as long as a step for each input, and an automatic step is that much shorter.
+        period = max(1, len(x) // size) if self.is_auto_ else 1
+        decay = Decay(self._decay(), period, self.n_steps_, whitener, np.empty(len(x)))
+        activation, tally = ACTIVATIONS[self.activation_], batch.tally
         arguments = (
-            *(X, batch.y, shares, rows, rates, frame, weights),
-            *(ACTIVATIONS[self.activation_], most_load, batch.tally, outputs, x),
+            X,
+            batch.y,
+            shares,
+            rows,
+            rates,
+            frame,
+            weights,
+            activation,
+            most_load,
+            decay,
+            tally,
+            outputs,
+            x,
         )
         if size > 1:
             scratch = np.zeros(weights.shape), np.zeros(len(outputs))
@@ -202,7 +259,9 @@ class DeltaUnits(LinearUnits):
         return float(squares / weight / 2)
 
     def _step_on_all(self, batch: Batch, rate: float) -> None:
-        squares, weight, changes = self._sum_errors(batch, self._unwhitened())
+        weights = self._unwhitened()
+        squares, weight, changes = self._sum_errors(batch, weights)
+        changes[:, :-1] -= weight * self._decay() * weights[:, :-1]
         if self.whitener_ is not None:
             changes[:, :-1] = changes[:, :-1] @ self.whitener_
         batch.tally[:2] = squares, weight
@@ -210,28 +269,21 @@ class DeltaUnits(LinearUnits):
         with np.errstate(over="ignore", invalid="ignore"):
             self.inner_weights_ += rate / weight * changes
 
-    def _check_stability(self, batch: Batch, *, is_complete: bool) -> None:
+    def _check_stability(self, batch: Batch) -> None:
         """Raise if linear units run away, be it too slowly ever to overflow."""
         squares, weight, loads, n_overshoots = batch.tally[:4]
-        if not (math.isfinite(squares) and np.isfinite(self.inner_weights_).all()):
-            self._raise_divergence(batch)
-        if not is_complete:
-            return
-        if not self._ready_memo["is_fit"] or not len(self.history_):
-            is_whole = batch.order is not None
-            (energy,) = (
-                _target_energy(batch) if is_whole else batch.total(_target_energy, 1 << 20, 1)
-            )
+        if batch.is_stream or not len(self.history_):
+            (energy,) = batch.total(_target_energy, 1 << 20, 1)
             self.reference_cost_ = max(self.reference_cost_, float(energy / weight / 2))
         cost, earlier = squares / weight / 2, self.history_["error"][-7:]
-        if batch.order is None:
+        if not (batch.is_stream or self._visits_rows() or self._decay()):
             # Below the bound, a step on all rows never raises their cost.
             floor = 1e-20 * self.reference_cost_
             if len(earlier) and cost > earlier[-1] * (1 + 1e-6) + floor:
                 self._raise_divergence(batch)
-        elif n_overshoots:
+        elif n_overshoots or not self._visits_rows():
             limit = 1 if loads > 2 * self._count_steps(batch) else 4
-            if not self._ready_memo["is_fit"]:
+            if batch.is_stream:
                 # In a stream, a few odd rows are no evidence.
                 limit = max(4, 1000 // batch.n_rows)
             rises = np.diff([*earlier, cost])
@@ -242,23 +294,25 @@ class DeltaUnits(LinearUnits):
     def _raise_divergence(self, batch: Batch) -> NoReturn:
         sample = batch.sample(2000, self.seed_)
         inputs = np.column_stack([sample.X, np.ones(sample.n_rows)])
-        shares, size = row_weights(sample), self._group_size(batch)
+        shares, size = sample.weights, self._group_size(batch)
         lengths = shares * (inputs**2).sum(axis=1)
         # Rows count by their length, since the longest ones are those that overshoot.
         curvature, words = lengths @ lengths / (lengths.sum() or 1), "2 / |x|^2 for these inputs"
         if size > 1:
-            total = shares.sum() if batch.order is None else sample.n_rows
+            total = shares.sum() if not self._visits_rows() else sample.n_rows
             largest = np.linalg.norm(inputs * np.sqrt(shares / (total or 1))[:, None], 2) ** 2
             words = "2 / the largest eigenvalue of a batch's correlation matrix"
             # A batch of some of the rows lies between one row and all of them.
             curvature = largest + (size < batch.n_rows) * (curvature - largest) / size
         bound = 2 / curvature if curvature else np.inf
-        raise ValueError(
+        raise DivergenceError(
             f"Training diverged with learning_rate {self._ready_memo['rate']:g}. The stability "
             f"bound, {words}, is about {bound:.3g}. Go well below it, or use 'auto'."
         )
 
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+        if self._may_run_away():
+            self._check_stability(batch)
         weights = self.inner_weights_
         moved = np.abs(weights - self._ready_memo["before"]).max(axis=1)
         # The bias is left out of the size, since it holds the targets' offset.
@@ -306,7 +360,7 @@ def _target_energy(block: Batch) -> tuple[float]:
 
 def _errors(frame: Array, weights: Array, activation: str, block: Batch) -> tuple[Any, ...]:
     """Return the sums of the squared errors, of the rows' weights, and of error times input."""
-    inputs, shares = _standardised(frame, block.X), row_weights(block)
+    inputs, shares = _standardised(frame, block.X), block.weights
     with np.errstate(over="ignore", invalid="ignore"):
         errors = block.y - FUNCTIONS[activation](inputs @ weights[:, :-1].T + weights[:, -1])
         weighted = errors * shares[:, None]

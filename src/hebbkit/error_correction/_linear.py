@@ -6,18 +6,24 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
+from hebbkit._base.scaling import is_rounding_noise
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier
-from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
+from hebbkit._base.targets import (
+    CLASSIFIER_STATE,
+    check_sample_weight,
+    encode_labels,
+    is_lone_class_on,
+)
 from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
-from hebbkit.error_correction._input_scale import mean_weight, widen_scale
 from hebbkit.error_correction._linear_kernels import write_nets, write_winners
+from hebbkit.error_correction._stream_scale import widen_scale
 
 # However few the rows, an epoch has a cost of its own.
 MOST_AUTO_EPOCHS = 1000
@@ -67,13 +73,18 @@ class LinearUnits(Learner):
         return Batch(X, y, check_sample_weight(X, options.get("sample_weight")))
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
-        self._ready_memo = {"is_fit": not partial}
+        self._ready_memo = {}
         if not is_fresh and self.is_flat_.any():
-            self._scale_flat_columns(batch.X)
+            self._scale_flat_columns(self._tame(batch))
         if not is_fresh and self.is_auto_:
             self._widen_scales(batch)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         del self._ready_memo
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        if not isinstance(self.learning_rate, str):
+            return None
+        return wild.OF_CLASSIFIERS if isinstance(self, LinearClassifier) else wild.OF_REGRESSORS
 
     def _count_warmup_rows(self) -> int:
         return super()._count_warmup_rows() if self.is_auto_ else 0
@@ -84,25 +95,26 @@ class LinearUnits(Learner):
         self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
         self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), np.zeros(shape[1])
         if self.is_auto_:
-            centre, scale, self.is_flat_ = self._measure_columns(batch)
-            self.frame_, self.mean_weight_ = np.array([centre, 1 / scale]), mean_weight(batch)
+            columns = self._measure(batch)
+            self.frame_ = np.array([columns.mean, 1 / columns.scale])
+            self.is_flat_, self.mean_weight_ = columns.is_constant, batch.mean_weight()
         self.weights_, self.bias_ = (
-            np.zeros(shape, float_dtype(batch.take(slice(1)).X)),
+            np.zeros(shape, float_dtype(batch.X)),
             np.zeros(shape[0]),
         )
         self.inner_weights_ = inner = self._starting_weights(*shape)
         inner[:, -1] += inner[:, :-1] @ self.frame_[0]
         inner[:, :-1] /= self.frame_[1]
 
-    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
-        """Return each column's centre, its scale, and whether it is constant."""
-        raise NotImplementedError
-
-    def _scale_flat_columns(self, X: Array) -> None:
+    def _scale_flat_columns(self, batch: Batch) -> None:
         """Give a scale to each column that varies for the first time in a stream."""
         columns = np.flatnonzero(self.is_flat_)
-        reach = np.abs(X[:, columns] - self.frame_[0, columns]).max(axis=0)
-        columns, reach = columns[reach > 1e-150], reach[reach > 1e-150]
+        values, centre = batch.X[batch.weights > 0][:, columns].T, self.frame_[0, columns]
+        reach = np.abs(values - centre[:, None]).max(axis=1, initial=0)
+        if not (reach > 1e-150).any():
+            return
+        is_varied = (reach > 1e-150) & ~is_rounding_noise(centre, centre + reach, values)
+        columns, reach = columns[is_varied], reach[is_varied]
         if columns.size:
             self.frame_, self.is_flat_ = self.frame_.copy(), self.is_flat_.copy()
             # Having been rare so far, the new values count as four deviations.
@@ -198,7 +210,12 @@ class LinearClassifier(Classifier, LinearUnits):
         return len(self.classes_) if len(self.classes_) > 2 else 1
 
     def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
-        return encode_labels(self, X, y, reset=reset, classes=classes)
+        """Return each row's unit; with a single unit, 1 where it is to be on."""
+        codes = encode_labels(self, X, y, reset=reset, classes=classes)
+        return read_only(codes + 1) if is_lone_class_on(self.classes_) else codes
+
+    def _count_codes(self, classes: Array) -> int:
+        return max(classes.size, 2)
 
     def _check_consistency(self) -> None:
         if not len(self.classes_):
@@ -211,8 +228,3 @@ def choose_classes(nets: Array) -> Array:
     winners = np.empty(nets.shape[1], np.intp)
     write_winners(nets, winners)
     return winners
-
-
-def row_weights(block: Batch) -> Array:
-    """Return the weight of each row, which is 1 unless given."""
-    return read_only(np.ones(block.n_rows)) if block.sample_weight is None else block.sample_weight

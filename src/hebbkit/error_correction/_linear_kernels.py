@@ -4,6 +4,8 @@
 two rows, a centre and a scale, and a unit sees the input ``(x - centre) * scale``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hebbkit._engine import simd
@@ -11,10 +13,23 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.online import fetch_ahead
 
-ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2}
+ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2, "softmax": 3}
 ALGORITHMS = {"plain": 0, "averaged": 1, "pocket": 2}
-_LOGISTIC, _TANH = ACTIVATIONS["logistic"], ACTIVATIONS["tanh"]
+_LOGISTIC, _TANH, _SOFTMAX = (ACTIVATIONS[name] for name in ("logistic", "tanh", "softmax"))
 _AVERAGED, _POCKET = ALGORITHMS["averaged"], ALGORITHMS["pocket"]
+# A lead below this share of what one step adds to it is a tie that rounding has hidden.
+_ROUNDING = 1e-9
+
+
+class Decay(NamedTuple):
+    """The penalty ``strength * |w|^2 / 2``, applied once in ``period`` steps for all of them."""
+
+    strength: float
+    period: int
+    first_step: int
+    #: What the inputs were multiplied by, and so the weights are too before they count. Or empty.
+    whitener: Array
+    scratch: Array
 
 
 @inline
@@ -73,10 +88,40 @@ def _add(weights: Array, unit: int, x: Array, factor: float) -> None:
 
 
 @inline
-def _output(net: float, activation: int) -> float:
-    if activation == _LOGISTIC:
-        return 1 / (1 + np.exp(-net))
-    return np.tanh(net) if activation == _TANH else net
+def _respond(weights: Array, x: Array, activation: int, outputs: Array) -> None:
+    largest, total = -np.inf, 0.0
+    for unit in range(len(weights)):
+        outputs[unit] = net = _net(weights, unit, x)
+        largest = max(largest, net)
+        if activation == _LOGISTIC:
+            outputs[unit] = 1 / (1 + np.exp(-net))
+        elif activation == _TANH:
+            outputs[unit] = np.tanh(net)
+    if activation == _SOFTMAX:
+        for unit in range(len(weights)):
+            outputs[unit] = np.exp(outputs[unit] - largest)
+            total += outputs[unit]
+        for unit in range(len(weights)):
+            outputs[unit] /= total
+
+
+@lean_kernel
+def _shrink(weights: Array, decay: Decay, rate: float) -> None:
+    """Take ``period`` steps down the penalty. The bias goes free."""
+    share, matrix, seen = rate * decay.strength * decay.period, decay.whitener, decay.scratch
+    for unit in range(len(weights)):
+        if not matrix.size:
+            for j in range(seen.size):
+                weights[unit, j] *= 1 - min(share, 1.0)
+            continue
+        for i in range(seen.size):
+            total = 0.0
+            for j in range(seen.size):
+                total += matrix[i, j] * weights[unit, j]
+            seen[i] = share * total
+        for i in range(seen.size):
+            for j in range(seen.size):
+                weights[unit, j] -= seen[i] * matrix[i, j]
 
 
 @lean_kernel
@@ -120,30 +165,36 @@ def perceptron_steps(
     margin: float,
     x: Array,
     nets: Array,
+    tally: Array,
 ) -> int:
-    """Correct the weights on each row whose class leads by ``margin`` or less; count those rows.
+    """Correct the weights on each row whose class leads by ``margin`` or less.
+
+    ``tally`` counts the mistakes and the corrections. Return the last row's answer, in which a tie
+    goes against the row.
 
     ``kept`` is the pocket, or the sum of each change times its step, from which the average
     follows. ``runs`` is the current and the longest run of right answers. ``x`` is scratch.
     """
-    n_mistakes = 0
+    answer = 0
     for step in range(rows.size):
-        _place(X[_fetch(X, rows, step)], frame, x)
+        length = _place(X[_fetch(X, rows, step)], frame, x)
         simd.prefetch(labels, rows[min(step + 16, rows.size - 1)])
         label, rate = labels[rows[step]], rates[step]
         for unit in range(len(weights)):
             nets[unit] = _net(weights, unit, x)
-        if rate == 0:
-            continue
+        tie = _ROUNDING * rate * length
         if len(weights) == 1:
             up, down, lead = label - 1, -label, (2 * label - 1) * nets[0]
         else:
             up, down = label, int(label == 0)
             for unit in range(down + 1, len(weights)):
-                if unit != up and nets[unit] > nets[down]:
+                if unit != up and nets[unit] > nets[down] + tie:
                     down = unit
             lead = nets[up] - nets[down]
-        if lead > margin:
+        answer = label if lead > tie else 1 - label if len(weights) == 1 else down
+        if rate == 0:
+            continue
+        if lead > margin + tie:
             runs[0] += 1
             if algorithm == _POCKET and runs[0] > runs[1]:
                 runs[1] = runs[0]
@@ -151,14 +202,15 @@ def perceptron_steps(
                     for j in range(kept.shape[1]):
                         kept[unit, j] = weights[unit, j]
             continue
-        n_mistakes += 1
+        tally[0] += lead <= tie
+        tally[1] += 1
         runs[0] = 0
         for unit, change in ((up, rate), (down, -rate)):
             if unit >= 0:
                 _add(weights, unit, x, change)
                 if algorithm == _AVERAGED:
                     _add(kept, unit, x, change * (first_step + step))
-    return n_mistakes
+    return answer
 
 
 @inline
@@ -178,6 +230,7 @@ def online_steps(
     weights: Array,
     activation: int,
     most_load: float,
+    decay: Decay,
     tally: Array,
     outputs: Array,
     x: Array,
@@ -188,13 +241,17 @@ def online_steps(
     least cost, and above 2 it raises the cost. ``tally`` adds up weighted squared errors, weights,
     loads, and loads above 2. ``x`` is scratch.
     """
+    due = -(decay.first_step + 1) % decay.period if decay.strength else -1
     for step in range(rows.size):
         length = _place(X[_fetch(X, rows, step)], frame, x)
         targets = Y[_fetch(Y, rows, step)]
         share = shares[step] if shares.size else 1.0
         rate = min(rates[step] * share, most_load / length)
+        _respond(weights, x, activation, outputs)
+        if step == due:
+            _shrink(weights, decay, rates[step])
+            due += decay.period
         for unit in range(len(weights)):
-            outputs[unit] = _output(_net(weights, unit, x), activation)
             error = targets[unit] - outputs[unit]
             _add(weights, unit, x, rate * error)
             tally[0] += share * error * error
@@ -213,6 +270,7 @@ def group_steps(
     weights: Array,
     activation: int,
     most_load: float,
+    decay: Decay,
     tally: Array,
     outputs: Array,
     x: Array,
@@ -231,8 +289,8 @@ def group_steps(
         for at in range(first, stop):
             _place(X[_fetch(X, rows, at)], frame, x)
             share = shares[at] if shares.size else 1.0
+            _respond(weights, x, activation, outputs)
             for unit in range(len(weights)):
-                outputs[unit] = _output(_net(weights, unit, x), activation)
                 error = Y[rows[at], unit] - outputs[unit]
                 _add(changes, unit, x, share * error)
                 cost += share * error * error / 2
@@ -242,6 +300,8 @@ def group_steps(
             _place(X[rows[at]], frame, x)
             for unit in range(len(weights)):
                 bends[unit] += (shares[at] if shares.size else 1.0) * _net(changes, unit, x) ** 2
+        if decay.strength and (decay.first_step + step + 1) % decay.period == 0:
+            _shrink(weights, decay, rates[step] * (stop - first) / size)
         # Under a limit, the rows of a short last group count no more than any others.
         rate, load = rates[step] / (size if most_load < np.inf else stop - first), 0.0
         for unit in range(len(weights)):

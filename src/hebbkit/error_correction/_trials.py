@@ -1,61 +1,125 @@
 """Trial fits, which settle what cannot be read from the data before a network is trained."""
 
-import copy
 from typing import Any
 
 import numpy as np
 
-from hebbkit._base.batch import Batch, sample_rows
-from hebbkit._base.learner import Learner
+from hebbkit import schedules
+from hebbkit._base.batch import Batch
+from hebbkit._engine import random
+from hebbkit._engine.arrays import Array, aligned_zeros
+from hebbkit._engine.distinct import distinct_rows
+from hebbkit._engine.driver import slices
 from hebbkit._engine.threads import map_blocks
+from hebbkit.error_correction import _layers, _network, _optimizers
 
-# Decay smooths noisy data, but would keep a hard, clean task from ever being learned. So its factor
-# has a low limit, unless a trial shows the high one to be as good.
-HIGH_LIMIT, LOW_LIMIT = 0.05, 3e-4
-_LIMIT_ROWS = range(50, 10_000)
-# Squared errors on held-out rows differ by this factor through chance alone.
-_CHANCE = 1.1
+#: The penalties that are tried: weight decays times the number of rows.
+PRECISIONS = np.geomspace(0.01, 300, 10)
+# Most tables want about this one. One that is ten times off must gain this much log-likelihood.
+_USUAL_PRECISION, _DOUBT = 5.0, 6.0
+LEAST_ROWS = 20
+_MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 12_000, 1000, 4
+_FIRST_STEPS, _STAGE_STEPS = 1500, 250
+# Once the held-out loss is this many times its least, a stronger penalty will not bring it back.
+_HOPELESS = 1.25
 # A layer this narrow often ends in a local minimum, and this few rows make another start cheap.
 _NARROW, _FEW_ROWS, _MOST_STARTS = 4, 1000, 12
 _SOLVED_LOSS = 0.01
 
 
-def hold_out(batch: Batch, count: int, seed: int) -> tuple[Batch, Batch]:
-    """Return the other rows, and ``count`` random ones."""
-    rows = sample_rows(batch.n_rows, count, seed)
-    return batch.take(np.delete(np.arange(batch.n_rows), rows)), batch.take(rows)
+class _Trial:
+    """A copy of a model's network, trained by its settings on some rows."""
+
+    def __init__(self, model: Any, parameters: Array, batch: Batch, stream: int) -> None:
+        self._model, self._batch = model, batch
+        self._network = model._for_kernels()._replace(parameters=parameters.copy())
+        self._moments, self._n_steps = np.zeros_like(model.moments_), 0
+        self._size = min(model.batch_size_, batch.n_rows)
+        self._rng = random.generator(model.seed_, 4, stream)
+
+    def train(self, n_steps: int, decay: float) -> None:
+        """Take steps, at a rate that falls from the automatic one."""
+        model, network, size = self._model, self._network, self._size
+        first = model._auto_rate().start * min(1, size / model.batch_size_) ** 0.5
+        rates = schedules.cosine(first, first / 20)(np.arange(n_steps), n_steps)
+        if model.optimizer == "adam":
+            rates = _optimizers.unbiased(rates, self._n_steps, float(model.momentum))
+        rule = _optimizers.make_rule(
+            model.optimizer, self._moments, float(model.momentum), decay, is_auto=True
+        )
+        epochs = np.tile(
+            np.arange(self._batch.n_rows), (n_steps * size // self._batch.n_rows + 1, 1)
+        )
+        rows = self._rng.permuted(epochs, axis=1).ravel()
+        lesson, work = model._teacher()(self._batch), _network.workspace(network, size)
+        gradient = aligned_zeros(network.parameters.shape, network.parameters.dtype)
+        for start, stop in slices(n_steps, size * gradient.size):
+            plan = self._n_steps + start, size, rates[start:stop]
+            chosen = rows[start * size : stop * size]
+            _network.descend(network, lesson, chosen, plan, rule, work, gradient, np.zeros(1))
+        self._n_steps += n_steps
+
+    def loss(self, batch: Batch) -> float:
+        """Return the summed loss on some rows."""
+        return _layers.loss_and_gradient(self._network, self._model._teacher(), None, batch)[0]
 
 
-def _trained(model: Any, batch: Batch, **settings: Any) -> Any:
-    trial = copy.copy(model)
-    vars(trial).update(settings, verbose=False)
-    Learner._train(trial, batch, is_fresh=True, partial=False)
-    return trial
+def choose_precision(model: Any, batch: Batch) -> float:
+    """Return the one of `PRECISIONS` that does best on held-out rows.
 
-
-def choose_limit(model: Any, batch: Batch) -> float:
-    """Train a network with each limit on the decay, and see which does better on other rows."""
-    if batch.n_rows in _LIMIT_ROWS and batch.sample_weight is not None:
-        batch = batch.take(np.flatnonzero(batch.sample_weight))
-    if batch.n_rows not in _LIMIT_ROWS:
-        return LOW_LIMIT
-    rest, held_out = hold_out(batch, batch.n_rows // 4, model.seed_)
-
-    def try_out(which: slice) -> Any:
-        limit = (HIGH_LIMIT, LOW_LIMIT)[which.start]
-        return _trained(model, rest, _decay_limit=limit)._held_out_cost(held_out)
-
-    high, low = map_blocks(try_out, 2, 1, model.n_jobs)
-    margin = 1 if batch.y.ndim == 1 else _CHANCE
-    return HIGH_LIMIT if high <= margin * low else LOW_LIMIT
-
-
-def choose_start(model: Any, batch: Batch) -> int:
-    """Return the first random start from which a narrow network learns its rows, else the best."""
-    is_narrow = any(size <= _NARROW for size in np.ravel(model.hidden))
-    if not (is_narrow and isinstance(model.init, str) and batch.n_rows <= _FEW_ROWS):
-        return 0
+    Each fold trains one network under the weakest penalty, and then goes on under each stronger one.
+    The other way round, a strong penalty would have silenced units that never wake again.
+    """
+    batch = batch.sample(min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1]), model.seed_)
+    rest, held_out = _folds(batch, model.seed_)
+    trials = [_Trial(model, model.parameters_, rows, fold) for fold, rows in enumerate(rest)]
     losses: list[float] = []
-    while len(losses) < _MOST_STARTS and min(losses, default=np.inf) > _SOLVED_LOSS:
-        losses.append(_trained(model, batch, _attempt=len(losses)).history_["error"][-1])
-    return int(np.argmin(losses))
+
+    def advance(folds: slice) -> float:
+        trial, decay = trials[folds.start], PRECISIONS[len(losses)] / rest[folds.start].n_rows
+        trial.train(_STAGE_STEPS if losses else _FIRST_STEPS, float(decay))
+        return trial.loss(held_out[folds.start])
+
+    for precision in PRECISIONS:
+        losses.append(sum(map_blocks(advance, len(trials), 1, model.n_jobs)))
+        if precision > _USUAL_PRECISION and losses[-1] > _HOPELESS * min(losses):
+            break
+    surprise = np.array(losses)
+    if model._output_units()[1]:
+        # Squared errors are Gaussian, with the variance that they show.
+        n_held_out = sum(rows.n_rows for rows in held_out)
+        surprise = n_held_out / 2 * np.log(surprise + 1e-300)
+    # Few held-out rows are weak evidence, on which a weak penalty is too often lucky.
+    surprise += _DOUBT * np.log10(PRECISIONS[: len(losses)] / _USUAL_PRECISION) ** 2
+    return float(PRECISIONS[np.argmin(surprise)])
+
+
+def _folds(batch: Batch, seed: int) -> tuple[list[Batch], list[Batch]]:
+    """Return the training rows and the held-out rows of enough folds to judge by."""
+    # Copies of a row stay together, or a network that learns by heart would seem to generalise.
+    groups = _groups_of_copies(batch)
+    folds = random.generator(seed, 5).permutation(groups.max() + 1)[groups] % _FOLDS
+    count = min(_FOLDS, -(-_HELD_OUT_ROWS * _FOLDS // batch.n_rows))
+    rest = [batch.take(np.flatnonzero(folds != fold)) for fold in range(count)]
+    return rest, [batch.take(np.flatnonzero(folds == fold)) for fold in range(count)]
+
+
+def _groups_of_copies(batch: Batch) -> Array:
+    groups = distinct_rows(batch.X).groups
+    # Few kinds of row are a table of categories, whose later rows will be of the same kinds.
+    return groups if groups.max() >= LEAST_ROWS else np.arange(batch.n_rows)
+
+
+def choose_start(model: Any, batch: Batch) -> Array:
+    """Return the first random start from which a narrow network learns its rows, else the best."""
+    if min(model.layer_sizes_[1:-1], default=np.inf) > _NARROW or batch.n_rows > _FEW_ROWS:
+        return model.parameters_
+    batch, tried = batch.in_memory(), []
+    for attempt in range(_MOST_STARTS):
+        start = model._random_start(attempt)
+        trial = _Trial(model, start, batch, attempt)
+        trial.train(_FIRST_STEPS, 0.0)
+        tried.append((trial.loss(batch) / batch.n_rows, attempt, start))
+        if tried[-1][0] <= _SOLVED_LOSS:
+            break
+    return min(tried)[2]

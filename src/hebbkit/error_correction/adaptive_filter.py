@@ -15,6 +15,7 @@ from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
+from hebbkit._base.model import DivergenceError
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -163,9 +164,12 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             rows, delay_line = _delayed_rows(signal, self._count_taps(signal, past), past)
             if adapt:
                 batch = self._start_learning(rows, desired, is_fresh=is_fresh, is_checked=True)
-                batch = self._restart_stream(batch, True) if is_fresh else batch
+                if is_fresh:
+                    self._refuse_unused_params(partial=True)
+                    self._begin(batch)
+                    self.horizon_ = self._stream_horizon()
                 self._run_pass(batch := self._open_pass(batch, True))
-            output = batch.tally if adapt else self._respond(rows)
+            output = batch.outputs if adapt else self._respond(rows)
             self.delay_line_ = delay_line
         dtype, error = np.result_type(signal, desired), desired[:, 0] - output
         return output.astype(dtype, copy=False), error.astype(dtype, copy=False)
@@ -244,11 +248,15 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         return 3.0 * self.n_features_in_ ** (2 if self.rule_ == "rls" else 1)
 
     def _open_pass(self, batch: Batch, visits_rows: bool) -> Batch:
-        # The tally is each row's output: `filter` returns it, and the history reads it.
-        return super()._open_pass(batch, visits_rows)._replace(tally=np.zeros(batch.n_rows))
+        return super()._open_pass(batch, visits_rows)._replace(outputs=np.zeros(batch.n_rows))
 
-    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
-        return (np.mean(np.square(batch.y - batch.tally)),)
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        if self.rule == "rls":
+            return {"learning_rate": "rule='lms' or 'nlms'"}
+        if self.rule == "auto" and self.n_taps is None and self.learning_rate == "auto":
+            return {}
+        unused = {"forgetting": "rule='rls'"}
+        return unused | {"epsilon": "rule='nlms' or 'rls'"} if self.rule == "lms" else unused
 
     def _settings(self) -> tuple[int, float, float, bool]:
         is_auto = (self.learning_rate if self.rule_ == "lms" else self.epsilon) == "auto"
@@ -271,7 +279,9 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         )
         for first in range(0, stop - start, size):
             self._adapt(batch, start + first, rates[first : first + size])
-        row, target, output = batch.X[stop - 1], batch.y[stop - 1], batch.tally[stop - 1]
+        row, target, output = batch.X[stop - 1], batch.y[stop - 1], batch.outputs[stop - 1]
+        if stop == batch.n_rows and not batch.is_stream:
+            batch.tally[0] += np.square(batch.y - batch.outputs).sum()
         batch.notes.update(input=row, target=target, output=output, error=target - output)
 
     def _adapt(self, batch: Batch, start: int, rates: Array) -> None:
@@ -284,11 +294,11 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             (float(self.mean_energy_), int(self.n_active_), float(self.peak_desired_)),
             self.weights_[0],
             np.empty((0, 0)) if factors is None else factors,
-            batch.tally[start:stop],
+            batch.outputs[start:stop],
             np.empty((2, self.weights_.size)),
         )
         if has_diverged:
-            raise ValueError(_explain_bound(batch.X, rates.max()))
+            raise DivergenceError(_explain_bound(batch.X, rates.max()))
         if not np.isfinite(levels[0]):
             raise ValueError(f"The signal's energy overflowed. {self._explain_divergence()}")
         self.mean_energy_, self.n_active_, self.peak_desired_ = levels  # type: ignore[assignment]

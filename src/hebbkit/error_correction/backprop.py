@@ -1,29 +1,23 @@
 """Layered networks that learn by backpropagation."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from hebbkit._base import params, targets
+from hebbkit._base import params, targets, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.moments import column_moments
+from hebbkit._base.scaling import measure_targets
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier, Regressor
-from hebbkit._engine.arrays import Array, read_only
-from hebbkit.error_correction import _layers
+from hebbkit._engine.arrays import Array
 from hebbkit.error_correction._backprop_base import Backprop
 
 _LOSS = params.one_of("cross_entropy", "squared_error")
 _OUTPUT = params.one_of("linear", "logistic")
-_WEIGHT = params.number(0)
-_BY_LABEL = params.Allowed(
-    "a dict from labels to weights of at least 0",
-    lambda value: isinstance(value, dict) and all(map(_WEIGHT.accepts, value.values())),
-)
 
 
 class BackpropClassifier(Classifier, Backprop):
@@ -52,8 +46,8 @@ class BackpropClassifier(Classifier, Backprop):
     batch_size : "auto", "full" or int
     n_epochs : "auto" or int
     weight_decay : "auto" or float
-        Adds this times each weight to its gradient. "auto" follows the training loss, and on
-        small data two trial fits choose its strength, unless ``n_epochs`` is set.
+        Adds this times each weight to its gradient. "auto" takes the strength that does best on
+        held-out rows in trial fits, unless ``n_epochs`` is 15 or less.
     dropout : float
         The share of hidden units that are silenced for each row in training.
     early_stopping, validation_fraction, patience
@@ -77,7 +71,7 @@ class BackpropClassifier(Classifier, Backprop):
     array([0, 1, 1, 0])
     """
 
-    _params = {"loss": _LOSS, "class_weight": params.one_of(None, "balanced") | _BY_LABEL}
+    _params = {"loss": _LOSS}
     _state = {**targets.CLASSIFIER_STATE, "loss_": _LOSS}
 
     classes_: Array
@@ -137,21 +131,15 @@ class BackpropClassifier(Classifier, Backprop):
         """Return each row's most probable class."""
         return self._answer(X, lambda out: self.classes_[self._probabilities(out).argmax(axis=1)])
 
-    def _learn(self, X: Any, y: Any, *, partial: bool, **options: Any) -> Self:
-        if partial and isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            raise ValueError("class_weight='balanced' needs all rows. Give partial_fit a dict.")
-        return super()._learn(X, y, partial=partial, **options)
-
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if not reset:
             self._require_unchanged("loss")
         X = self._training_rows(X, reset=reset)
         codes = targets.encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
-        weights = targets.check_sample_weight(X, options.get("sample_weight"))
-        if self.class_weight is not None:
-            by_row = self._weigh_classes(codes, weights)[codes]
-            weights = read_only(by_row if weights is None else by_row * weights)
-        return Batch(X, codes, weights)
+        return Batch(X, codes, targets.check_sample_weight(X, options.get("sample_weight")))
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return wild.OF_CLASSIFIERS if self._standardizes() else None
 
     def _probabilities(self, outputs: Array) -> Array:
         if len(self.classes_) == 1:
@@ -162,22 +150,6 @@ class BackpropClassifier(Classifier, Backprop):
             outputs += np.finfo(outputs.dtype).tiny
             outputs /= outputs.sum(axis=1, keepdims=True)
         return outputs
-
-    def _held_out_cost(self, batch: Batch) -> float:
-        # Mistakes are counted, because the loss would punish a few confident ones out of measure.
-        chances = self._probabilities(_layers.outputs(self._for_kernels(), batch.X))
-        return float(np.average(chances.argmax(axis=1) != batch.y, weights=batch.sample_weight))
-
-    def _weigh_classes(self, codes: Array, weights: Array | None) -> Array:
-        labels = self.classes_.tolist()
-        if self.class_weight == "balanced":
-            totals = np.bincount(codes, weights, len(labels))
-            return np.divide(totals.mean(), totals, out=np.zeros(len(labels)), where=totals > 0)
-        unknown = self.class_weight.keys() - labels
-        # A fold may lack a class, so a spare key is a mistake only if some class has none.
-        if unknown and set(labels) - self.class_weight.keys():
-            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
-        return np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
 
     def _count_outputs(self) -> int:
         return 1 if len(self.classes_) == 2 else len(self.classes_)
@@ -300,13 +272,19 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
         self.output_ = self.output
         offset, scale = super()._target_units()
         if self.output == "linear" and self._standardizes():
-            offset, deviation = column_moments(batch, self.n_jobs, of_targets=True)
-            scale = np.where(deviation > 0, deviation, np.where(offset == 0, 1, np.abs(offset)))
+            columns = measure_targets(self._tame(batch), self.n_jobs)
+            offset, scale = (
+                columns.mean,
+                np.where(columns.is_constant, columns.scale, columns.deviation),
+            )
         self.target_offset_, self.target_scale_ = offset, scale
 
     def _constant_outputs(self, batch: Batch) -> Array:
-        mean, deviation = column_moments(batch, self.n_jobs, of_targets=True)
-        return np.logical_and(deviation == 0, mean == self.target_offset_)
+        columns = measure_targets(self._tame(batch), self.n_jobs)
+        return columns.is_constant & (columns.mean == self.target_offset_)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return wild.OF_REGRESSORS if self._standardizes() else None
 
     def _target_units(self) -> tuple[Array, Array]:
         return self.target_offset_, self.target_scale_

@@ -4,9 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
+from hebbkit._base import params
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.supervised import Regressor
@@ -16,7 +18,8 @@ from hebbkit.error_correction._delta import FUNCTIONS, DeltaUnits
 from hebbkit.error_correction._linear import LinearClassifier
 
 #: The output of a unit that is off. One that is on gives 1.
-_OFF = {"linear": -1.0, "logistic": 0.0, "tanh": -1.0}
+_OFF = {"linear": -1.0, "logistic": 0.0, "tanh": -1.0, "softmax": 0.0}
+_UNITS = params.one_of("linear", "logistic", "tanh")
 
 
 class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[misc]
@@ -35,6 +38,9 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
     learning_rate
         "auto" learns on decorrelated inputs, at a falling rate within the stability bound. A number
         or schedule applies the rule to raw inputs, and raises if it diverges.
+    weight_decay
+        Adds this times each weight to its gradient, but not to the bias. With the automatic rate,
+        "auto" is the strength under which the data is likeliest (MacKay, 1992), and else it is 0.
     batch_size
         The rows whose mean change makes one step, or "full" for all of them.
     n_epochs
@@ -51,6 +57,7 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
     (array([[0.3, 0.6]]), array([0.3]))
     """
 
+    _params: ClassVar[Any] = {"activation": _UNITS}
     _state: ClassVar[Any] = REGRESSOR_STATE
 
     n_outputs_: int
@@ -60,6 +67,7 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
         activation: str = "linear",
         *,
         learning_rate: LearningRate = "auto",
+        weight_decay: float | str = "auto",
         batch_size: int | str = 1,
         n_epochs: int | str = "auto",
         tol: float | None = 1e-10,
@@ -71,6 +79,7 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
     ) -> None:
         self.activation = activation
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
         self.batch_size = batch_size
         self.n_epochs = n_epochs
         self.tol = tol
@@ -105,26 +114,37 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
 class DeltaClassifier(DeltaUnits, LinearClassifier):
     """The delta rule with one unit for each class, or a single unit for two.
 
-    A unit's target is 1 for its class, and else 0 (logistic) or -1 (linear and tanh). Logistic
-    units learn logistic regression, and a linear unit is the ADALINE (Widrow and Hoff, 1960). The
-    rule and the parameters are those of `DeltaRegressor`.
+    A unit's target is 1 for its class, and else 0 (logistic and softmax) or -1 (linear and tanh).
+    Logistic and softmax units learn logistic regression, and a linear unit is the ADALINE (Widrow
+    and Hoff, 1960). The rule and the other parameters are those of `DeltaRegressor`.
+
+    Parameters
+    ----------
+    activation : {"auto", "softmax", "logistic", "linear", "tanh"}
+        "auto" is "softmax" with the automatic rate, and else "logistic". For two classes they are one.
+    class_weight : None, "balanced" or dict
+        Multiplies ``sample_weight``.
 
     Examples
     --------
     >>> model = DeltaClassifier(random_state=0).fit([[1], [2], [8], [9]], list("aabb"))
-    >>> model.predict([[0], [7]]).tolist(), model.predict_proba([[0]]).round(2).tolist()
+    >>> model.predict([[0], [7]]).tolist(), model.predict_proba([[0]]).round().tolist()
     (['a', 'b'], [[1.0, 0.0]])
     """
 
+    _params: ClassVar[Any] = {"activation": params.one_of("auto", "softmax") | _UNITS}
+
     def __init__(
         self,
-        activation: str = "logistic",
+        activation: str = "auto",
         *,
         learning_rate: LearningRate = "auto",
+        weight_decay: float | str = "auto",
         batch_size: int | str = 1,
         n_epochs: int | str = "auto",
         tol: float | None = 1e-10,
         init: Any = "zeros",
+        class_weight: Any = None,
         shuffle: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -132,10 +152,12 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
     ) -> None:
         self.activation = activation
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
         self.batch_size = batch_size
         self.n_epochs = n_epochs
         self.tol = tol
         self.init = init
+        self.class_weight = class_weight
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -152,6 +174,8 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
         nets = self._nets(X) * (2 if self.activation_ == "tanh" else 1)
         if len(nets) == 1:
             nets = (nets * [[-1], [1]])[: len(self.classes_)]
+        if self.activation_ == "softmax":
+            return np.asarray(softmax(nets, axis=0).T, X.dtype, order="C")
         # Scaling all outputs by exp(-shift) keeps the largest from underflowing.
         shift = np.minimum(nets.max(axis=0), 0)
         with np.errstate(over="ignore", under="ignore"):
@@ -159,9 +183,16 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
             outputs /= outputs.sum(axis=0)
             return outputs.T.astype(X.dtype, order="C")
 
+    def _chosen_activation(self) -> str:
+        if self.activation == "auto" and not isinstance(self.learning_rate, str):
+            return "logistic"
+        if self.activation in ("auto", "softmax"):
+            return "softmax" if self._count_units() > 1 else "logistic"
+        return self.activation
+
     def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
         codes = super()._check_targets(X, y, reset=reset, classes=classes)
-        n_units, off = self._count_units(), _OFF[self.activation]
+        n_units, off = self._count_units(), _OFF[self._chosen_activation()]
         if n_units == 1:
             return read_only(np.where(codes[:, None] == 1, 1.0, off))
         Y = np.full((len(codes), n_units), off)

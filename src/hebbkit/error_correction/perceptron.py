@@ -1,5 +1,6 @@
 """Rosenblatt's perceptron, with averaging and a pocket."""
 
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,20 +10,20 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import block_rows, map_rows
-from hebbkit.error_correction._input_scale import input_scale
+from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction._linear import (
     MOST_AUTO_EPOCHS,
     LinearClassifier,
     choose_classes,
-    row_weights,
 )
-from hebbkit.error_correction._linear_kernels import ALGORITHMS, perceptron_steps
+from hebbkit.error_correction._linear_kernels import ALGORITHMS, perceptron_steps, write_nets
 from hebbkit.schedules import Schedule, constant
 
 _ALGORITHM = params.one_of(*ALGORITHMS)
-# On standardised inputs a smaller lead may be a tie, which rounding could turn either way.
-_ROUNDING_MARGIN = 1e-3
+# The lead that the averaged perceptron asks of a row by default, for each input.
+_MARGIN = 3.0
+# A stream's average and pocket half forget what lies this many steps back, or more for many weights.
+_MEMORY = 2000
 
 
 class Perceptron(LinearClassifier):
@@ -32,7 +33,7 @@ class Perceptron(LinearClassifier):
 
     The target t is -1 or +1, and the bias is a weight on the input 1. With more than two classes,
     a mistake adds the row to the unit of its class and takes it from the strongest rival. ``fit``
-    stops after an epoch without mistakes, and then every algorithm gives the weights of that epoch.
+    stops after an epoch without corrections, and then every algorithm gives the weights of that epoch.
 
     Parameters
     ----------
@@ -40,11 +41,14 @@ class Perceptron(LinearClassifier):
         "averaged" predicts with the mean of the weights over all steps (Freund and Schapire, 1999),
         "plain" with the last, and "pocket" with the best that it has met (Gallant, 1990).
     learning_rate
-        "auto" learns on standardised columns. A number or schedule applies the rule to raw inputs.
+        "auto" learns on standardised columns. There "averaged" also corrects rows that lead by too
+        small a margin (Krauth and Mézard, 1987). A number or schedule applies the rule to raw inputs.
     n_epochs
         The most passes that ``fit`` makes. "auto" is 10 to 1,000, fewer for more rows.
     init
         "zeros", or weights of shape (units, inputs), optionally with the bias as a last column.
+    class_weight : None, "balanced" or dict
+        Multiplies ``sample_weight``.
 
     Examples
     --------
@@ -61,8 +65,10 @@ class Perceptron(LinearClassifier):
         "kept_weights_": Tensor("float64", "units inputs", in_place=True),
         # The current and the longest run of right answers.
         "runs_": Tensor("int64", "2", in_place=True),
+        # The steps that the average and the pocket stand for.
+        "kept_steps_": params.integer(0),
     }
-    _history_columns = ("error", "mistakes")
+    _history_columns = ("error", "mistakes", "corrections")
 
     def __init__(
         self,
@@ -71,6 +77,7 @@ class Perceptron(LinearClassifier):
         learning_rate: LearningRate = "auto",
         n_epochs: int | str = "auto",
         init: Any = "zeros",
+        class_weight: Any = None,
         shuffle: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -80,6 +87,7 @@ class Perceptron(LinearClassifier):
         self.learning_rate = learning_rate
         self.n_epochs = n_epochs
         self.init = init
+        self.class_weight = class_weight
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -94,11 +102,7 @@ class Perceptron(LinearClassifier):
         super()._initialise(batch)
         self.algorithm_, self.runs_ = self.algorithm, np.zeros(2, np.int64)
         self.kept_weights_ = self.inner_weights_ * (self.algorithm == "pocket")
-
-    def _measure_columns(self, batch: Batch) -> tuple[Array, Array, Array]:
-        # Nothing bounds a step, so a rare value must not lie many scales out.
-        columns = input_scale(batch, 0, self.n_jobs)
-        return columns.mean, columns.scale, columns.is_constant
+        self.kept_steps_ = 0
 
     def _learned_weights(self) -> list[Array]:
         return [self.inner_weights_, self.kept_weights_]
@@ -110,34 +114,61 @@ class Perceptron(LinearClassifier):
     def _auto_rate(self) -> Schedule:
         return constant(1.0)
 
+    def _start_epoch(self, batch: Batch) -> None:
+        self.runs_[1] = 0
+        if self.algorithm_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
+            # A checkpoint has the best weights, but not their error.
+            self._ratchet(batch, self.kept_weights_)
+
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
         rows, rates = batch.order[start:stop], self._rates(stop - start)
         if batch.sample_weight is not None:
             rates = rates * (batch.sample_weight[rows] / self.mean_weight_)
-        is_fit, nets = self._ready_memo["is_fit"], np.empty(len(self.inner_weights_))
-        if is_fit and start == 0:
-            self.runs_[1] = 0
-            if self.algorithm_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
-                # A checkpoint has the best weights, but not their error.
-                self._ratchet(batch, self.kept_weights_)
+        memory = _MEMORY + 4 * self.inner_weights_.size
+        while len(rows):
+            count = len(rows)
+            if batch.is_stream:
+                if self.kept_steps_ >= 2 * memory:
+                    self._forget(memory)
+                count = min(count, 2 * memory - self.kept_steps_)
+            self._correct(batch, rows[:count], rates[:count])
+            rows, rates = rows[count:], rates[count:]
+
+    def _forget(self, n_steps: int) -> None:
+        """Let all the past count as ``n_steps``, so that the answer follows drifting data."""
+        if self.algorithm_ == "averaged":
+            self.kept_weights_ *= n_steps / self.kept_steps_
+        self.runs_[1] //= 2
+        self.kept_steps_ = n_steps
+
+    def _correct(self, batch: Batch, rows: Array, rates: Array) -> None:
         weights, x = self._working_arrays(len(rows))
-        batch.tally[0] += perceptron_steps(
-            *(batch.X, batch.y, rows, rates, self.frame_),
-            *(weights, self.kept_weights_, self.runs_, ALGORITHMS[self.algorithm_]),
-            *(self.n_steps_, _ROUNDING_MARGIN * self.is_auto_, x, nets),
+        nets = np.empty(len(weights))
+        has_margin = self.is_auto_ and self.algorithm_ == "averaged"
+        answer = perceptron_steps(
+            batch.X,
+            batch.y,
+            rows,
+            rates,
+            self.frame_,
+            weights,
+            self.kept_weights_,
+            self.runs_,
+            ALGORITHMS[self.algorithm_],
+            self.kept_steps_,
+            _MARGIN * np.count_nonzero(~self.is_flat_) if has_margin else 0.0,
+            x,
+            nets,
+            batch.tally,
         )
         self._keep_weights(weights)
-        batch.notes.update(
-            input=batch.X[rows[-1]], target=self.classes_[batch.y[rows[-1]]], net=nets
-        )
-        batch.notes["mistake"] = int(self.runs_[0] == 0 and rates[-1] > 0)
-        batch.notes["output"] = self._labels(nets.reshape(-1, 1))[0]
-        if is_fit and stop == batch.n_rows:
-            if not batch.tally[0]:
-                # An average or an older pocket need not separate the rows, and these weights do.
-                self.kept_weights_ = self.inner_weights_ * (self.algorithm_ == "pocket")
-            elif self.algorithm_ == "pocket":
-                self._ratchet(batch, self.kept_weights_, self.inner_weights_)
+        self.kept_steps_ += len(rows)
+        label = batch.y[rows[-1]]
+        # A lone class has no name for the other answer.
+        names = self.classes_ if len(self.classes_) > 1 else (-1, 1)
+        target, output = names[label], names[answer]
+        batch.notes.update(input=batch.X[rows[-1]], target=target, net=nets)
+        batch.notes.update(mistake=int(answer != label and rates[-1] > 0), output=output)
 
     def _ratchet(self, batch: Batch, *candidates: Array) -> None:
         """Pocket whichever errs least: the best so far, the longest run, or the last weights."""
@@ -145,9 +176,8 @@ class Perceptron(LinearClassifier):
         for weights in candidates:
             self._publish(weights)
             self._prepare()
-            block = block_rows(weights.size)
-            codes = map_rows(lambda X: choose_classes(self._nets(X)), batch.X, block, self.n_jobs)
-            error = row_weights(batch) @ (codes != batch.y)
+            count = functools.partial(_weigh_mistakes, self._ready)
+            (error,) = batch.total(count, block_rows(weights.size), self.n_jobs)
             if error < best[0]:
                 best = error, weights.copy()
         self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()
@@ -160,13 +190,25 @@ class Perceptron(LinearClassifier):
         return super()._snapshot() | {"running_weights": weights, "running_bias": bias}
 
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
-        return batch.tally[0] / batch.n_rows, batch.tally[0]
+        n_mistakes, n_corrections = batch.tally[:2]
+        if not n_corrections:
+            # An average or an older pocket need not separate the rows, and these weights do.
+            self.kept_weights_ = self.inner_weights_ * (self.algorithm_ == "pocket")
+        elif self.algorithm_ == "pocket":
+            self._ratchet(batch, self.kept_weights_, self.inner_weights_)
+        return n_mistakes / batch.n_rows, n_mistakes, n_corrections
 
     def _has_converged(self) -> bool:
-        return bool(self.history_["mistakes"][-1] == 0)
+        return bool(self.history_["corrections"][-1] == 0)
 
     def _finish(self, batch: Batch) -> None:
         weights: Array = self.kept_weights_ if self.algorithm_ == "pocket" else self.inner_weights_
         if self.algorithm_ == "averaged":
-            weights = weights - self.kept_weights_ / max(self.n_steps_, 1)
+            weights = weights - self.kept_weights_ / max(self.kept_steps_, 1)
         self._publish(weights)
+
+
+def _weigh_mistakes(weights: Array, block: Batch) -> tuple[float]:
+    nets = np.empty((len(weights), block.n_rows))
+    write_nets(block.X, weights, nets)
+    return (float(block.weights @ (choose_classes(nets) != block.y)),)

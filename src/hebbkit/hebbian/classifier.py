@@ -13,7 +13,13 @@ from hebbkit._base.inputs import check_rows, check_same_length
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier
-from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels, require_y
+from hebbkit._base.targets import (
+    CLASSIFIER_STATE,
+    check_sample_weight,
+    encode_labels,
+    is_lone_class_on,
+    require_y,
+)
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.threads import map_blocks
@@ -44,6 +50,8 @@ class HebbClassifier(Classifier):
         "sum" answers by the net input ``w @ x + b``, in which frequent classes and whatever all
         rows share drown the rest. "bayes" reads from the same sums how often each input was on
         in each class, and answers with the likeliest class if inputs are independent.
+    class_weight : None, "balanced" or dict
+        Multiplies ``sample_weight``.
     n_jobs : int, optional
         Threads for prediction.
 
@@ -81,10 +89,16 @@ class HebbClassifier(Classifier):
     n_outputs_: int
 
     def __init__(
-        self, *, threshold: float | None = None, readout: str = "bayes", n_jobs: int | None = None
+        self,
+        *,
+        threshold: float | None = None,
+        readout: str = "bayes",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.threshold = threshold
         self.readout = readout
+        self.class_weight = class_weight
         self.n_jobs = n_jobs
 
     @rowwise
@@ -178,14 +192,15 @@ class HebbClassifier(Classifier):
         rows, n_classes = batch.take(slice(start, stop)), len(self.classes_)
         shares = read_only(np.ones(0)) if rows.sample_weight is None else rows.sample_weight
         sums = np.zeros((len(self.bias_) + 1, self.n_features_in_ + 1))
-        _sum_rows(rows.X, rows.y, n_classes, shares, sums)
+        codes = read_only(rows.y + 1) if is_lone_class_on(self.classes_) else rows.y
+        _sum_rows(rows.X, codes, n_classes, shares, sums)
         # The rows that a unit is off for are all the others, and they count negatively.
         changes = 2 * sums[:-1] - sums[-1]
         self.weights_ += changes[:, :-1]
         self.bias_ += changes[:, -1]
         self.input_sum_ += sums[-1, :-1]
         self.total_weight_ += float(sums[-1, -1])
-        is_on = rows.y[-1] == (np.arange(n_classes) if n_classes > 2 else n_classes - 1)
+        is_on = codes[-1] == (np.arange(n_classes) if n_classes > 2 else 1)
         batch.notes.update(input=rows.X[-1], target=2 * is_on.view(np.int8) - 1)
 
     def _reads_in_place(self, X: Any) -> bool:
@@ -250,7 +265,7 @@ def _sum_rows(spins: Array, codes: Array, n_classes: int, shares: Array, sums: A
             unit = len(sums) - 1
             if output < n_outputs:
                 unit = codes[row, output] if n_classes > 2 else output
-                if n_classes == 2 and not codes[row, output]:
+                if n_classes <= 2 and not codes[row, output]:
                     continue
             for j in range(width):
                 sums[unit, j] += share * spins[row, j]

@@ -9,18 +9,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit import rules, schedules
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length, first_place
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
-from hebbkit._base.moments import column_moments
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit.hebbian._trial import try_rule
+from hebbkit.hebbian._trial import out_of_bounds, try_rule
 
 _ACTIVATION = params.one_of(*plasticity.ACTIVATIONS)
 _INIT = params.one_of("random", "small", "sample", "direction", "zeros")
@@ -186,10 +186,9 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         back = self.weights_ if self.activation_ == "winner" else np.linalg.pinv(self.weights_).T
         return (outputs @ back + self.mean_).astype(outputs.dtype, copy=False)
 
-    @property
+    @fitted_property
     def bias_(self) -> Array:
         """What centring adds to each unit's summed input."""
-        self._require_fitted()
         return 0.0 - self.weights_ @ self.mean_
 
     @property
@@ -279,6 +278,11 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         check_same_length(X, Y, "y")
         return Batch(X, Y)
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        return (
+            wild.OF_DENSITIES._replace(is_isotropic=True) if self.learning_rate == "auto" else None
+        )
+
     def _initialise(self, batch: Batch) -> None:
         shape, dtype = (int(self.n_units), self.n_features_in_), float_dtype(batch.X)
         require_memory(32.0 * shape[0] * shape[1], f"{shape[0]:,} units")
@@ -286,13 +290,13 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             raise ValueError(
                 f"n_units is {shape[0]}, but n_features={shape[1]} gives no more principal axes."
             )
-        mean, deviation = column_moments(batch, self.n_jobs)
+        mean, deviation = self._measure(batch)[:2]
         is_centred = self._setting("center")
         self.mean_, self.n_rows_seen_ = mean * is_centred, batch.n_rows * int(is_centred)
         self.scale_ = float(np.linalg.norm(np.hypot(deviation, mean - self.mean_))) or 1.0
         is_linear = self.supervised_ and self.activation == "auto"
         self.activation_ = "linear" if is_linear else self._setting("activation")
-        self.weights_ = np.array(self._starting_weights(batch, shape), dtype, order="C")
+        self.weights_ = np.array(self._starting_weights(self._tame(batch), shape), dtype, order="C")
         self.rule_, self.state_ = self._rule_name, np.zeros(self._state_shape(), dtype)
 
     def _state_shape(self) -> tuple[int, ...]:
@@ -311,10 +315,12 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         rng = random.generator(self.seed_, 1)
         weights = rng.standard_normal(shape)
         if init in ("sample", "direction"):
-            rows = rng.permutation(batch.sample(shape[0], self.seed_).X) - self.mean_
+            rows = rng.permutation(batch.sample(shape[0], self.seed_).with_weight().X) - self.mean_
             weights = np.resize(rows, shape) + 1e-3 * self.scale_ / np.sqrt(shape[1]) * weights
         if init == "small":
-            weights += np.sign(batch.sample(1000, self.seed_).X.mean(axis=0) - self.mean_)
+            weights += np.sign(
+                batch.sample(1000, self.seed_).with_weight().X.mean(axis=0) - self.mean_
+            )
         if init != "sample":
             weights /= np.linalg.norm(weights, axis=1, keepdims=True)
         return weights * {"zeros": 0, "small": 1 / self.scale_}.get(init, 1) + 0.0
@@ -359,8 +365,10 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
         output, lengths = np.ones((2, len(self.weights_)), dtype)
         layer = plasticity.Layer(self.weights_, self.state_, self.mean_, pre, post, output, lengths)
         numbers = tuple(map(dtype.type, self._named_numbers().values()))
-        if not self._is_built_in and not start:
-            try_rule(function, traits.layer, layer, numbers)
+        if not self._is_built_in:
+            function = plasticity.compiled_rule(function, traits.layer)
+            if not start:
+                try_rule(function, traits.layer, layer, numbers)
         is_auto = self.learning_rate == "auto"
         normalise = self.normalize
         if normalise == "auto":
@@ -373,11 +381,15 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             n_rows_seen=self.n_rows_seen_ * batch.is_stream,
             degree=float(traits.degree * is_auto),
             batch_size=size,
+            seed=self.seed_,
+            first_step=self.n_steps_,
         )
-        train = plasticity.trainer(function, traits.layer, is_built_in=self._is_built_in)
-        train(
-            batch.X, batch.y, rows, self._rates(stop - start), layer, regime, numbers, batch.tally
-        )
+        train, rates = plasticity.trainer(function, traits.layer), self._rates(stop - start)
+        shares = np.ones(len(rows)) if batch.sample_weight is None else batch.sample_weight[rows]
+        try:
+            train(batch.X, batch.y, rows, shares, rates, layer, regime, numbers, batch.tally)
+        except IndexError:
+            raise out_of_bounds(self._function) from None
         self.n_rows_seen_ += len(rows) if regime.n_rows_seen else 0
         batch.notes["output"] = layer.output
 

@@ -74,7 +74,8 @@ class _Keeper:
 
     def resume(self, model: Learner) -> int:
         if self.saved is not None:
-            model.__dict__.update(self.saved._export_state())
+            attributes = self.saved._portable_attributes()
+            model.__dict__.update({name: attributes[name] for name in self.saved._export_state()})
         return self.n_epochs
 
     def keep(self, model: Learner, n_epochs: int, *, is_done: bool = False) -> None:
@@ -99,9 +100,10 @@ def fit_with_checkpoints(
         )
     keeper = _Keeper(model, path, _fingerprint(X, y, fit_params.get("sample_weight")))
     if keeper.is_done:
-        model._reset()
-        keeper.resume(model)
-        model._prepare()
+        with model._all_or_nothing():
+            model._reset()
+            keeper.resume(model)
+            model._prepare()
         return model
     random_state = getattr(model, "random_state", None)
     is_reseeded = keeper.saved is not None and hasattr(model, "random_state")

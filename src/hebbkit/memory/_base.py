@@ -13,7 +13,8 @@ from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import map_blocks, serial_blas
+from hebbkit._engine.blas import serial_blas
+from hebbkit._engine.threads import map_blocks
 from hebbkit.memory._recall import Cues, Recall, RecallInfo
 from hebbkit.memory.diagnosis import DEFAULT_NOISE, Diagnosis, Probe, diagnose
 

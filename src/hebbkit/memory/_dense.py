@@ -6,6 +6,7 @@ pull at all, so gaps are first screened in bulk and only the near ones are compu
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.jit import inline, kernel, lean_kernel
+from hebbkit._engine.random import sample_rows
 from hebbkit._engine.threads import block_rows, map_blocks
 
 # A pull of e ** -37 times the strongest is lost in the rounding of float64.
@@ -20,6 +22,10 @@ _NEGLIGIBLE = 37.0
 # With more than this share of the patterns pulling, a matrix product beats visiting each.
 _CROWDED = 0.05
 _PROBES = 256
+# Patterns are converted in pieces of this many values, which stay in the cache.
+_PIECE_VALUES = 1 << 18
+# Below these distances from their mean, patterns have squares that vanish in float32 and float64.
+_FINEST_SINGLE, _FINEST_DOUBLE = 1e-12, 1e-140
 # Near copies that a sample missed may be this much closer than any pair that it showed.
 _UNSEEN_GAP = 1e-4
 # The error in log pulls that the screening gaps may bring, where they are used as they are.
@@ -105,7 +111,11 @@ class Near(NamedTuple):
 
     def mean(self, rows: Array) -> Array:
         """Return for each state the mean of ``rows``, weighted by the pulls."""
-        if self.starts is None or self.columns is None:
+        if self.starts is None and (rows.dtype == np.uint8 or rows.itemsize < self.pulls.itemsize):
+            sums = sum(
+                self.pulls[:, at] @ rows[at].astype(self.pulls.dtype) for at in _pieces(rows)
+            )
+        elif self.starts is None or self.columns is None:
             sums = (self.pulls.astype(rows.dtype, copy=False) @ rows).astype(np.float64)
         elif len(self.columns) == len(self.least):
             return np.asarray(rows[self.columns], np.float64)
@@ -114,6 +124,11 @@ class Near(NamedTuple):
             _add_weighted(self.starts, self.columns, self.pulls, rows, sums)
         sums /= self.total(self.pulls)[:, None]
         return sums
+
+
+def _pieces(rows: Array) -> list[slice]:
+    size = max(1, _PIECE_VALUES // rows.shape[1])
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
 @kernel
@@ -164,7 +179,7 @@ class SpinPatterns:
     """Two-valued patterns, whose gaps are exact from the start: 2 for each differing bit."""
 
     def __init__(self, spins: Array) -> None:
-        self.rows = read_only(spins, np.float32)
+        self.rows, self.dtype = read_only(spins, np.float32), np.dtype(np.float32)
         self._index = HammingIndex(Bits.from_spins(spins))
 
     def screen(self, states: Array) -> tuple[Array, Any]:
@@ -185,36 +200,60 @@ class RealPatterns:
         self.rows, self._dot = read_only(patterns), dot
         # The dot-product form of a distance cancels far from the origin.
         sums = np.einsum("ij->j", patterns, dtype=np.float64)
-        self._centre = (sums / len(patterns)).astype(patterns.dtype)
-        self._centred = patterns - self._centre
-        lengths = np.einsum("ij,ij->i", self._centred, self._centred)
+        reach = float(np.ptp(patterns[:16], axis=0).max())
+        if reach < _FINEST_SINGLE:
+            reach = float(np.ptp(patterns, axis=0).max())
+        self.is_too_fine = 0 < reach < _FINEST_DOUBLE
+        is_single = patterns.dtype == np.float32 and not 0 < reach < _FINEST_SINGLE
+        #: The precision of screening. Patterns of another dtype are converted as they are needed.
+        self.dtype: Any = np.dtype(np.float32 if is_single else np.float64)
+        self._centre = (sums / len(patterns)).astype(self.dtype)
+        self._kept = patterns - self._centre if patterns.dtype == self.dtype else None
+        lengths = self._by_pattern(lambda at: np.vecdot(part := self._centred(at), part))
         self.squared_radius = float(lengths.max())
-        self._offsets = (
-            lengths - np.einsum("ij,ij->i", patterns, patterns) if dot else lengths
-        ) / 2
+        if dot:
+            lengths -= self._by_pattern(
+                lambda at: np.square(patterns[at], dtype=self.dtype).sum(axis=1)
+            )
+        self._offsets = lengths / 2
         self._largest_terms = self.squared_radius + float(np.abs(self._offsets).max())
 
-    @functools.cached_property
-    def _offset_terms(self) -> Array:
-        terms = np.square(self._centred)
+    def _centred(self, rows: slice | Array) -> Array:
+        return self.rows[rows] - self._centre if self._kept is None else self._kept[rows]
+
+    def _by_pattern(self, function: Callable[[slice], Array]) -> Array:
+        """Join the results for runs of patterns, which are along the last axis."""
+        if self._kept is not None:
+            return function(slice(None))
+        return np.concatenate([function(at) for at in _pieces(self.rows)], axis=-1)
+
+    def _terms_of_offsets(self, rows: slice) -> Array:
+        terms = np.square(self._centred(rows))
         if self._dot:
-            terms -= np.square(self.rows)
+            terms -= np.square(self.rows[rows], dtype=self.dtype)
         terms /= 2
         return terms
 
+    @functools.cached_property
+    def _offset_terms(self) -> Callable[[slice], Array]:
+        if self._kept is None:
+            return self._terms_of_offsets
+        return self._terms_of_offsets(slice(None)).__getitem__
+
     def _error(self, lengths: Array) -> Array:
-        share = np.finfo(self.rows.dtype).eps * (4 + math.sqrt(self.rows.shape[1]))
+        share = np.finfo(self.dtype).eps * (4 + math.sqrt(self.rows.shape[1]))
         return np.asarray(share * (lengths.astype(np.float64) + self._largest_terms))
 
     def screen(self, states: Array) -> tuple[Array, Any]:
         """Return all gaps over each state's known elements, and a bound on their error."""
-        dtype, offsets = self.rows.dtype, self._offsets
+        dtype, offsets = self.dtype, self._offsets
         opposite = (self._centre - states).astype(dtype, copy=False)
         if (is_missing := np.isnan(opposite)).any():
             opposite[is_missing] = 0
-            offsets = (~is_missing).astype(dtype) @ self._offset_terms.T
+            is_known = (~is_missing).astype(dtype)
+            offsets = self._by_pattern(lambda at: is_known @ self._offset_terms(at).T)
         lengths = np.einsum("ij,ij->i", opposite, opposite)
-        gaps = opposite @ self._centred.T
+        gaps = self._by_pattern(lambda at: opposite @ self._centred(at).T)
         gaps += offsets
         gaps += lengths[:, None] / 2
         return gaps, self._error(lengths)
@@ -228,13 +267,13 @@ class RealPatterns:
     def smallest_gap(self, n_jobs: int | None) -> float:
         """Return the least gap between distinct patterns, or a low guess from a sample, or 0."""
         n_patterns, count = len(self.rows), min(len(self.rows), _PROBES)
-        chosen = np.arange(count) * (n_patterns - 1) // max(count - 1, 1)
-        probes, opposite = read_only(self.rows[chosen], np.float64), -self._centred[chosen]
+        chosen = sample_rows(n_patterns, count)
+        probes, opposite = read_only(self.rows[chosen], np.float64), -self._centred(chosen)
         lengths = np.einsum("ij,ij->i", opposite, opposite)
         slack = self._error(lengths) - lengths / 2
 
         def least(rows: slice) -> float:
-            products = opposite @ self._centred[rows].T
+            products = opposite @ self._centred(rows).T
             return _least_gap(probes, self.rows[rows], products, self._offsets[rows], slack)
 
         block = block_rows(count * (opposite.shape[1] + 16), least=96)

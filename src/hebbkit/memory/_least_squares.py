@@ -50,8 +50,10 @@ class SingularAxes(NamedTuple):
 
 def singular_axes(X: Array, n_jobs: int | None = 1) -> SingularAxes:
     """Return the singular value decomposition without the axes that are only rounding."""
-    require_memory(32.0 * X.size, "The decomposition of the patterns")
     is_wide = len(X) < X.shape[1]
+    if X.dtype == np.uint8 and len(X) > 4 * X.shape[1]:
+        return _axes_of_bytes(X, n_jobs)
+    require_memory(32.0 * X.size, "The decomposition of the patterns")
     tall = X.T if is_wide else X
     with np.errstate(over="ignore", invalid="ignore"):
         gram = outer_product_sum(tall, tall, n_jobs)
@@ -73,6 +75,14 @@ def singular_axes(X: Array, n_jobs: int | None = 1) -> SingularAxes:
         reach = np.abs(axes) @ np.linalg.norm(values, axis=0)
         is_kept &= sizes > _FLOAT32_NOISE * np.minimum(reach, sizes[0])
     return SingularAxes(scores[:, is_kept], None, sizes[is_kept], axes[is_kept])
+
+
+def _axes_of_bytes(X: Array, n_jobs: int | None) -> SingularAxes:
+    """Sums of products of bytes are exact, so they serve without a copy of X in floats."""
+    powers, axes = np.linalg.eigh(outer_product_sum(X, X, n_jobs))
+    is_kept = powers > np.finfo(np.float64).eps * len(powers) * powers[-1]
+    sizes, axes = np.sqrt(powers[is_kept][::-1]), axes[:, is_kept][:, ::-1].copy()
+    return SingularAxes(X, axes / sizes, sizes, axes.T)
 
 
 class LeastSquares:

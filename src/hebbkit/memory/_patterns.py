@@ -1,22 +1,27 @@
 """Memories that keep their patterns, or a summary of those that come in blocks."""
 
 import functools
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import alphabet as alphabets
-from hebbkit._base import large
+from hebbkit._base import fitted, large
 from hebbkit._base.batch import Batch
+from hebbkit._base.growing import append_rows
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._large import Block, Blocks
 from hebbkit.memory import _storage
 from hebbkit.memory._base import Memory, either
+from hebbkit.memory._pending import Pending
 from hebbkit.memory._recall import Cues
 from hebbkit.memory.diagnosis import Probe
+
+# Fewer rows of bytes are not worth compiling the kernels again.
+_LEAST_BYTE_ROWS = 1024
 
 
 class PatternMemory(Memory):
@@ -28,13 +33,15 @@ class PatternMemory(Memory):
     """
 
     _state: ClassVar[Any] = {
-        "patterns_": Tensor("bool int8 float", "patterns features"),
+        "patterns_": Tensor("bool int8 uint8 float", "patterns features"),
         "targets_": Tensor("bool int8 float", "patterns ...", optional=True),
         "target_alphabet_": alphabets.ANY_ALPHABET,
         "summary_": Tensor("float64", "summary_rows summary_columns", optional=True),
     }
     _takes_targets: ClassVar[Literal["never", "optional", "always"]] = "never"
     _takes_reals: ClassVar[bool] = False
+    #: The fields that `_finish` works out from the stored patterns.
+    _derived: tuple[str, ...] = ()
 
     patterns_: Array
     targets_: Array | None
@@ -43,13 +50,22 @@ class PatternMemory(Memory):
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None) -> Self:
         """Forget everything and store the rows of X. Memories of pairs tie them to y, or Y."""
-        return self._learn(X, either(y=y, Y=Y), partial=False)
+        return self._learn(X, self._given_targets(y, Y), partial=False)
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None
     ) -> Self:
         """Store more patterns. The memory is the same as if all had been stored at once."""
-        return self._learn(X, either(y=y, Y=Y), partial=True)
+        return self._learn(X, self._given_targets(y, Y), partial=True)
+
+    def _given_targets(self, y: Any, Y: Any) -> Any:
+        # A pipeline passes y to every step, but Y is always meant.
+        if Y is not None and self._takes_targets == "never":
+            raise ValueError(
+                f"{type(self).__name__} stores patterns, not pairs, so it takes no Y. Use BAM, "
+                "HeteroAssociator or ModernHopfield."
+            )
+        return either(y=y, Y=Y)
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         if reset:
@@ -57,7 +73,8 @@ class PatternMemory(Memory):
             self.alphabet_ = self.target_alphabet_ = "real" if is_real else "ones"
         X = alphabets.binarise(check_rows(self, X, reset=reset), self.threshold)
         before = self._alphabets()
-        X, self.alphabet_ = self._admit(X, self.alphabet_, "X")
+        is_compact = len(X) >= _LEAST_BYTE_ROWS if reset else self.patterns_.dtype == np.uint8
+        X, self.alphabet_ = self._admit(X, self.alphabet_, "X", keeps_bytes=is_compact)
         self._require_same_coding(before)
         if self._takes_targets == "never":
             return Batch(X)
@@ -89,7 +106,9 @@ class PatternMemory(Memory):
         is_needed = not self._takes_reals and alphabets.detect(Y) == "real"
         return self.threshold if is_needed else None
 
-    def _admit(self, rows: Array, known: str, name: str) -> tuple[Array, str]:
+    def _admit(
+        self, rows: Array, known: str, name: str, *, keeps_bytes: bool = False
+    ) -> tuple[Array, str]:
         """Return new patterns as they are to be kept, and the alphabet of old and new together."""
         if rows.dtype.kind == "f":
             as_floats(rows, name)
@@ -98,7 +117,9 @@ class PatternMemory(Memory):
         else:
             alphabet = alphabets.require_two_valued(rows, known, name)
         if alphabet == "real":
-            return as_floats(rows, name), alphabet
+            return rows if keeps_bytes and rows.dtype == np.uint8 else as_floats(
+                rows, name
+            ), alphabet
         if rows.dtype != bool:
             return rows.view(np.int8) if rows.itemsize == 1 else rows.astype(np.int8), alphabet
         return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
@@ -108,9 +129,50 @@ class PatternMemory(Memory):
         self.targets_ = None if batch.y is None else batch.y[:0]
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        self.patterns_ = np.concatenate([self.patterns_, batch.X[start:stop]])
+        append_rows(self, "patterns_", batch.X[start:stop].copy())
         if self.targets_ is not None:
-            self.targets_ = np.concatenate([self.targets_, batch.y[start:stop]])
+            append_rows(self, "targets_", batch.y[start:stop].copy())
+
+    def _check_storage(self) -> None:
+        """Raise a ValueError if `_finish` cannot work with these parameters and kinds of pattern."""
+
+    def _learn_batch(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        if is_fresh:
+            self._train(batch, is_fresh=True, partial=partial)
+            return
+        self._check_storage()
+        self._run_pass(batch)
+        attributes = self.__dict__
+        stale = attributes["_ready_pending"].attributes if "_ready_pending" in attributes else {}
+        pending = Pending(type(self), stale | fitted.portable(attributes))
+        for name in list(attributes):
+            if name in self._derived or (name.startswith("_ready") and "room" not in name):
+                del attributes[name]
+        self._ready_pending = pending
+
+    def _get_ready(self) -> None:
+        if "_ready_pending" not in vars(self):
+            self._prepare()
+
+    def _catch_up(self) -> None:
+        """Adopt the weights that are pending, before some other change."""
+        self.__dict__.update(self._portable_attributes())
+        self.__dict__.pop("_ready_pending", None)
+
+    def _portable_attributes(self) -> dict[str, Any]:
+        attributes = super()._portable_attributes()
+        if "_ready_pending" in vars(self):
+            finished = self._ready_pending.finished._portable_attributes()
+            attributes |= {name: finished[name] for name in self._derived}
+        return attributes
+
+    if not TYPE_CHECKING:  # Type checkers would take any attribute for declared.
+
+        def __getattr__(self, name):
+            pending = vars(self).get("_ready_pending")
+            if pending and (name in self._derived or name.startswith("_ready")):
+                return getattr(pending.finished, name)
+            return object.__getattribute__(self, name)
 
     def _coded(self, rows: Array, alphabet: str) -> Array:
         """Return stored rows as the numbers that the weights are made from."""
@@ -128,6 +190,7 @@ class PatternMemory(Memory):
     ) -> None:
         if not self._is_linear():
             super()._learn_blocks(blocks, is_fresh=is_fresh, partial=partial)
+        self._catch_up()
         first = self._start_on(blocks.take(np.arange(1)), is_fresh=is_fresh)
         if blocks.n_rows <= self.n_features_in_:
             # So few patterns are smaller than any summary of them.
@@ -203,7 +266,9 @@ class PatternMemory(Memory):
     def _check_consistency(self) -> None:
         has_targets = self.targets_ is not None
         if self._takes_targets == ("never" if has_targets else "always"):
-            raise ValueError(f"targets_ is {'not part of this model' * has_targets or 'missing'}.")
+            raise ValueError(
+                f"targets_ is {'not part of this model' if has_targets else 'missing'}."
+            )
         answers = self._target_rows()
         width = self.n_features_in_ + has_targets * answers.shape[-1] + 1
         if self.summary_ is not None and (not self._is_linear() or self.summary_.shape[1] != width):

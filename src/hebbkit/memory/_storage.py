@@ -42,7 +42,7 @@ def zero_weights(n_units: int, dtype: type = np.float64) -> Array:
 def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
     """Return the sum over pairs of ``x y'``, in float64."""
     require_memory(8.0 * X.shape[1] * Y.shape[1], f"Weights of {X.shape[1]:,} x {Y.shape[1]:,}")
-    is_exact_in_float32 = X.itemsize == Y.itemsize == 1 and len(X) < 1 << 24
+    is_exact_in_float32 = X.dtype.char in "?b" and Y.dtype.char in "?b" and len(X) < 1 << 24
     dtype = np.float32 if is_exact_in_float32 else np.float64
 
     def converted(rows: slice) -> tuple[Array, Array]:
@@ -65,6 +65,8 @@ def outer_product_sum(X: Array, Y: Array, n_jobs: int | None) -> Array:
         part = block * -(-len(X) // (block * _MOST_PARTS))
         first, *others = map_blocks(add_up, len(X), part, n_jobs)
         return np.asarray(sum(others, first), np.float64)
+    if X.dtype == np.uint8 and len(X) > 4 * block:
+        return add_up(slice(0, len(X)))
     left, right = converted(slice(None))
     if Y is X and len(left) > _STRIP:
         return _symmetric_product(left, right, n_jobs)

@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.inputs import as_floats, check_matrix
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.couplings import Couplings
-from hebbkit._engine.threads import block_rows, serial_blas
+from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
 from hebbkit.memory._base import as_matrix
 from hebbkit.memory._patterns import PatternMemory, spins_of
@@ -46,9 +48,16 @@ class SymmetricMemory(PatternMemory):
     matrix_: Array | None
 
     @property
+    def _derived(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (
+            ("factor_", "bias_")
+            if vars(self).get("rule_") == "storkey"
+            else ("factor_", "bias_", "matrix_")
+        )
+
+    @fitted_property
     def weights_(self) -> Array:
         """The symmetric weights, with a zero diagonal. They are formed when you ask for them."""
-        self._require_fitted()
         matrix, is_factored, scale = self._stored_weights()
         if is_factored:
             with serial_blas:
@@ -70,6 +79,7 @@ class SymmetricMemory(PatternMemory):
             is_kept[copies.pop()] = False
         with self._all_or_nothing(), serial_blas:
             self._require_unchanged("rule")
+            self._catch_up()
             remaining = Batch(self.patterns_[is_kept])
             summary = self.summary_
             self._initialise(remaining)
@@ -84,6 +94,14 @@ class SymmetricMemory(PatternMemory):
         n_units = self.n_features_in_
         self.rule_, self.factor_ = self.rule, None
         self.matrix_ = _storage.zero_weights(n_units) if self.rule == "storkey" else None
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        rules = {"ridge": "pseudoinverse", "margin": "perceptron", "n_epochs": "perceptron"}
+        return {name: f"rule={rule!r}" for name, rule in rules.items() if rule != self.rule}
+
+    def _check_storage(self) -> None:
+        self._require_unchanged("rule")
+        self._check_thresholds()
 
     def _is_linear(self) -> bool:
         return self.rule in ("hebb", "pseudoinverse")

@@ -7,6 +7,7 @@ import numpy as np
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import fitted_property
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows
@@ -36,6 +37,7 @@ class _Associator(PatternMemory):
         "bias_": Tensor("float64", "outputs"),
     }
     _takes_reals = True
+    _derived = ("encoder_", "decoder_", "bias_")
 
     decoder_: Array | None
 
@@ -58,10 +60,9 @@ class _Associator(PatternMemory):
         self.threshold = threshold
         self.n_jobs = n_jobs
 
-    @property
+    @fitted_property
     def weights_(self) -> Array:
         """The weights, of shape (outputs, features). They are formed when you ask for them."""
-        self._require_fitted()
         if self.decoder_ is None:
             return self.encoder_.T.copy()
         return _storage.outer_product_sum(self.decoder_, self.encoder_.T, self.n_jobs)
@@ -78,7 +79,33 @@ class _Associator(PatternMemory):
         super()._initialise(batch)
         self.rule_ = self.rule
 
-    def _finish(self, batch: Batch) -> None:
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        rules = {"ridge": "pseudoinverse", "learning_rate": "delta", "n_epochs": "delta"}
+        return {name: f"rule={rule!r}" for name, rule in rules.items() if rule != self.rule}
+
+    def _check_traceable(self) -> None:
+        if self.rule == "delta" and self.n_epochs is None:
+            raise ValueError(
+                "Without n_epochs the delta rule goes straight to its steady state, so there are "
+                "no steps to trace. Set n_epochs."
+            )
+
+    def _count_steps(self, batch: Batch) -> int:
+        """The delta rule steps by epochs, and the others by patterns."""
+        return self.n_epochs if self.rule == "delta" and self.n_epochs else batch.n_rows
+
+    def _run_pass(self, batch: Batch, report: Any = None) -> None:
+        super()._run_pass(batch._replace(notes={}), report)
+
+    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+        if not (self.rule == "delta" and self.n_epochs):
+            super()._advance(batch, start, stop)
+            return
+        if not start:
+            super()._advance(batch, 0, batch.n_rows)
+        batch.notes["epoch"] = stop
+
+    def _check_storage(self) -> None:
         if self.summary_ is not None:
             self._require_unchanged("rule")
         self.rule_ = self.rule
@@ -86,11 +113,16 @@ class _Associator(PatternMemory):
             raise ValueError(
                 "rule='willshaw' stores two-valued patterns only. Use 0 and 1, or set threshold=."
             )
+
+    def _finish(self, batch: Batch) -> None:
+        self._check_storage()
         X, Y, ones = self._equivalent_rows()
         if self.rule in ("hebb", "willshaw"):
             left, right, self.bias_ = X, Y, np.zeros(Y.shape[1])
         else:
-            left, right, self.bias_ = self._least_squares(X, Y, ones)
+            left, right, self.bias_ = self._least_squares(
+                X, Y, ones, (batch.notes or {}).get("epoch", self.n_epochs)
+            )
         (rank, n_inputs), n_outputs = left.shape, right.shape[1]
         # A summary's sums are whole numbers only after rounding.
         is_counted = self.rule == "willshaw" or (
@@ -109,7 +141,9 @@ class _Associator(PatternMemory):
         if self.rule == "willshaw":
             np.minimum(self.encoder_, 1, out=self.encoder_)
 
-    def _least_squares(self, X: Array, Y: Array, ones: Array | None) -> tuple[Array, Array, Array]:
+    def _least_squares(
+        self, X: Array, Y: Array, ones: Array | None, n_epochs: int | None
+    ) -> tuple[Array, Array, Array]:
         is_delta = self.rule == "delta"
         if not is_delta and (mixes := solve_independent(X, Y, self.ridge, self.n_jobs)) is not None:
             return X, mixes, np.zeros(Y.shape[1])
@@ -120,10 +154,12 @@ class _Associator(PatternMemory):
             # Its rounding, not that of a summary, says which axes are noise.
             X = X.astype(np.float32, copy=False)
         maps = LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs, ones=ones)
-        gains = self._delta_gains(maps.sizes) if is_delta else maps.ridge_gains(self.ridge)
+        gains = (
+            self._delta_gains(maps.sizes, n_epochs) if is_delta else maps.ridge_gains(self.ridge)
+        )
         return maps.solve(gains)
 
-    def _delta_gains(self, sizes: Array) -> Array:
+    def _delta_gains(self, sizes: Array, n_epochs: int | None) -> Array:
         """Each epoch of the batch delta rule removes a fixed share of the error along each axis."""
         if not sizes.size or (self.learning_rate == "auto" and not self.n_epochs):
             return 1 / sizes
@@ -134,7 +170,7 @@ class _Associator(PatternMemory):
                 f"learning_rate={rate:g} diverges: on these patterns it must be below "
                 f"{2 / powers[0]:.4g}, which is 2 over the largest eigenvalue of X'X."
             )
-        remaining = (1 - rate * powers) ** self.n_epochs if self.n_epochs else 0
+        remaining = (1 - rate * powers) ** n_epochs if n_epochs else 0
         return (1 - remaining) / sizes
 
     def _prepare(self) -> None:

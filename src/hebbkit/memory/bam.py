@@ -77,6 +77,7 @@ class BAM(PatternMemory):
         "reverse_bias_": Tensor("float64", "features"),
     }
     _takes_targets = "always"
+    _derived = ("weights_", "bias_", "reverse_weights_", "reverse_bias_")
 
     def __init__(
         self,
@@ -126,6 +127,9 @@ class BAM(PatternMemory):
         was_thresholded = self._target_rows().dtype == bool
         threshold = self._target_threshold(values) if was_thresholded else None
         return self._as_cues(values, self.target_alphabet_, threshold), is_single
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        return {"ridge": "rule='pseudoinverse'"} if self.rule == "hebb" else {}
 
     def _finish(self, batch: Batch) -> None:
         X, Y = spins_of(self.patterns_), spins_of(self._target_rows())

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
+from hebbkit._base.growing import append_rows
 from hebbkit._base.inputs import as_floats, check_rows, check_same_length, common_dtype
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
@@ -252,10 +253,15 @@ class CAM(Memory):
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
         (bits, values), rows = batch.y, slice(start, stop)
-        self.keys_, self.care_ = self._join([Bits(self.keys_, self.care_), bits.take(rows)])
+        new = bits.take(rows)
+        if new.care is not None or self.care_ is not None:
+            self.care_ = self._care(Bits(self.keys_, self.care_))
+            append_rows(self, "care_", self._care(new).copy())
+        append_rows(self, "keys_", new.values.copy())
         if self.values_ is not None:
-            dtype = _lossless_dtype(self.values_, values)
-            self.values_ = np.concatenate([self.values_, values[rows]], dtype=dtype)
+            is_alike = values.dtype == self.values_.dtype
+            dtype = values.dtype if is_alike else _lossless_dtype(self.values_, values)
+            append_rows(self, "values_", values[rows].copy(), dtype)
 
     def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
         from hebbkit._base.shards import leave_rows_in_place

@@ -29,7 +29,8 @@ class CapacityCurve:
     exact: Array
     #: The share recalled with small errors allowed: for unbiased patterns, 5% of the bits.
     retrieved: Array
-    #: The mean overlap with the right answer, from -1 to 1.
+    #: The mean overlap with the right answer, from -1 to 1, in which the bits that are on count as
+    #: much as those that are off. So an answer that is all off has 0, however sparse the patterns.
     overlap: Array
 
     def capacity(self, level: float = 0.5, *, exact: bool = False) -> float:
@@ -105,7 +106,7 @@ def capacity_curve(
             return rng.integers(2, size=(count, width), dtype=bool)
         return flip_bits(np.zeros((count, width), bool), activity, rng)
 
-    def error_rates(count: int) -> Array:
+    def errors_and_overlaps(count: int) -> Array:
         memory = clone(model)
         if getattr(memory, "random_state", 0) is None:
             memory.set_params(random_state=rng)
@@ -114,12 +115,16 @@ def capacity_curve(
         has_pairs = memory.__sklearn_tags__().target_tags.required
         targets = draw_patterns(count, n_outputs) if has_pairs else None
         probe = memory.fit(draw_patterns(count, n_units), targets)._probe()
-        is_right = probe.elements_right(rng.permutation(count)[:n_cues], noise, rng)
-        return 1 - is_right.mean(axis=1)
+        cued = rng.permutation(count)[:n_cues]
+        is_right, is_on = probe.elements_right(cued, noise, rng), probe.expected[cued] > 0
+        # An on bit weighs 1 - a and an off bit a, for the activity a (Tsodyks and Feigel'man, 1988).
+        weights = np.where(is_on, 1 - activity, activity)
+        overlaps = 2 * np.average(is_right, axis=1, weights=weights) - 1
+        return np.array([1 - is_right.mean(axis=1), overlaps])
 
-    errors = [np.concatenate([error_rates(n) for _ in range(n_trials)]) for n in n_patterns]
+    found = (np.hstack([errors_and_overlaps(n) for _ in range(n_trials)]) for n in n_patterns)
     small = _SMALL_ERROR * min(activity, 1 - activity)
     rows = [
-        ((rates == 0).mean(), (rates <= small).mean(), 1 - 2 * rates.mean()) for rates in errors
+        ((rates == 0).mean(), (rates <= small).mean(), overlaps.mean()) for rates, overlaps in found
     ]
     return CapacityCurve(n_patterns / n_units, n_patterns, *np.transpose(rows))

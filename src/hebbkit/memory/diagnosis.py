@@ -36,7 +36,7 @@ class Probe(NamedTuple):
         elif noise:
             cues = cues + rng.normal(0, noise * _deviation(self.cues), cues.shape)
         output, cycled = self.answer(cues)
-        if self.expected.dtype.kind == "f":
+        if self.expected.dtype != bool:
             tolerance = _REAL_TOLERANCE * _deviation(self.expected)
             is_right = np.abs(output - self.expected[rows]) <= tolerance
         else:

@@ -1,5 +1,6 @@
 """The discrete Hopfield network."""
 
+import zlib
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -51,7 +52,7 @@ class Hopfield(SymmetricMemory):
     threshold : float, optional
         Reads any numbers as bits, on where they exceed it. Answers are then booleans.
     random_state : int, Generator or RandomState, optional
-        Fixes the order of updates and the thermal noise.
+        Fixes the order of updates, and the thermal noise that a cue gets.
     n_jobs : int, optional
         Threads. By default, all cores.
 
@@ -141,7 +142,8 @@ class Hopfield(SymmetricMemory):
         temperature : float, optional
             Replaces the model's for this call. Each row has noise of its own.
         random_state : int, Generator or RandomState, optional
-            Replaces the seed drawn by ``fit``, with which the same call gives the same answer.
+            Replaces the model's. With neither, each call has new noise; with one, the noise is a
+            function of the seed and the cues.
         return_info : bool
             Also return a `RecallInfo` with each cue's steps, final energy and outcome.
         """
@@ -179,11 +181,15 @@ class _Settling(Recall):
         self.couplings, self.shuffle = model._ready, model.shuffle
         self.states = cues.spins()
         self.clamped = self.states != 0 if clamp else np.zeros((0, 0), bool)
+        seed = model.seed_ if random_state is None else random.draw_seed(random_state)
+        if temperature:
+            # With the same noise in every call, a loop of calls would freeze at any temperature.
+            seed = model._seed_of_call(random_state) ^ zlib.crc32(self.states.tobytes())
         self.rule = spins.Acceptance(
             step=0,
             dead_zone=self.couplings.dead_zone,
             temperature=float(temperature) / self.couplings.scale,
-            seed=model.seed_ if random_state is None else random.draw_seed(random_state),
+            seed=seed,
             first_stream=cues.first_row,
         )
 

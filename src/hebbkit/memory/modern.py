@@ -83,6 +83,7 @@ class ModernHopfield(PatternMemory):
     }
     _takes_targets = "optional"
     _takes_reals = True
+    _derived = ("beta_", "degree_", "scale_", "metric_")
 
     def __init__(
         self,
@@ -117,6 +118,13 @@ class ModernHopfield(PatternMemory):
         if self.rule == "polynomial" and self.metric == "dot":
             raise ValueError("metric='dot' goes with rule='softmax' only.")
 
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        return (
+            {"degree": "rule='polynomial'"}
+            if self.rule == "softmax"
+            else {"beta": "rule='softmax'"}
+        )
+
     def _finish(self, batch: Batch) -> None:
         self.metric_ = self.metric
         gap, self.scale_ = _GAP_OF_ONE_BIT, float(self.n_features_in_)
@@ -125,7 +133,7 @@ class ModernHopfield(PatternMemory):
             self.scale_ = patterns.squared_radius or 1.0
             gap = patterns.smallest_gap(self.n_jobs) or self.scale_
         sharp = _SEPARATION / gap
-        if sharp == np.inf:
+        if sharp == np.inf or (self.alphabet_ == "real" and patterns.is_too_fine):
             raise ValueError("The patterns differ by too little to compute with. Rescale them.")
         self.beta_ = sharp if self.beta == "auto" else float(self.beta)
         self.degree_ = 1 + sharp * self.scale_ if self.degree == "auto" else float(self.degree)
@@ -160,7 +168,7 @@ class ModernHopfield(PatternMemory):
     def _check_consistency(self) -> None:
         super()._check_consistency()
         is_real = self.alphabet_ == "real"
-        if not len(self.patterns_) or is_real != (self.patterns_.dtype.kind == "f"):
+        if not len(self.patterns_) or is_real != (self.patterns_.dtype.kind in "fu"):
             raise ValueError("patterns_ is empty or of the wrong dtype.")
 
 
@@ -169,9 +177,9 @@ class _Attending(Recall):
         super().__init__(cues, model.max_steps)
         self.model, self.is_real = model, model.alphabet_ == "real"
         self.states = cues.floats().copy() if self.is_real else cues.spins()
-        if self.is_real and cues.float_dtype != model.patterns_.dtype:
+        if self.is_real and cues.float_dtype != model._ready.dtype:
             # Screening works in the patterns' precision, which the cues must not overflow.
-            dtype, row = model.patterns_.dtype, cues.first_row
+            dtype, row = model._ready.dtype, cues.first_row
             as_floats(self.states, "The cue", dtype=dtype, allow_nan=True, first_row=row)
         self.separation: _dense.Softmax | _dense.Polynomial = (
             _dense.Softmax(model.beta_)

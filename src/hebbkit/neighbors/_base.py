@@ -7,19 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from hebbkit._base import params
-from hebbkit._base.batch import Batch, sample_rows
+from hebbkit._base.batch import Batch
+from hebbkit._base.fitted import locked
+from hebbkit._base.growing import append_rows
 from hebbkit._base.inputs import check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
-from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.metrics import METRICS
-from hebbkit._engine.nearest import Nearest
-from hebbkit._engine.threads import serial_blas
-from hebbkit.neighbors import _storage, _votes
+from hebbkit._engine.random import sample_rows
+from hebbkit.neighbors import _groups, _storage
+from hebbkit.neighbors._groups import Found, Groups
 
-# Values held for one search. Searches are long, so that a tree or principal axes repay their cost.
-_BLOCK_VALUES = 1 << 24
 _BANDWIDTH_ROWS = 1024
 _CHOICES = ("loo_scores_", "bandwidth_")
 _METRIC = params.one_of(*METRICS)
@@ -30,12 +31,12 @@ class Neighbors(Model):
     """Stores rows, one a step, and finds the nearest of them.
 
     A subclass names the field of its answers in ``_answers``, and fills in `_check_answers`,
-    `_summarise` and `_loss`.
+    `_tally` and `_loss`.
     """
 
     _params = {
         "n_neighbors": params.integer(1) | params.AUTO,
-        "weights": params.one_of(*_votes.WEIGHTINGS),
+        "weights": params.one_of(*_groups.WEIGHTINGS),
         "metric": _METRIC,
         "bandwidth": _POSITIVE | params.AUTO,
         "max_neighbors": params.integer(1),
@@ -92,8 +93,13 @@ class Neighbors(Model):
         n_rows = self._count_queries(X)
         require_memory(16.0 * k * n_rows, "The neighbours", "Ask for fewer, or in batches.")
         distances, indices = np.empty((n_rows, k)), np.empty((n_rows, k), np.int64)
-        for rows, *found in self._search(X, k):
-            distances[rows], indices[rows] = found
+        queries = self.rows_ if X is None else X
+        for rows, near, found in self._grouped().nearest_rows(
+            queries, k + (X is None), self.n_jobs
+        ):
+            if X is None:
+                near, found = _without_self(near, found, rows)
+            distances[rows], indices[rows] = near, found
         return (distances, indices) if return_distance else indices
 
     @property
@@ -118,11 +124,11 @@ class Neighbors(Model):
         if most:
             is_gaussian = self.weights == "gaussian"
             bandwidths = self._bandwidths(most) if is_gaussian else [1.0] * most
-            for rows, distances, indices in self._search(None, most):
+            for rows, found in self._grouped().search(None, most, self.n_jobs):
                 for k, bandwidth in enumerate(bandwidths, 1):
-                    weights = _votes.weigh(distances, k, _votes.WEIGHTINGS[self.weights], bandwidth)
-                    losses[k - 1] += self._loss(rows, weights, indices)
-        return 1 - losses / len(self.rows_)
+                    weights = _groups.weigh(found, k, _groups.WEIGHTINGS[self.weights], bandwidth)
+                    losses[k - 1] += self._loss(rows, found, weights)
+        return locked(1 - losses / len(self.rows_))
 
     @functools.cached_property
     def bandwidth_(self) -> float | None:
@@ -135,15 +141,16 @@ class Neighbors(Model):
         n_rows = len(self.rows_)
         if self.bandwidth != "auto" or n_rows == 1:
             return [1.0 if self.bandwidth == "auto" else float(self.bandwidth)] * most
-        n_asked = min(n_rows, _BANDWIDTH_ROWS, max(1, _BLOCK_VALUES // most))
+        n_asked = min(n_rows, _BANDWIDTH_ROWS, max(1, _groups.BLOCK_VALUES // most))
         sample = _storage.exact_floats(self.rows_[sample_rows(n_rows, n_asked, seed=0)])
         with serial_blas:
             # A row's nearest is itself.
-            reaches = self._ready.search(sample, min(most + 1, n_rows), self.n_jobs)[0][:, 1:]
+            blocks = self._grouped().nearest_rows(sample, min(most + 1, n_rows), self.n_jobs)
+            reaches = np.concatenate([distances for _, distances, _ in blocks])[:, 1:]
             medians = [_positive_median(reach) for reach in reaches.T]
             if not all(medians):
                 # Duplicates fill the neighbourhoods, so only other rows tell the data's scale.
-                spread = _positive_median(self._ready.distances(sample[:1])) or 2.0
+                spread = _positive_median(self._grouped().index.distances(sample[:1])) or 2.0
                 medians = [median or spread for median in medians]
         return [median / 2 for median in medians]
 
@@ -151,11 +158,11 @@ class Neighbors(Model):
         """Validate y, and return it in an array that the caller does not hold."""
         raise NotImplementedError
 
-    def _summarise(self) -> Array:
-        """Return statistics of all answers, which serve a row that has no neighbours."""
+    def _tally(self, groups: Groups) -> Any:
+        """Return what each group says, and what serves a row that has no neighbours."""
         raise NotImplementedError
 
-    def _loss(self, rows: slice, weights: Array, indices: Array) -> float:
+    def _loss(self, rows: Array, found: Found, weights: Array) -> float:
         """Return the summed loss of these stored rows, whose mean is one minus the score."""
         raise NotImplementedError
 
@@ -172,11 +179,16 @@ class Neighbors(Model):
         setattr(self, self._answers, batch.y[:0])
 
     def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        for name, new in (("rows_", batch.X), (self._answers, batch.y)):
-            room_name = f"_ready_room_for_{name}"
-            self.__dict__[name], self.__dict__[room_name] = _storage.extend(
-                getattr(self, name), new[start:stop], self.__dict__.get(room_name)
-            )
+        append_rows(self, "rows_", batch.X[start:stop])
+        append_rows(self, self._answers, batch.y[start:stop])
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        unused = {} if self.weights == "gaussian" else {"bandwidth": "weights='gaussian'"}
+        return (
+            unused
+            if self.n_neighbors == "auto"
+            else unused | {"max_neighbors": "n_neighbors='auto'"}
+        )
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)
@@ -195,11 +207,16 @@ class Neighbors(Model):
         leave_rows_in_place(self, blocks, is_fresh=is_fresh, **options)
 
     def _wanted_rows(
-        self, name: str, X: Any, n_neighbors: int | None = None, *_: Any, **__: Any
+        self, name: str, X: Any, n_neighbors: int | None = None, *arguments: Any, **options: Any
     ) -> Array:
         """Return the stored rows on which the answer of the method ``name`` depends."""
         k = min(int(n_neighbors or self.n_neighbors), len(self.rows_))
-        return self.kneighbors(X, k, return_distance=False)
+        if name == "kneighbors":
+            return self.kneighbors(X, k, return_distance=False)
+        is_wanted = np.zeros(len(self._grouped().sizes), bool)
+        for _, found in self._grouped().search(self._check_queries(X), k, self.n_jobs):
+            is_wanted[found.groups[_groups.weigh(found, k, _groups.UNIFORM, 1.0) > 0]] = True
+        return np.flatnonzero(is_wanted[self._grouped().of_rows])
 
     def _renumber(self, name: str, answer: Any, places: Array) -> Any:
         """Return an answer with its indices of stored rows replaced by ``places``."""
@@ -208,14 +225,18 @@ class Neighbors(Model):
         return (answer[0], places[answer[1]]) if isinstance(answer, tuple) else places[answer]
 
     def _prepare(self) -> None:
-        self._ready = Nearest(self.rows_, self.metric_)
-        self._ready_summary: list[Array] = []
+        # Filled when first asked for, so that a stream does not pay for it at each call.
+        self._ready: dict[str, Any] = {}
 
-    def _summary(self) -> Array:
-        """Return what `_summarise` does, computing it once for each state of the memory."""
-        if not self._ready_summary:
-            self._ready_summary.append(self._summarise())
-        return self._ready_summary[0]
+    def _grouped(self) -> Groups:
+        if "groups" not in self._ready:
+            self._ready["groups"] = Groups(self.rows_, self.metric_)
+        return self._ready["groups"]
+
+    def _tallied(self) -> Any:
+        if "tally" not in self._ready:
+            self._ready["tally"] = self._tally(self._grouped())
+        return self._ready["tally"]
 
     def _snapshot(self) -> dict[str, Any]:
         return {"weights": self.rows_}
@@ -244,29 +265,15 @@ class Neighbors(Model):
     def _count_neighbors(self, X: Array | None) -> int:
         return min(self.n_neighbors_, len(self.rows_) - (X is None))
 
-    def _search(self, X: Array | None, k: int) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield blocks of rows with their neighbours. None stands for each stored row left out."""
-        queries = self.rows_ if X is None else X
-        dtype = np.result_type(queries, np.float32)
-        block = max(1, _BLOCK_VALUES // (queries.shape[1] + 4 * k))
-        for start in range(0, len(queries), block):
-            rows = slice(start, start + block)
-            with serial_blas:
-                found = self._ready.search(
-                    read_only(queries[rows], dtype), k + (X is None), self.n_jobs
-                )
-            distances, indices = _without_self(*found, start) if X is None else found
-            yield rows, distances, indices
-
-    def _weighted(self, X: Array | None) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield blocks of rows with the weights and the indices of their neighbours."""
-        k, weighting, bandwidth = self._count_neighbors(X), _votes.WEIGHTINGS[self.weights], 1.0
-        if weighting == _votes.GAUSSIAN:
+    def _weighted(self, X: Array | None) -> Iterator[tuple[Array, Found, Array]]:
+        """Yield some rows at a time, with their neighbours and the weights of those."""
+        k, weighting, bandwidth = self._count_neighbors(X), _groups.WEIGHTINGS[self.weights], 1.0
+        if weighting == _groups.GAUSSIAN:
             if (chosen := self.bandwidth_ if self.bandwidth == "auto" else self.bandwidth) is None:
                 raise ValueError("weights changed to 'gaussian'. Call fit again.")
             bandwidth = float(chosen)
-        for rows, distances, indices in self._search(X, k):
-            yield rows, _votes.weigh(distances, k, weighting, bandwidth), indices
+        for rows, found in self._grouped().search(X, k, self.n_jobs):
+            yield rows, found, _groups.weigh(found, k, weighting, bandwidth)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -274,8 +281,8 @@ class Neighbors(Model):
         return tags
 
 
-def _without_self(distances: Array, indices: Array, first_row: int) -> tuple[Array, Array]:
-    is_other = indices != np.arange(first_row, first_row + len(indices))[:, None]
+def _without_self(distances: Array, indices: Array, rows: Array) -> tuple[Array, Array]:
+    is_other = indices != rows[:, None]
     # Earlier duplicates can crowd a row out of its own list, and then the last is one too many.
     is_other[is_other.all(axis=1), -1] = False
     shape = len(indices), indices.shape[1] - 1

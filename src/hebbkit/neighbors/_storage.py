@@ -1,4 +1,4 @@
-"""Keeps examples in the narrowest dtype that holds them exactly, with room for more."""
+"""Keeps examples in the narrowest dtype that holds them exactly."""
 
 import numpy as np
 
@@ -42,20 +42,3 @@ def _as_bytes(X: Array, n_jobs: int | None) -> Array | None:
 
     is_exact = survives(slice(16)) and all(map_blocks(survives, len(X), _block(X), n_jobs))
     return read_only(pixels) if is_exact else None
-
-
-def extend(kept: Array, new: Array, room: Array | None) -> tuple[Array, Array | None]:
-    """Return ``kept`` followed by ``new``, and the ``room`` to pass next time.
-
-    The result is the front of a longer array, so a stream of single rows takes linear time.
-    ``kept`` is never written to, and ``new`` may be adopted without a copy.
-    """
-    if not len(kept):
-        return new, None
-    total, dtype = len(kept) + len(new), np.result_type(kept, new)
-    if room is None or kept.base is not room or len(room) < total or room.dtype != dtype:
-        require_memory(total * kept[0].size * dtype.itemsize, "The stored rows")
-        room = np.empty((total + total // 2, *kept.shape[1:]), dtype)
-        room[: len(kept)] = kept
-    room[len(kept) : total] = new
-    return read_only(room[:total]), room

@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from hebbkit._base import params
+from hebbkit._base import class_weights, params
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.neighbors import _votes
 from hebbkit.neighbors._base import Neighbors
+from hebbkit.neighbors._groups import Found, Groups
 
 
 class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
@@ -19,8 +20,9 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
 
     .. math:: P(c \mid x) = \sum_{i \in N_k(x)} w_i \, [y_i = c] \Big/ \sum_{i \in N_k(x)} w_i
 
-    The neighbours are exactly those of a float64 brute-force search. A tied vote goes to the class
-    with the nearest member. Rows with NaN are compared on the features that both have, and a row
+    The neighbours are exactly those of a float64 brute-force search. All rows at the k-th
+    distance share the votes that are left, and a tied vote goes to the class with the nearest member.
+    Rows with NaN are compared on the features that both have, and a row
     that shares none with any stored row gets the frequencies of the classes.
 
     Parameters
@@ -34,6 +36,8 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         h. "auto" is half the median distance from a stored row to its k-th neighbour.
     max_neighbors : int
         The largest k that "auto" tries.
+    class_weight : None, "balanced" or dict
+        Multiplies each class's votes.
     n_jobs : int or None
         Threads.
 
@@ -51,6 +55,7 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     ['near']
     """
 
+    _params = {"class_weight": class_weights.CLASS_WEIGHT}
     _state = {
         **CLASSIFIER_STATE,
         "labels_": Tensor("int64", "rows", indexes="classes"),
@@ -61,6 +66,27 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     classes_: Array
     labels_: Array
     classes_declared_: bool
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: str = "uniform",
+        metric: str = "euclidean",
+        bandwidth: float | str = "auto",
+        max_neighbors: int = 30,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            weights=weights,
+            metric=metric,
+            bandwidth=bandwidth,
+            max_neighbors=max_neighbors,
+            n_jobs=n_jobs,
+        )
+        self.class_weight = class_weight
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Store more rows. New labels join ``classes_``, unless ``classes`` has declared all."""
@@ -82,27 +108,55 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         X = self._check_queries(X)
         n_rows, n_classes = self._count_queries(X), len(self.classes_)
         require_memory(8.0 * n_rows * n_classes, "The probabilities", "Ask in batches.")
-        shares = np.zeros((n_rows, n_classes))
-        for rows, weights, indices in self._weighted(X):
-            part, winners = shares[rows], self._elect(weights, indices)
-            _votes.share(weights, indices, read_only(self.labels_), self._summary(), part)
+        shares = np.empty((n_rows, n_classes))
+        for rows, found, weights in self._weighted(X):
+            poll, winners = self._poll(rows, found), self._elect(rows, found, weights)
+            part = _votes.share(found, weights, *poll)
             if (tied := np.flatnonzero(part.argmax(axis=1) != winners)).size:
-                part[tied, winners[tied]] = np.nextafter(part[tied].max(axis=1), 1)
+                part[tied, winners[tied]] = np.nextafter(part[tied].max(axis=1), 2)
+            shares[rows] = part
         return shares
 
     def _winners(self, X: Array | None) -> Array:
-        return np.concatenate([self._elect(*found) for _, *found in self._weighted(X)])
+        winners = np.empty(self._count_queries(X), np.int64)
+        for rows, found, weights in self._weighted(X):
+            winners[rows] = self._elect(rows, found, weights)
+        return winners
 
-    def _elect(self, weights: Array, indices: Array) -> Array:
-        commonest = int(self._summary().argmax())
-        labels = read_only(self.labels_)
-        return _votes.elect(weights, indices, labels, len(self.classes_), commonest)
+    def _elect(self, rows: Array, found: Found, weights: Array) -> Array:
+        ballots, own_labels, by_class, frequencies = self._poll(rows, found)
+        return _votes.elect(
+            found, weights, ballots, own_labels, by_class, int(frequencies.argmax())
+        )
 
-    def _summarise(self) -> Array:
-        return np.bincount(self.labels_, minlength=len(self.classes_)) / len(self.labels_)
+    def _poll(self, rows: Array, found: Found) -> tuple[_votes.Ballots, Array, Array, Array]:
+        """Return the ballots, any stored queries' own labels, and the classes' weights and shares."""
+        ballots, totals = self._tallied()
+        own_labels = self.labels_[rows[: len(found.own)]]
+        if self.class_weight is None:
+            return ballots, own_labels, np.ones(len(totals)), totals / len(self.labels_)
+        weights = class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
+        return ballots, own_labels, weights, weights * totals / ((weights @ totals) or 1)
 
-    def _loss(self, rows: slice, weights: Array, indices: Array) -> float:
-        return float(np.count_nonzero(self._elect(weights, indices) != self.labels_[rows]))
+    def _tally(self, groups: Groups) -> tuple[_votes.Ballots, Array]:
+        n_classes, labels, counts = len(self.classes_), self.labels_, groups.sizes
+        starts = np.arange(len(labels) + 1)
+        if groups.are_merged:
+            pairs, counts = np.unique(groups.of_rows * n_classes + labels, return_counts=True)
+            owners, labels = np.divmod(pairs, n_classes)
+            starts = owners.searchsorted(np.arange(len(groups.sizes) + 1))
+        ballots = _votes.Ballots(*map(read_only, (starts, labels, counts)))
+        return ballots, np.bincount(self.labels_, minlength=n_classes)
+
+    def _loss(self, rows: Array, found: Found, weights: Array) -> float:
+        _, truth, by_class, _ = self._poll(rows, found)
+        mistakes = by_class[truth] @ (self._elect(rows, found, weights) != truth)
+        return float(mistakes * len(self.labels_) / ((by_class @ self._tallied()[1]) or 1))
+
+    def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
+        if isinstance(self.class_weight, str):
+            raise ValueError("For rows that are distributed, give class_weight as a dict.")
+        super()._learn_blocks(blocks, is_fresh=is_fresh, partial=partial, **options)
 
     def _check_answers(self, X: Array, y: Any, *, reset: bool, **options: Any) -> Array:
         classes, before = options.get("classes"), None if reset else self.classes_

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from hebbkit._engine import metrics
 from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.blas import serial_blas
+from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.jit import inline, kernel
 from hebbkit._engine.nearest import Nearest, has_nan
-from hebbkit._engine.threads import serial_blas
 from hebbkit.neighbors._storage import exact_floats
 from hebbkit.neighbors.classifier import KNNClassifier
 
@@ -63,6 +65,13 @@ def hart_condense(X: Any, y: Any, *, metric: str = "euclidean", n_jobs: int | No
                     _meet_all(space, waiting, new[found[:, 0]], best)
                 size = _absorb(space, read_only(model.labels_), waiting, best, store, size)
                 is_stored[store[n_seen[start] : size]] = True
+    # That took the first of equally near rows, where the classifier lets them all vote.
+    while (others := np.flatnonzero(~is_stored)).size:
+        stored = clone(model).fit(rows[is_stored], model.labels_[is_stored])
+        wrong = others[stored.predict(rows[others]) != model.labels_[others]]
+        if not wrong.size:
+            break
+        is_stored[wrong[distinct_rows(rows[wrong]).firsts]] = True
     return np.flatnonzero(is_stored)
 
 

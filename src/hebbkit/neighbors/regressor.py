@@ -5,12 +5,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
+from hebbkit._base.scaling import measure_columns
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.neighbors import _votes
 from hebbkit.neighbors._base import Neighbors
+from hebbkit.neighbors._groups import Found, Groups
 
 
 class KNNRegressor(MultiOutputMixin, RegressorMixin, Neighbors):  # type: ignore[misc]
@@ -18,7 +21,8 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, Neighbors):  # type: ignore
 
     .. math:: f(x) = \sum_{i \in N_k(x)} w_i \, y_i \Big/ \sum_{i \in N_k(x)} w_i
 
-    The parameters are those of `KNNClassifier`. With Gaussian weights and a large k, this is the
+    The parameters are those of `KNNClassifier`, but for ``class_weight``.
+    With Gaussian weights and a large k, this is the
     estimator of Nadaraya and Watson. A row that shares no feature with any stored row gets the
     mean of all targets.
 
@@ -51,26 +55,32 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, Neighbors):  # type: ignore
         X = self._check_queries(X)
         n_rows, n_outputs = self._count_queries(X), self.targets_.shape[1]
         require_memory(8.0 * n_rows * n_outputs, "The predictions", "Ask in batches.")
-        means = np.zeros((n_rows, n_outputs))
-        for rows, weights, indices in self._weighted(X):
-            self._average(weights, indices, means[rows])
-        return like_targets(self, means.astype(self.targets_.dtype, copy=False))
+        means = np.empty((n_rows, n_outputs), self.targets_.dtype)
+        for rows, found, weights in self._weighted(X):
+            means[rows] = self._average(rows, found, weights)
+        return like_targets(self, means)
 
-    def _average(self, weights: Array, indices: Array, zeros: Array) -> Array:
-        _votes.average(weights, indices, read_only(self.targets_), self._summary()[0], zeros)
-        return zeros
+    def _average(self, rows: Array, found: Found, weights: Array) -> Array:
+        sums, mean = self._tallied()
+        return _votes.average(found, weights, sums, self.targets_[rows[: len(found.own)]], mean)
 
-    def _summarise(self) -> Array:
-        """Return each output's mean and standard deviation."""
-        mean = self.targets_.mean(axis=0, dtype=np.float64)
-        # Rounding can leave a constant output with a deviation, and squares can leave the range.
-        reach = np.ptp(self.targets_, axis=0)
-        scaled = (self.targets_ - mean) / np.where(reach > 0, reach, 1)
-        return np.array([mean, scaled.std(axis=0) * reach])
+    def _tally(self, groups: Groups) -> tuple[Array, Array]:
+        """Return each group's sums, and each output's mean."""
+        sums = self.targets_
+        if groups.are_merged:
+            sums = np.column_stack([np.bincount(groups.of_rows, output) for output in sums.T])
+        return read_only(sums), self.targets_.mean(axis=0, dtype=np.float64)
 
-    def _loss(self, rows: slice, weights: Array, indices: Array) -> float:
-        truth, deviation = self.targets_[rows], self._summary()[1]
-        errors = self._average(weights, indices, np.zeros(truth.shape)) - truth
+    def _deviation(self) -> Array:
+        if "deviation" not in self._ready:
+            # Squares could leave the range of floats.
+            size = np.maximum(np.abs(self.targets_).max(axis=0), np.finfo(self.targets_.dtype).tiny)
+            self._ready["deviation"] = measure_columns(Batch(self.targets_ / size)).deviation * size
+        return self._ready["deviation"]
+
+    def _loss(self, rows: Array, found: Found, weights: Array) -> float:
+        truth, deviation = self.targets_[rows], self._deviation()
+        errors = self._average(rows, found, weights) - truth
         errors /= np.where(deviation > 0, deviation, np.inf)
         return float(np.square(errors).sum()) / truth.shape[1]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hebbkit._engine import replicas
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.random import sample_rows
 from hebbkit._engine.replicas import Network, Replicas
 
 # The share of uphill flips that local minima would accept at the first and the last temperature.
@@ -45,7 +46,7 @@ def choose_temperatures(network: Network, seed: int) -> tuple[float, float]:
     gaps = gaps[gaps > 4 * network.dead_zone / network.scale * (network.weights.dtype.kind == "f")]
     if not gaps.size:
         return 1 / network.scale, 1 / network.scale
-    gaps = np.sort(gaps[:: len(gaps) // 4000 | 1])[:: min(len(gaps), 4000) // 500 | 1]
+    gaps = np.quantile(gaps[sample_rows(len(gaps), 4000)], np.linspace(0, 1, 500), method="nearest")
     candidates = np.geomspace(gaps[0] / 10, gaps[-1], 100)
     accepted = np.exp(np.maximum(-gaps / candidates[:, None], -50)).mean(axis=1)
     targets = np.log([_HOT_ACCEPTANCE, _COLD_ACCEPTANCE])

@@ -58,14 +58,16 @@ def _numbers(values: Any, name: str) -> Array:
 
 
 def _name_variables(labels: list[Hashable], size: int | None) -> Sequence[Hashable]:
-    """Whole numbers are positions, if they can be. Other labels are taken as they come."""
+    """A dict has the variables that it names: whole numbers in order, and others as they come."""
     are_whole = all(isinstance(label, Integral) and int(label) >= 0 for label in labels)
     highest = max(map(int, labels), default=-1) if are_whole else -1  # type: ignore[arg-type]
     if size is not None:
         if not are_whole or highest >= size:
             raise ValueError(f"Beside an array, the keys of a dict must be from 0 to {size - 1}.")
         return range(size)
-    return range(highest + 1) if are_whole and highest < 4 * len(labels) + 1000 else labels
+    if not are_whole:
+        return labels
+    return range(len(labels)) if highest == len(labels) - 1 else sorted(labels, key=int)  # type: ignore[arg-type]
 
 
 def read(pairs: Any, name: str, linear: Any = None) -> tuple[Any, Array, Sequence[Hashable]]:

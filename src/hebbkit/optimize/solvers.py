@@ -12,8 +12,9 @@ import numpy as np
 from hebbkit._base import params
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.replicas import LANES, Network
-from hebbkit._engine.threads import count_threads, map_blocks, serial_blas
+from hebbkit._engine.threads import count_threads, map_blocks
 from hebbkit._large import active_client, spread
 from hebbkit.optimize import _annealing, _problem
 from hebbkit.optimize._problem import Problem
@@ -152,6 +153,12 @@ def _solve(
     n_reads = int(n_reads or (LANES * n_threads if time_limit else _DEFAULT_READS))
     n_groups = math.ceil(n_reads / LANES)
     require_memory(20.0 * LANES * n_groups * len(problem.linear), f"{n_reads:,} reads")
+    # Each stage holds the temperatures of its sweeps, and so does each thread.
+    require_memory(
+        1.0 * (n_sweeps or 0) * min(n_groups, n_threads),
+        f"n_sweeps={n_sweeps or 0:,}",
+        "Use time_limit.",
+    )
 
     sign, seed = -1.0 if maximize else 1.0, random.draw_seed(random_state)
     weights, bias, constant = problem.as_network()

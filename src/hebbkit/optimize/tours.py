@@ -14,7 +14,8 @@ from hebbkit._base import params
 from hebbkit._base.inputs import check_matrix, first_place
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import count_threads, map_blocks, serial_blas
+from hebbkit._engine.blas import serial_blas
+from hebbkit._engine.threads import count_threads, map_blocks
 from hebbkit.optimize._tour_search import Read, Search
 from hebbkit.optimize.tour_problem import TourProblem
 
@@ -186,7 +187,7 @@ def _merge_twins(problem: TourProblem) -> tuple[TourProblem, Array]:
         return problem, cities
     kept, places = np.unique(firsts, return_inverse=True)
     # Where a detour through a twin is a short cut, a good tour calls there more than once.
-    for start in distances[kept[:: len(kept) // _DETOUR_TRIALS + 1]]:
+    for start in distances[kept[random.sample_rows(len(kept), _DETOUR_TRIALS)]]:
         if (start[twins, None] + distances[twins] < _SHORT_CUT * start).any():
             return problem, cities
     return TourProblem(distances=distances[np.ix_(kept, kept)]), places

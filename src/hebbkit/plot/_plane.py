@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import serial_blas
+from hebbkit._engine.blas import serial_blas
 from hebbkit.plot import style
 from hebbkit.plot.subject import Subject
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hebbkit import _large
-from hebbkit._base.batch import sample_rows
+from hebbkit._engine.random import sample_rows
 from hebbkit._large import Block, Blocks
 from hebbkit.tables import columns
 from hebbkit.tables.targets import are_names, has_target, split_targets, with_fractions

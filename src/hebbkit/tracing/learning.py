@@ -1,16 +1,18 @@
 """Records a model's weights step by step, while its ordinary ``fit`` runs."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.learner import Learner
-from hebbkit._base.model import Model, watching
+from hebbkit._base.model import DivergenceError, Model, watching
+from hebbkit._engine.room import available_memory
 from hebbkit.tracing.table import Trace
 
 # The entries, the stacked arrays and their changes all exist at once.
@@ -20,6 +22,12 @@ _ENTRY_OVERHEAD = 1000
 
 def _copy(value: Any) -> Any:
     return [np.array(layer) for layer in value] if isinstance(value, list) else np.array(value)
+
+
+def _copy_of_state(model: Model) -> dict[str, Any]:
+    state = model._portable_attributes()
+    changing = (name for name in model._fields_changed_in_place() if state[name] is not None)
+    return state | {name: state[name].copy() for name in changing}
 
 
 def _count_bytes(entry: dict[str, Any]) -> int:
@@ -34,7 +42,9 @@ class _Recorder:
         self.every = every
         self.entries: list[dict[str, Any]] = []
         self.start: dict[str, Any] | None = None
-        self._room = psutil.virtual_memory().available / (2 * _COPIES)
+        #: The model's attributes at the latest entry, since a fit that fails takes them back.
+        self.last_state: dict[str, Any] = {}
+        self._room = available_memory() / (2 * _COPIES)
         self._latest: tuple[Batch, int] | None = None
 
     def longest_slice(self, model: Model, batch: Batch) -> int:
@@ -49,6 +59,7 @@ class _Recorder:
         if model.n_steps_ % self.every == 0:
             self.entries.append(self._describe(model, batch, stop) | self._snapshot(model, batch))
             self._check_room(model, batch, _count_bytes(self.entries[-1]))
+            self.last_state = _copy_of_state(model)
 
     def close(self, model: Model) -> None:
         """End on what ``fit`` left, which may be earlier weights that it kept as the best."""
@@ -67,6 +78,8 @@ class _Recorder:
         entry: dict[str, Any] = {"step": model.n_steps_}
         if isinstance(model, Learner):
             entry["epoch"] = (model.n_steps_ - 1) // n_steps + 1
+        elif "epoch" in (batch.notes or {}):
+            entry["epoch"] = stop
         if n_steps == batch.n_rows and (batch.order is not None or "epoch" not in entry):
             row = stop - 1 if batch.order is None else batch.order[stop - 1]
             entry |= {"row": row, "input": batch.X[row]}
@@ -102,7 +115,8 @@ def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any
     """Fit a copy of ``model``, and keep its weights after each step.
 
     The steps are taken by the code that ``fit`` runs, so the last one equals its result bit for
-    bit. A step is a row, a mini-batch or an epoch, whichever the model learns by.
+    bit. A step is a row, a mini-batch or an epoch, whichever the model learns by. If training
+    diverges, the trace ends there, with a warning.
 
     Parameters
     ----------
@@ -128,7 +142,17 @@ def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any
     if hasattr(model, "prepare"):
         model, X, y = _unwrapped(clone(model), X, y)
     copy, recorder = clone(model), _Recorder(int(every))
-    with watching(copy, recorder):
-        copy.fit(X, y, **fit_params)
-    recorder.close(copy)
+    copy._check_params()
+    copy._check_traceable()
+    try:
+        with watching(copy, recorder):
+            copy.fit(X, y, **fit_params)
+    except DivergenceError as error:
+        if not recorder.entries:
+            raise
+        last = recorder.entries[-1]["step"]
+        warnings.warn(f"{error} The trace ends at step {last}.", ConvergenceWarning, stacklevel=2)
+        copy.__setstate__(recorder.last_state)
+    else:
+        recorder.close(copy)
     return Trace(copy, recorder.entries, recorder.start or {})

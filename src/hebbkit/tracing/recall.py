@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._base import params
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit._engine.threads import serial_blas
+from hebbkit._engine.blas import serial_blas
 from hebbkit.memory._base import Memory, as_matrix
 from hebbkit.memory._recall import CONVERGED, CYCLED, MOVING
 from hebbkit.memory.hopfield import Asynchronous

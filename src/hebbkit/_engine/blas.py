@@ -1,0 +1,83 @@
+"""Holds BLAS to one thread while hebbkit uses its own, and leaves it as it was found."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+@functools.cache
+def _libraries(*, per_thread: bool) -> list[Any]:
+    """Return the libraries whose limit holds for the calling thread, or for the whole process."""
+
+    def is_per_thread(blas: Any) -> bool:
+        is_openmp = blas.internal_api == "openblas" and blas.threading_layer == "openmp"
+        return is_openmp or blas.internal_api == "mkl"
+
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [blas for blas in found if is_per_thread(blas) == per_thread]
+
+
+def _set_threads(blas: Any, count: int) -> None:
+    # From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and calls from the
+    # others do nothing. Ours may be set by one thread and restored by another.
+    release: Callable[..., None] = getattr(blas, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    blas.set_num_threads(count)
+    release(force=True)
+
+
+class _Hold:
+    """Limits some libraries from the first `enter` to the last `leave`."""
+
+    def __init__(self, *, per_thread: bool) -> None:
+        self._per_thread, self._depth = per_thread, 0
+        self._before: list[tuple[Any, int]] = []
+
+    def enter(self) -> None:
+        if not self._depth:
+            libraries = _libraries(per_thread=self._per_thread)
+            counts = ((blas, blas.get_num_threads()) for blas in libraries)
+            self._before = [(blas, count) for blas, count in counts if count != 1]
+            for blas, _ in self._before:
+                _set_threads(blas, 1)
+        self._depth += 1
+
+    def leave(self) -> None:
+        self._depth -= 1
+        if not self._depth:
+            for blas, count in self._before:
+                _set_threads(blas, count)
+
+
+class _ThreadHold(_Hold, threading.local):
+    """A hold of which each thread has its own."""
+
+
+class _SerialBlas:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._of_process, self._of_thread = _Hold(per_thread=False), _ThreadHold(per_thread=True)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._of_process.enter()
+        self._of_thread.enter()
+
+    def __exit__(self, *_: object) -> None:
+        self._of_thread.leave()
+        with self._lock:
+            self._of_process.leave()
+
+    def renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+
+serial_blas = _SerialBlas()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has the lock, but not the thread that may hold it.
+    os.register_at_fork(after_in_child=serial_blas.renew_lock)

@@ -1,0 +1,22 @@
+"""Decision functions of the classifiers that answer by their nearest prototype or box."""
+
+import numpy as np
+
+from hebbkit._engine.arrays import Array
+
+# The least score of the winning class, so that a tie falls the same way as in `predict`.
+_TIE_BREAK = 1e-12
+
+
+def class_margins(distances: Array, winners: Array, power: int) -> Array:
+    """Return ``(dK - dJ) / (dK + dJ)`` for each row and class, from -1 to 1.
+
+    dJ is the class's entry in ``distances`` to the ``power``, and dK the least of the others.
+    """
+    winning = np.arange(len(distances)), winners
+    nearest = distances[winning][:, None]
+    ratios = np.divide(nearest, distances, np.ones_like(distances), where=distances > nearest)
+    margins: Array = 1 - 2 / (1 + ratios**power)
+    margins[winning] = -1
+    margins[winning] = np.maximum(-margins.max(axis=1), _TIE_BREAK)
+    return margins

@@ -1,0 +1,116 @@
+"""The penalty on a layer's weights under which its data is likeliest (MacKay, 1992).
+
+The penalty is ``precision * |w|^2 / 2`` on the sum of the rows' costs, so it counts for less as rows
+grow in number, and a sample of them is enough to find it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+from hebbkit._engine.arrays import Array
+
+_LEAST_PRECISION, _MOST_PRECISION = 0.01, 1e5
+_MOST_ROUNDS, _ITERATIONS = 12, 12
+# The precision has settled once a round changes it by less than this factor.
+_SETTLED = 1.1
+
+
+class Prior(NamedTuple):
+    """A precision, and the mean slope of the activation at the weights that it leads to."""
+
+    precision: float
+    slope: float
+
+
+def find_prior(inputs: Array, targets: Array, weights: Array, activation: str) -> Prior:
+    """Return the prior for standardised ``inputs``, whose rows have ``weights`` of about 1."""
+    inputs = inputs - np.average(inputs, axis=0, weights=weights)
+    scores, powers = _principal_scores(inputs, weights)
+    if not powers.size:
+        return Prior(1.0, 1.0)
+    if activation == "linear":
+        return Prior(_of_linear_units(scores, powers, targets, weights), 1.0)
+    if activation == "tanh":
+        # It is a logistic unit of twice the weights, with outputs twice as far apart.
+        precision, slope = _of_logistic_units(scores, powers, (targets + 1) / 2, weights, _logistic)
+        return Prior(4 * precision, 4 * slope)
+    cost = _softmax if activation == "softmax" else _logistic
+    return _of_logistic_units(scores, powers, targets, weights, cost)
+
+
+def _principal_scores(inputs: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the rows along their principal axes, and the weighted sum of squares along each."""
+    roots = np.sqrt(weights)[:, None]
+    rows, is_wide = inputs * roots, len(inputs) < inputs.shape[1]
+    powers, vectors = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    is_spanned = powers > 1e-12 * max(powers[-1], 1)
+    powers, vectors = powers[is_spanned], vectors[:, is_spanned]
+    return (vectors * np.sqrt(powers) / roots if is_wide else inputs @ vectors), powers
+
+
+def _of_linear_units(scores: Array, powers: Array, targets: Array, weights: Array) -> float:
+    """The evidence has a closed form, with each output's noise at its likeliest."""
+    targets = targets - np.average(targets, axis=0, weights=weights)
+    targets = targets[:, targets.any(axis=0)]
+    if not targets.size:
+        return 1.0
+    targets /= np.abs(targets).max(axis=0)
+    targets /= np.sqrt(weights @ targets**2)
+    explained = (scores.T @ (targets * weights[:, None])) ** 2 / powers[:, None]
+    candidates = np.geomspace(1e-12, 10, 131)[:, None] * powers[-1]
+    unexplained = np.maximum(1 - explained.sum(axis=0), 1e-15)
+    left = unexplained + (candidates / (powers + candidates)) @ explained
+    misfit = (weights.sum() - 1) * np.log(left).mean(axis=1)
+    return float(candidates[np.argmin(misfit + np.log1p(powers / candidates).sum(axis=1)), 0])
+
+
+def _logistic(nets: Array, targets: Array) -> tuple[Array, Array]:
+    return np.logaddexp(0, nets) - targets * nets, expit(nets)
+
+
+def _softmax(nets: Array, targets: Array) -> tuple[Array, Array]:
+    logs = log_softmax(nets, axis=0)
+    return -targets * logs, np.exp(logs)
+
+
+def _of_logistic_units(
+    scores: Array,
+    powers: Array,
+    targets: Array,
+    weights: Array,
+    cost: Callable[[Array, Array], tuple[Array, Array]],
+) -> Prior:
+    """Alternate between the likeliest weights and ``precision = well-determined ones / |w|^2``."""
+    inputs, targets = np.vstack([scores.T, np.ones(len(scores))]), np.ascontiguousarray(targets.T)
+    powers, is_weight = np.append(powers, weights.sum()), np.append(np.ones(len(powers)), 0)
+    layer, slopes = np.zeros((len(targets), len(inputs))), np.full((len(targets), 1), 0.1)
+
+    def descent(flat: Array, precision: float, steps: Array) -> tuple[float, Array]:
+        trial = flat.reshape(layer.shape) * steps
+        costs, outputs = cost(trial @ inputs, targets)
+        pull = precision * is_weight * trial
+        gradient = ((outputs - targets) * weights) @ inputs.T + pull
+        return (costs @ weights).sum() + np.vdot(pull, trial) / 2, (gradient * steps).ravel()
+
+    precision = 3.0
+    for _ in range(_MOST_ROUNDS):
+        steps = 1 / np.sqrt(slopes * powers + precision)
+        start, options = (layer / steps).ravel(), {"maxiter": _ITERATIONS}
+        found = minimize(descent, start, (precision, steps), "L-BFGS-B", True, options=options)
+        layer = found.x.reshape(layer.shape) * steps
+        outputs = cost(layer @ inputs, targets)[1]
+        slopes = np.average(outputs * (1 - outputs), axis=1, weights=weights)[:, None]
+        curvatures = slopes * powers[:-1]
+        determined = (curvatures / (curvatures + precision)).sum()
+        size = np.square(layer[:, :-1]).sum()
+        before = precision
+        precision = float(
+            np.clip(determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
+        )
+        if before / _SETTLED < precision < before * _SETTLED:
+            break
+    return Prior(precision, max(float(slopes.mean()), 1e-4))
