@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds test-install test-oldest lint docs bench matrix reproduce
+.PHONY: demo test test-bounds test-install test-oldest stress lint docs bench matrix league reproduce
 
 demo: .venv/.base
 	$(BIN)/hebbkit demo
@@ -15,6 +15,9 @@ test-bounds: .venv/.dev
 
 test-install: .venv/.dev
 	$(BIN)/pytest -q -n auto -m packaging tests/test_install.py
+
+stress: .venv/.dev
+	$(BIN)/pytest -q -n auto -m stress $(ARGS)
 
 # Every ">=" of pyproject.toml becomes "==", in an environment of its own.
 test-oldest:
@@ -35,6 +38,9 @@ bench: .venv/.bench
 
 matrix: .venv/.bench
 	$(BIN)/python -m benchmarks.matrix $(ARGS)
+
+league: .venv/.base
+	$(BIN)/python -m benchmarks.league $(ARGS)
 
 reproduce: .venv/.base
 	$(BIN)/python -m reproductions $(ARGS)

@@ -85,6 +85,8 @@ def test_a_row_has_one_answer_alone_or_in_a_batch(spins, algorithm):
         return np.column_stack([machine.score_samples(rows), machine.transform(rows), on])
 
     assert_array_equal(infer(spins), np.vstack([infer(row[None]) for row in spins]))
+    assert (machine.sample(9) != machine.sample(9)).any()
+    machine.set_params(random_state=0)
     assert_array_equal(machine.sample(9), machine.sample(9))
     assert (machine.sample(9, hidden=True) != machine.sample(9, hidden=True, random_state=1)).any()
     assert all(value is before[name] for name, value in vars(machine).items())

@@ -145,5 +145,6 @@ def test_misuse_is_named():
 @pytest.mark.parametrize("rule", ["glvq", "gmlvq"])
 def test_a_wide_start_is_the_same_on_any_threads(rule):
     X, y = np.random.default_rng(0).standard_normal((600, 3000), np.float32), np.arange(600) % 4
-    one, two = (LVQ(2, rule, rank=3, n_epochs=1, random_state=0, n_jobs=n) for n in (1, 2))
+    rank = 3 if rule == "gmlvq" else "auto"
+    one, two = (LVQ(2, rule, rank=rank, n_epochs=1, random_state=0, n_jobs=n) for n in (1, 2))
     assert np.array_equal(one.fit(X, y).weights_, two.fit(X, y).weights_)

@@ -30,12 +30,12 @@ def test_steps_follow_the_formulas(rng, grid, topology, kind, metric):
     apart = reference.grid_distances((6, 7), grid == "hexagonal", topology == "torus")
     pulls = reference.profile(kind, apart, 1.2)
     som = SOM((6, 7), grid=grid, topology=topology, neighborhood=kind, metric=metric, init=start)
-    som.set_params(radius=1.2, final_radius=1.2, n_epochs=1, learning_rate=0.3, shuffle=False)
+    som.set_params(radius=1.2, final_radius=1.2, n_epochs=1, shuffle=False)
     if kind != "mexican_hat":
         assert_allclose(
             som.fit(X).weights_, reference.batch_som(X, start, pulls, metric), atol=1e-11
         )
-    som.set_params(algorithm="online")
+    som.set_params(learning_rate=0.3)
     assert_allclose(
         som.fit(X).weights_, reference.online_som(X, start, pulls, 0.3, metric), atol=1e-11
     )

@@ -46,7 +46,7 @@ def reason_to_refuse(model):
         settings.get("weights") == "gaussian" and model.bandwidth,
     ):
         return "give n_neighbors"
-    return "balanced" if settings.get("class_weight") == "balanced" else None
+    return None
 
 
 def test_fitting_never_loads_a_collection_whole(example, monkeypatch):
@@ -64,8 +64,6 @@ def test_fitting_never_loads_a_collection_whole(example, monkeypatch):
 def test_an_interrupted_fit_resumes_bit_for_bit(example, in_blocks, tmp_path, monkeypatch):
     if not isinstance(example.model, Learner) or getattr(example.model, "early_stopping", False):
         pytest.skip("has no checkpoints")
-    if in_blocks and getattr(example.model, "class_weight", None) == "balanced":
-        pytest.skip("cannot stream")
     X = da.from_array(example.X, (len(example.X) // 2, -1)) if in_blocks else example.X
     model, path, write = (
         clone(example.model).set_params(n_epochs=4),

@@ -113,6 +113,10 @@ def test_one_row_a_call_is_right(example, tmp_path):
     """Also across a file, whatever the stream has seen by then."""
     if not hasattr(example.model, "partial_fit"):
         pytest.skip("learns from whole data sets only")
+    if getattr(example.model, "early_stopping", False):
+        with pytest.raises(ValueError, match="early_stopping=True would have no effect"):
+            clone(example.model).partial_fit(example.X, example.y)
+        return
     options = {"classes": np.unique(example.y)} if hasattr(example.fit(), "classes_") else {}
     model, n_rows = clone(example.model), min(len(example.X), 20)
     for row in range(n_rows):
@@ -179,7 +183,7 @@ def test_an_interrupted_fit_leaves_the_model_as_it_was(example, monkeypatch):
 
     calls = [fresh.fit, fitted.fit, getattr(fitted, "partial_fit", fitted.fit)]
     with monkeypatch.context() as patch:
-        patch.setattr(type(fresh), "_prepare", interrupt)
+        patch.setattr(type(fresh), "_get_ready", interrupt)
         for call in calls:
             with pytest.raises(KeyboardInterrupt):
                 call(example.X[::-1], None if example.y is None else example.y[::-1])

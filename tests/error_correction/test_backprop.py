@@ -68,6 +68,7 @@ def test_gradients_match_finite_differences(activation, hidden, batch_size, outp
     def cost():
         return mean_loss() + 0.05 * sum((matrix**2).sum() for matrix, _ in layers)
 
+    activation = activation if hidden else "relu"
     model.set_params(hidden=hidden, activation=activation, batch_size=batch_size, init=layers)
     model.set_params(learning_rate=1.0, weight_decay=0.1, **ONE_STEP).fit(X, y, weights)
     slopes = reference.finite_differences(cost, [array for layer in layers for array in layer])
@@ -238,7 +239,7 @@ def test_trial_fits_leave_nothing_behind_and_do_not_depend_on_threads():
     X, y = load_wine(return_X_y=True)
     one, two = (BackpropClassifier(8, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2))
     assert_array_equal(one.parameters_, two.parameters_)
-    assert vars(one).keys() == one._schema().keys() | one.get_params().keys()
+    assert one.__getstate__().keys() == one._schema().keys() | one.get_params().keys()
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])

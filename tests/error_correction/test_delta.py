@@ -31,11 +31,11 @@ def test_an_explicit_rate_is_the_textbook_rule(activation, size):
 
 @pytest.mark.parametrize("size", [1, 16, "full"])
 @pytest.mark.parametrize("name", TABLES)
-def test_defaults_reach_least_squares(name, size):
+def test_without_a_penalty_it_reaches_least_squares(name, size):
     X, rng = TABLES[name], np.random.default_rng(2)
     y = X / (X.std(axis=0) + (X.std(axis=0) == 0)) @ rng.normal(size=X.shape[1])
     y += rng.standard_t(3, len(X)) + 1e6
-    model = DeltaRegressor(batch_size=size, random_state=0).fit(X, y)
+    model = DeltaRegressor(weight_decay=0, batch_size=size, random_state=0).fit(X, y)
     assert np.mean((model.predict(X) - y) ** 2) < 1.01 * reference.least_squared_error(X, y)
 
 

@@ -27,7 +27,7 @@ def test_separable_rows_are_all_classified(algorithm, scale, offset, dtype):
     for seed in range(5):
         model = Perceptron(algorithm, random_state=seed).fit(X, y)
         assert model.score(X, y) == 1
-        assert np.flatnonzero(model.history_["mistakes"] == 0) == [len(model.history_) - 1]
+        assert np.flatnonzero(model.history_["corrections"] == 0) == [len(model.history_) - 1]
         assert model.weights_.dtype == dtype
 
 

@@ -69,8 +69,8 @@ def test_energy_never_rises_with_a_flip(rule, n_patterns, n_units, seed):
 @pytest.mark.parametrize("rule", RULES)
 def test_partial_fit_and_forget_equal_storing_at_once(rule):
     a, b, c = [1, 1, -1, -1], [1, -1, 1, -1], [1, 1, 1, 1]
-    both = Hopfield(rule, n_epochs=50).fit([a, b]).weights_
-    memory = Hopfield(rule, n_epochs=50).partial_fit([a]).partial_fit([b])
+    both = Hopfield(rule).fit([a, b]).weights_
+    memory = Hopfield(rule).partial_fit([a]).partial_fit([b])
     assert_array_equal(memory.weights_, both)
     assert_array_equal(memory.fit([a, c, b]).forget(c).weights_, both)
     with pytest.raises(ValueError, match="Row 1 of X is not a stored pattern"):

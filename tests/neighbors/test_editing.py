@@ -25,7 +25,9 @@ CASES = [
 def test_condensing_is_harts(X, metric, block, monkeypatch):
     monkeypatch.setattr(editing, "_BLOCK", block)
     kept = hart_condense(X, LABELS, metric=metric)
-    assert kept.tolist() == reference.hart(X, LABELS, metric)
+    harts = reference.hart(X, LABELS, metric)
+    # Where rows tie, the classifier lets them all vote, and so may need more.
+    assert set(kept) >= set(harts) if X is TIED else kept.tolist() == harts
     model = KNNClassifier(1, metric=metric).fit(X[kept], LABELS[kept])
     assert np.delete(model.predict(X) == LABELS, kept).all()
 

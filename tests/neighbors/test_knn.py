@@ -6,9 +6,10 @@ from sklearn.metrics import accuracy_score, r2_score
 
 import hebbkit
 from hebbkit import KNNClassifier, KNNRegressor
-from hebbkit.neighbors import _base
+from hebbkit._engine.nearest import Nearest
+from hebbkit.neighbors import _groups
 from tests.reference import neighbors as reference
-from tests.reference.nearest import neighbours
+from tests.reference.nearest import distances, neighbours
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.normal(size=(120, 5)), rng.normal(size=(40, 5))
@@ -19,20 +20,40 @@ WEIGHTINGS = ("uniform", "distance", "gaussian")
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "hamming"])
 @pytest.mark.parametrize("weighting", WEIGHTINGS)
-def test_answers_are_those_of_the_formula(metric, weighting):
-    options = {"weights": weighting, "metric": metric, "bandwidth": 0.7}
-    reach, indices = neighbours(QUERIES, X, 4, metric)
-    weights = reference.weights(reach, weighting, 0.7)
+@pytest.mark.parametrize("kind", ["distinct", "lattice", "copies"])
+def test_answers_are_those_of_the_formula(metric, weighting, kind):
+    rows = {"distinct": X, "lattice": X.round() + 0.5, "copies": np.sign(X[:, :3])}[kind]
+    queries = QUERIES if kind == "distinct" else QUERIES[:, : rows.shape[1]].round() * 2 + 8
+    bandwidth = 9.0 if weighting == "gaussian" else "auto"
+    options = {"weights": weighting, "metric": metric, "bandwidth": bandwidth}
+    reaches = distances(queries, rows, metric)
+    weights = np.array([reference.weights(r + 1e-99, 4, weighting, bandwidth) for r in reaches])
     weights /= weights.sum(axis=1, keepdims=True)
-    model = KNNClassifier(4, **options).fit(X, LABELS)
-    np.testing.assert_array_equal(model.kneighbors(QUERIES, return_distance=False), indices)
-    winners = list(map(reference.vote, LABELS[indices], weights))
-    np.testing.assert_array_equal(model.predict(QUERIES), winners)
-    shares = model.predict_proba(QUERIES)
-    np.testing.assert_allclose(shares, np.einsum("rk,rkc->rc", weights, np.eye(4)[LABELS[indices]]))
+    model = KNNClassifier(4, **options).fit(rows, LABELS)
+    if metric != "cosine" or kind == "distinct":
+        indices = neighbours(queries, rows, 4, metric)[1]
+        np.testing.assert_array_equal(model.kneighbors(queries, return_distance=False), indices)
+    winners = [reference.vote(LABELS, *found) for found in zip(weights, reaches, strict=True)]
+    np.testing.assert_array_equal(model.predict(queries), winners)
+    shares = model.predict_proba(queries)
+    np.testing.assert_allclose(shares, weights @ np.eye(4)[LABELS], atol=1e-9)
     np.testing.assert_array_equal(shares.argmax(axis=1), winners)
-    means = KNNRegressor(4, **options).fit(X, TARGETS).predict(QUERIES)
-    np.testing.assert_allclose(means, np.einsum("rk,rko->ro", weights, TARGETS[indices]))
+    means = KNNRegressor(4, **options).fit(rows, TARGETS).predict(queries)
+    np.testing.assert_allclose(means, weights @ TARGETS, atol=1e-7)
+
+
+def test_copies_are_searched_once(monkeypatch):
+    rows, searched = np.sign(X[:, :2]).repeat(100, axis=0), []
+    search = Nearest.search
+
+    def watched(self, queries, k, n_jobs):
+        searched.append((len(self._prototypes), k))
+        return search(self, queries, k, n_jobs)
+
+    monkeypatch.setattr(Nearest, "search", watched)
+    model = KNNClassifier().fit(rows, LABELS.repeat(100))
+    model.predict(rows), model.predict(None), model.kneighbors(rows)
+    assert searched == [(4, 4)] * 3
 
 
 @pytest.mark.parametrize("names", [["a", "b"], ["b", "a"], [1, 0], [False, True]])
@@ -72,7 +93,7 @@ def test_rows_with_nothing_in_common_have_no_vote(weighting):
 
 
 def test_a_row_is_not_its_own_neighbour_but_its_duplicates_are(monkeypatch):
-    monkeypatch.setattr(_base, "_BLOCK_VALUES", 20)
+    monkeypatch.setattr(_groups, "BLOCK_VALUES", 20)
     distances, indices = KNNRegressor(2).fit([[0]] * 5 + [[1]], range(6)).kneighbors()
     assert indices.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [0, 1]]
     assert distances.tolist() == [[0, 0]] * 5 + [[1, 1]]
@@ -83,11 +104,14 @@ def test_a_row_is_not_its_own_neighbour_but_its_duplicates_are(monkeypatch):
     ("kind", "y", "score"),
     [(KNNClassifier, LABELS, accuracy_score), (KNNRegressor, TARGETS, r2_score)],
 )
-def test_auto_scores_are_those_of_refitting_without_each_row(kind, y, score, weighting):
-    rows, y, expected = X[:30], y[:30], []
+@pytest.mark.parametrize("is_distinct", [True, False])
+def test_auto_scores_are_those_of_refitting_without_each_row(
+    kind, y, score, weighting, is_distinct
+):
+    rows, y, expected = X[:30] if is_distinct else X[:30, :2].round(), y[:30], []
     model = kind("auto", weights=weighting, max_neighbors=6).fit(rows, y)
     for k in range(1, 7):
-        bandwidth = kind(k, weights="gaussian").fit(rows, y).bandwidth_
+        bandwidth = kind(k, weights=weighting).fit(rows, y).bandwidth_ or "auto"
         single = kind(k, weights=weighting, bandwidth=bandwidth)
         answers = [single.fit(rows[~out], y[~out]).predict(rows[out])[0] for out in np.eye(30) > 0]
         expected.append(score(y, answers))

@@ -2,26 +2,36 @@
 
 import numpy as np
 
-from tests.reference.nearest import distances, neighbours
+from tests.reference.nearest import distances
 
 
-def weights(reach, weighting, bandwidth=None):
+def weights(reach, k, weighting="uniform", bandwidth=None):
+    """Each stored row's weight, from its distance. Rows at the k-th share the votes that are left."""
+    kth = np.sort(reach)[k - 1]
+    is_tied = np.isclose(reach, kth, rtol=1e-10, atol=0)
+    is_nearer = (reach < kth) & ~is_tied
+    votes = is_nearer + is_tied * (k - is_nearer.sum()) / is_tied.sum()
     if weighting == "gaussian":
-        return np.exp(-(reach**2) / (2 * bandwidth**2))
-    return np.ones_like(reach) if weighting == "uniform" else 1 / reach
+        return votes * np.exp(-(reach**2) / (2 * bandwidth**2))
+    return votes if weighting == "uniform" else votes / reach
 
 
-def vote(labels, weight):
-    totals = [weight[labels == label].sum() for label in labels]
-    return labels[np.argmax(totals)]
+def vote(labels, weight, reach):
+    def rank(label):
+        return (
+            -round(weight[labels == label].sum(), 9),
+            round(reach[labels == label].min(), 9),
+            label,
+        )
+
+    return min(np.unique(labels), key=rank)
 
 
 def wilson(X, y, k, metric):
     kept = []
-    for row in range(len(X)):
-        others = np.delete(np.arange(len(X)), row)
-        nearest = others[neighbours(X[[row]], X[others], k, metric)[1][0]]
-        if vote(y[nearest], np.ones(k)) == y[row]:
+    for row, reach in enumerate(distances(X, X, metric)):
+        reach, labels = np.delete(reach, row), np.delete(y, row)
+        if vote(labels, weights(reach, k), reach) == y[row]:
             kept.append(row)
     return kept
 

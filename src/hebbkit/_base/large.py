@@ -59,6 +59,11 @@ class Frozen:
         checked = self.check(block._replace(sample_weight=None))
         return checked._replace(sample_weight=read_only(np.zeros(checked.n_rows)))
 
+    def try_out(self, is_fresh: bool, options: dict[str, Any], block: Block) -> tuple[()]:
+        """Raise the error that training on this block alone would, if any."""
+        self.thaw()._start_on(block._replace(sample_weight=None), is_fresh=is_fresh, **options)
+        return ()
+
     def call(self, name: str, arguments: Any, options: Any, rows: Any) -> Any:
         """Call one of the model's methods on some rows."""
         return getattr(self.ready, name)(rows, *arguments, **options)

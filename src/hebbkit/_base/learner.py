@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from hebbkit._base import large, params, wild
-from hebbkit._base.batch import Batch
+from hebbkit._base.batch import Batch, merge
 from hebbkit._base.model import DivergenceError, Model
 from hebbkit._base.progress import progress_bar
 from hebbkit._base.scaling import ColumnScale, measure_columns
@@ -277,8 +277,13 @@ class Learner(Model):
     def _learn_blocks(
         self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
     ) -> None:
-        rows = large.example_rows(blocks)
-        example = self._start_on(rows, is_fresh=is_fresh, **options)
+        rows, checker = large.example_rows(blocks), large.Frozen(self)
+        try:
+            example = self._start_on(rows, is_fresh=is_fresh, **options)
+        except ValueError:
+            # The block that holds a bad row can say which it is.
+            blocks.fold(functools.partial(checker.try_out, is_fresh, options), merge)
+            raise
         if is_fresh:
             # Later blocks are checked against a model that has started.
             self._begin(example._replace(is_stream=True))

@@ -124,7 +124,8 @@ class Prototypes(Learner):
         return Batch(X, None, check_sample_weight(X, options.get("sample_weight")))
 
     def _follows_plain_rule(self) -> bool:
-        return not isinstance(self.learning_rate, str) and not isinstance(self.init, str)
+        has_own_rate = self._visits_rows() and isinstance(self.learning_rate, str)
+        return not (has_own_rate or isinstance(self.init, str))
 
     def _tolerance(self) -> wild.Tolerance | None:
         return None if self._follows_plain_rule() or self.metric == "cosine" else wild.OF_PROTOTYPES

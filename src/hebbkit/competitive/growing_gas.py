@@ -55,8 +55,8 @@ def _drop_isolated(columns: Array, graph: _Graph, errors: Array, n_units: int) -
             for j in range(len(columns)):
                 columns[j, unit] = columns[j, n_units]
             for other in range(n_units):
-                if age := graph.ages[n_units, other]:
-                    _connect(graph, unit, other, age)
+                if graph.ages[n_units, other] != _NO_EDGE:
+                    _connect(graph, unit, other, graph.ages[n_units, other])
                     _connect(graph, n_units, other, _NO_EDGE)
     return n_units
 

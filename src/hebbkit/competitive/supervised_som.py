@@ -16,6 +16,8 @@ from hebbkit.competitive import _neighborhood
 from hebbkit.competitive._cells import gather
 from hebbkit.competitive._map import Map
 
+_WIDE, _PRIOR_ROWS, _OVERALL_SHARE = 1.0, 1.0, 0.05
+
 
 class _LabelledMap(Map):
     """The map is learned from X alone. A unit's output is the mean target of the rows near it."""
@@ -42,6 +44,12 @@ class _LabelledMap(Map):
             cells = gather(batch, self.weights_, self.metric_, self.n_jobs, of_targets=True)
             radius = _neighborhood.TARGET_RADIUS_SHARE * self._radius_schedule().end
             grid = self._grid(_neighborhood.GAUSSIAN)
+            # A unit with few rows would give their noise, and certainty that they cannot justify.
+            wider = _neighborhood.smooth(grid, _WIDE, cells, self.outputs_, self.n_jobs)
+            overall = cells.sums.sum(axis=0) / cells.hits.sum()
+            weight = _PRIOR_ROWS * self.mean_weight_ * (cells.weights > 0)
+            prior = wider + _OVERALL_SHARE * (overall - wider)
+            cells = cells._replace(sums=cells.sums + weight * prior, weights=cells.weights + weight)
             self.outputs_ = _neighborhood.smooth(grid, radius, cells, self.outputs_, self.n_jobs)
 
     def _outputs(self, X: ArrayLike) -> Array:

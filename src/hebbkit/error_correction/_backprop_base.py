@@ -221,7 +221,7 @@ class Backprop(Learner):
         if self.weight_decay != "auto" or not self._standardizes():
             return
         is_long = self.n_epochs == "auto" or int(self.n_epochs) > _MOST_UNTRIED_EPOCHS
-        if is_long and batch.n_rows >= _trials.LEAST_ROWS:
+        if is_long and not self.early_stopping and batch.n_rows >= _trials.LEAST_ROWS:
             self.auto_decay_ = _trials.choose_precision(self, batch) / batch.n_rows
         else:
             self.auto_decay_ = _PLAIN_PRECISION / max(batch.n_rows, 100)
@@ -319,7 +319,9 @@ class Backprop(Learner):
     def _decay(self, batch: Batch) -> float:
         if self.weight_decay != "auto":
             return float(self.weight_decay)
-        return self.auto_decay_ * (1.0 if batch.is_stream else self._ready_ramp)
+        return self.auto_decay_ * (
+            1.0 if batch.is_stream or self.early_stopping else self._ready_ramp
+        )
 
     def _start_epoch(self, batch: Batch) -> None:
         n_epochs = self.horizon_ / self._count_steps(batch)

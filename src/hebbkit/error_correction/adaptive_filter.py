@@ -123,7 +123,8 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             return self._learn(X, y, partial=False)
         self._check_params()
         rows, delay_line = _delayed_rows(_check_signal(X, "X"), int(self.n_taps or 1), None)
-        self._learn(rows, y, partial=False).delay_line_ = delay_line
+        with self._all_or_nothing():
+            self._learn(rows, y, partial=False).delay_line_ = delay_line
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:

@@ -16,6 +16,8 @@ _HOT_ACCEPTANCE, _COLD_ACCEPTANCE = 0.16, 1e-4
 _WIDEST_LINEAR_RANGE = 500
 _PILOT_SWEEPS = 6
 _MOST_STAGES, _LEAST_STAGE_SWEEPS = 100, 25
+#: A stage holds the temperatures of all its sweeps, in a few arrays.
+BYTES_A_SWEEP = 4 * 8 / _MOST_STAGES
 _MOST_DESCENT_SWEEPS = 10_000
 _PILOT_STREAM = (1 << 62) - 1
 

@@ -153,12 +153,9 @@ def _solve(
     n_reads = int(n_reads or (LANES * n_threads if time_limit else _DEFAULT_READS))
     n_groups = math.ceil(n_reads / LANES)
     require_memory(20.0 * LANES * n_groups * len(problem.linear), f"{n_reads:,} reads")
-    # Each stage holds the temperatures of its sweeps, and so does each thread.
-    require_memory(
-        1.0 * (n_sweeps or 0) * min(n_groups, n_threads),
-        f"n_sweeps={n_sweeps or 0:,}",
-        "Use time_limit.",
-    )
+    if n_sweeps:
+        sweeps = _annealing.BYTES_A_SWEEP * n_sweeps * min(n_groups, n_threads)
+        require_memory(sweeps, f"n_sweeps={n_sweeps:,}", "Use time_limit instead.")
 
     sign, seed = -1.0 if maximize else 1.0, random.draw_seed(random_state)
     weights, bias, constant = problem.as_network()

@@ -1,0 +1,223 @@
+"""Every model's defaults keep their quality on data that is awkward in an ordinary way."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import log_loss
+
+from hebbkit._base.learner import Learner
+from hebbkit._catalog import MODELS
+from hebbkit._large import blocks, shuffle
+from tests.contract.tasks import (
+    N_ROWS,
+    default,
+    draw,
+    fitted,
+    is_memory,
+    quality,
+    streamed,
+    takes_numbers,
+    usual_quality,
+)
+
+SLACK = 0.05
+
+
+def models(condition=lambda name: True):
+    return pytest.mark.parametrize("name", list(filter(condition, MODELS)))
+
+
+def sizes(quick, large):
+    return pytest.mark.parametrize("times", [quick, pytest.param(large, marks=pytest.mark.stress)])
+
+
+def has(method):
+    return lambda name: hasattr(default(name), method)
+
+
+def learns_in_epochs(name):
+    return isinstance(default(name), Learner)
+
+
+def assert_as_good(model, unseen=None, slack=SLACK):
+    assert quality(model, unseen) >= usual_quality(type(model).__name__) - slack
+
+
+@models()
+def test_the_plain_task_is_solved(name):
+    assert usual_quality(name) > 0.8
+
+
+@models()
+@pytest.mark.parametrize("order", ["sorted", "reversed", "alternating"])
+def test_rows_in_any_order(name, order):
+    task = draw(name)
+    rows = np.lexsort([task.X[:, 0], task.groups])
+    turns = np.arange(len(rows)) % (len(rows) // 4)
+    orders = {
+        "sorted": rows,
+        "reversed": rows[::-1],
+        "alternating": rows[turns.argsort(kind="stable")],
+    }
+    assert_as_good(fitted(name, task.take(orders[order])))
+
+
+@models()
+def test_each_row_repeated(name):
+    task = draw(name)
+    settings = {"n_neighbors": 20} if "n_neighbors" in default(name).get_params() else {}
+    assert_as_good(fitted(name, task.take(np.arange(len(task.X)).repeat(4)), **settings))
+
+
+@models()
+@sizes(10, 100)
+def test_many_more_rows(name, times):
+    assert_as_good(fitted(name, draw(name, times * N_ROWS)))
+
+
+@models(learns_in_epochs)
+@sizes(3, 10)
+def test_many_more_epochs(name, times):
+    task = draw(name)
+    assert_as_good(fitted(name, task, n_epochs=times * len(fitted(name, task).history_)))
+
+
+# A filter's input is a signal, in which a burst is as real as the rest.
+@models(lambda name: takes_numbers(name) and name != "AdaptiveFilter")
+@pytest.mark.parametrize("way", ["fit", "stream"])
+@pytest.mark.parametrize(
+    ("place", "value"), [(0, 999_999), ((7, 0), -1e9), ((slice(297, None), 1), 9999)], ids=str
+)
+def test_wild_rows(name, way, place, value):
+    task = draw(name, N_ROWS if way == "fit" else 10 * N_ROWS)
+    task.X[place] = value
+    assert_as_good(fitted(name, task) if way == "fit" else streamed(default(name), task))
+
+
+@pytest.mark.parametrize("name", ["DeltaRegressor", "BackpropRegressor"])
+def test_a_wild_target(name):
+    task = draw(name)
+    task.y[5] = 999_999
+    assert_as_good(fitted(name, task))
+
+
+@models(lambda name: takes_numbers(name) and is_regressor(default(name)))
+def test_a_small_far_population_is_no_accident(name):
+    def with_population(task):
+        is_far = np.arange(len(task.X)) % 50 == 0
+        X = np.c_[task.X, np.random.default_rng(1).normal(size=len(task.X)) + 1000 * is_far]
+        return task._replace(X=X, y=task.y + 30 * is_far)
+
+    model = fitted(name, with_population(draw(name, 1000)))
+    assert_as_good(model, with_population(draw(name, 1000, seed=99)), slack=0.1)
+
+
+NOISES = {
+    "a sum": lambda rng, n: rng.choice([0.3, 0.1 + 0.2], n),
+    "a difference": lambda rng, n: rng.choice([0.3, 0.1 + 0.2], n) - 0.3,
+    "once float32": lambda rng, n: np.float32(1) + rng.integers(-2, 3, n) * np.float32(2**-23),
+}
+
+
+@models(takes_numbers)
+@pytest.mark.parametrize("kind", NOISES)
+def test_a_column_that_is_constant_but_for_rounding(name, kind):
+    task, unseen = draw(name), draw(name, 1000, seed=99)
+    noise = NOISES[kind](np.random.default_rng(0), N_ROWS)
+    model = fitted(name, task._replace(X=np.c_[task.X, noise]))
+    assert_as_good(model, unseen._replace(X=np.c_[unseen.X, np.full(1000, noise[0] + 1e-5)]))
+
+
+@models()
+def test_float32(name):
+    task = draw(name)
+    assert_as_good(fitted(name, task._replace(X=task.X.astype(np.float32))))
+
+
+@models(lambda name: not is_memory(name) and "metric" in default(name).get_params())
+def test_rescaled_rows_under_cosine(name):
+    task = draw(name)
+    lengths = np.exp(np.random.default_rng(0).normal(0, 4, (N_ROWS, 1)))
+    plain, rescaled = (
+        fitted(name, task._replace(X=X), metric="cosine") for X in (task.X, task.X * lengths)
+    )
+    assert quality(rescaled) == pytest.approx(quality(plain), abs=0.02)
+
+
+@models(lambda name: name not in ("BAM", "ModernHopfield"))
+@pytest.mark.parametrize("kind", ["dask", "memmap"])
+def test_sorted_blocks_are_as_good_as_memory(name, kind, tmp_path, monkeypatch):
+    task = draw(name, 4 * N_ROWS)
+    task, size = task.take(task.groups.argsort()), len(task.X) // 8
+    monkeypatch.setattr(shuffle, "_LEAST_VALUES", 1)
+    if kind == "dask":
+        X = da.from_array(task.X, (size, -1))
+    else:
+        monkeypatch.setattr(blocks, "_LARGE_MAP", 1)
+        monkeypatch.setattr(blocks, "_BLOCK_VALUES", size * task.X.shape[1])
+        monkeypatch.setattr(Learner, "_reads_in_place", lambda *_: False)
+        np.save(tmp_path / "X.npy", task.X)
+        X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    settings = {"n_epochs": 20} if learns_in_epochs(name) else {}
+    with dask.config.set(scheduler="synchronous"):
+        found = quality(fitted(name, task._replace(X=X), **settings))
+    assert found >= quality(fitted(name, task, **settings)) - 0.03
+
+
+@models(has("partial_fit"))
+@sizes(20, 1000)
+def test_a_stream_well_past_its_warm_up(name, times):
+    assert_as_good(streamed(default(name), draw(name, times * N_ROWS), size=times * 5 // 2))
+
+
+# These are memories of all that they have seen: forgetting would break their rule.
+KEEP_EVERYTHING = ("KNNClassifier", "KNNRegressor", "HebbClassifier", "FuzzyARTMAP")
+
+
+@models(lambda name: not is_memory(name) and name not in KEEP_EVERYTHING)
+@sizes(60, 600)
+def test_a_stream_follows_drift(name, times):
+    def drifted(task):
+        X = np.roll(task.X, 1, axis=1)
+        return task._replace(X=3 - X if takes_numbers(name) else X)
+
+    model = streamed(default(name), draw(name, times * N_ROWS), size=500)
+    streamed(model, drifted(draw(name, 50 * N_ROWS, seed=1)), size=500)
+    assert_as_good(model, drifted(draw(name, 1000, seed=99)))
+
+
+# A vote of five rows has no finer probabilities than fifths.
+@models(lambda name: has("predict_proba")(name) and name != "KNNClassifier")
+@pytest.mark.parametrize("n_columns", [5, 200])
+def test_probabilities_on_weak_evidence_are_modest(name, n_columns):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 2300, p=[0.6, 0.3, 0.1])
+    X = rng.normal(size=(len(y), n_columns)) + 0.3 * (y[:, None] == np.arange(n_columns))
+    chances = default(name).fit(X[:300], y[:300]).predict_proba(X[300:])
+    assert log_loss(y[300:], chances) < log_loss(y, np.tile([0.6, 0.3, 0.1], (len(y), 1))) + 0.1
+
+
+@models(lambda name: is_classifier(default(name)))
+@pytest.mark.parametrize("kind", ["memory", "dask"])
+def test_balanced_class_weights_find_a_rare_class(name, kind):
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.random(4000) < 0.05)
+    X = rng.normal(size=(len(y), 4)) + 0.7 * y[:, None]
+    unseen = rng.normal(size=(500, 4)) + 0.7
+    if not takes_numbers(name):
+        X, unseen = X > 0.3, unseen > 0.3
+    weights = {True: 19, False: 1} if name == "KNNClassifier" and kind == "dask" else "balanced"
+    rows = da.from_array(X, (1000, -1)) if kind == "dask" else X
+    with dask.config.set(scheduler="synchronous"):
+        weighed = default(name).set_params(class_weight=weights).fit(rows, y)
+        assert weighed.predict(unseen).mean() > default(name).fit(X, y).predict(unseen).mean() + 0.2
+
+
+@models(lambda name: is_classifier(default(name)))
+def test_every_classifier_scores_its_classes(name):
+    task = draw(name)
+    model = fitted(name, task)
+    scores = getattr(model, "predict_proba", None) or model.decision_function
+    assert (model.classes_[scores(task.X).argmax(axis=1)] == model.predict(task.X)).all()
