@@ -6,8 +6,11 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
+from hebbkit._engine import random
 from hebbkit._large.blocks import Block, MappedBlocks, Result, apply, join
 
 _MOST_HANDS = 64
@@ -48,14 +51,18 @@ class Spool(MappedBlocks):
         """Write what ``function`` makes of each block, so that no epoch repeats that work."""
         return Spool(self._run(place, function) for place in range(len(self.sizes)))
 
-    def dealt(self) -> "Spool":
-        """Deal the rows out like cards, so that each block has some from all over the table."""
+    def dealt(self, seed: int = 0) -> "Spool":
+        """Deal the rows out like shuffled cards, so that each block has some from all over."""
         n_blocks = math.ceil(self.n_rows / max(self.sizes))
-        n_hands, dealt = min(n_blocks, _MOST_HANDS), Spool()
-        dealt._store(
-            ((place * n_hands + hand) % n_blocks, block.select(slice(first, None, n_hands)))
-            for place, block in enumerate(map(self.fetch, range(len(self.sizes))))
-            for hand in range(n_hands)
-            for first in [(hand - block.first_row) % n_hands]
-        )
+        n_hands, dealt, rng = min(n_blocks, _MOST_HANDS), Spool(), random.generator(seed)
+
+        def pieces() -> Iterator[tuple[int, Block]]:
+            for place, block in enumerate(map(self.fetch, range(len(self.sizes)))):
+                # Each hand gets as many rows, but chance says which, as rows may take turns.
+                hands = rng.permutation((block.first_row + np.arange(len(block.X))) % n_hands)
+                for hand in range(n_hands):
+                    rows = np.flatnonzero(hands == hand)
+                    yield (place * n_hands + hand) % n_blocks, block.select(rows)
+
+        dealt._store(pieces())
         return dealt

@@ -1,6 +1,6 @@
 """The cells of a text file or a sheet, as text, each row with the line it starts on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +14,10 @@ SAMPLE_ROWS = 1000
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    #: Whether the first cell of a line of text is in quotes.
+    is_quoted: bool = False
+    #: In a sheet, the currency signs that cells are shown with, by their place.
+    currencies: Mapping[int, str] = {}
 
 
 class Block(NamedTuple):
@@ -45,11 +49,11 @@ def is_blank(cells: list[str]) -> bool:
 def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
     """Turn rows into columns, and refuse any that does not fit the table."""
     _, start, stop, _ = extent
-    for line, cells in rows:
+    for line, cells, *_ in rows:
         if len(cells) < stop or not is_blank(cells[:start] + cells[stop:]):
             raise TableError(
-                f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table "
-                f"has {stop - start} columns. Correct or delete the line{advice}."
+                f"line {line} has {len(cells)} cell{'' if len(cells) == 1 else 's'}, but the "
+                f"table has {stop - start} columns. Correct or delete the line{advice}."
             )
     flat = pa.array([cell for row in rows for cell in row.cells[start:stop]], pa.string())
     width = stop - start

@@ -4,13 +4,14 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import _numbers
+from .._base.batch import sample_rows
+from ..tables import numbers as written
+from ..tables.notes import Note
+from ..tables.numbers import MISSING, MISSING_NUMBER, blank_out
 from ._cells import SAMPLE_ROWS
-from ._numbers import MISSING, MISSING_NUMBER, PATTERNS, blank_out
 from .layout import TableError
 
 _PROBE = 64
@@ -55,7 +56,7 @@ class ColumnReader:
     """Remembers the ``kind`` of a column, "number" or "text", once a block has shown it.
 
     A column that is given as "spare" is of no use to the caller. It turns to text where it would
-    else be refused, and has no note.
+    else be refused, and has no note. In one that is given as "text", NA and the like are words.
     """
 
     def __init__(self, name: str, kind: str | None, marks: Marks) -> None:
@@ -81,10 +82,21 @@ class ColumnReader:
                     self.kind = "number"
                 return numbers
             self.kind = "text"
-        return blank_out(pc.utf8_trim_whitespace(cells), MISSING)
+        return self._read_words(pc.utf8_trim_whitespace(cells))
 
-    def _note(self, sentence: str) -> None:
-        self.note = None if self._is_spare else f"Column {self.name!r} {sentence}"
+    def _read_words(self, cells: Any) -> Any:
+        if self._is_forced:
+            return blank_out(cells, [""])
+        words = blank_out(cells, MISSING)
+        has_na = words.null_count and pc.any(pc.equal(cells, "NA")).as_py()
+        if has_na and pc.all(pc.match_substring_regex(words, "^[A-Z]{2,5}$")).as_py():
+            cure = f"--text {self.name!r} keeps it as a word"
+            self._note(f"has NA among its codes, which is read as a gap. {cure}.", "NA")
+        return words
+
+    def _note(self, sentence: str, kind: str, value: str | None = None) -> None:
+        if not self._is_spare:
+            self.note = Note(f"Column {self.name!r} {sentence}", kind, [self.name], value)
 
     def _read_plain(self, cells: Any) -> tuple[Any, Any]:
         """The quick way: return the cells with points, and their numbers if Arrow can parse all."""
@@ -131,22 +143,20 @@ class ColumnReader:
                 f"line {lines[place]}: column {self.name!r} held numbers so far, but now has "
                 f"{what}. Correct the cell, or give --text {self.name!r} if it holds codes."
             )
-        self._note(f"is read as text: line {lines[place]} has {what}.")
+        self._note(f"is read as text: line {lines[place]} has {what}.", "text")
         return None
 
     def _rewrite(self, cells: Any, lines: Any) -> Any:
         """Return the cells as plain numbers, or None if the column is one of words."""
         present = cells.drop_null()
-        unit = _numbers.shared_unit(present) if self._unit is None else self._unit
+        unit = written.shared_unit(present) if self._unit is None else self._unit
         if not self.kind and not unit:
-            spread = present.take(np.linspace(0, len(present) - 1, _PROBE).astype(int))
-            if not any(map(_numbers.looks_like_number, spread.to_pylist())):
+            spread = present.take(sample_rows(len(present), min(len(present), _PROBE), 0))
+            if not any(map(written.is_measure, spread.to_pylist())):
                 return None
-        bare = _numbers.undress(cells, unit)
+        bare = written.undress(written.flags_as_digits(cells) if self._is_forced else cells, unit)
         marks = self._decimal or ".,"
-        fits = {mark: pc.match_substring_regex(bare, PATTERNS[mark]) for mark in marks}
-        if unit == "%":
-            fits = {mark: pc.and_(fit, pc.ends_with(cells, "%")) for mark, fit in fits.items()}
+        fits = {mark: written.are_numbers(cells, bare, unit, mark) for mark in marks}
         mark = max(fits, key=lambda mark: fits[mark].true_count)
         if fits[mark].true_count < len(present):
             self._judge_words(cells, pc.invert(fits[mark]), lines)
@@ -166,8 +176,8 @@ class ColumnReader:
                 )
         self._unit = unit
         if unit:
-            self._note(f"is read as numbers, without the unit {unit.strip()}.")
-        return _numbers.to_plain(bare, self._decimal or ".")
+            self._note(f"is read as numbers, without the unit {unit}.", "unit", unit)
+        return written.to_plain(bare, self._decimal or ".")
 
     def _judge_words(self, cells: Any, is_word: Any, lines: Any) -> None:
         """Refuse a few words among numbers. Many different ones make a column of codes."""
@@ -178,8 +188,8 @@ class ColumnReader:
         n_values = pc.count_distinct(cells).as_py() - n_kinds
         is_few = n_words <= max(0.1 * n_cells, min(2, n_cells / 2))
         is_stray = is_few or (n_kinds <= 3 and n_values > 12)
-        if _numbers.looks_like_number(cell):
-            is_stray = is_stray or all(map(_numbers.looks_like_number, _some(cells, is_word)))
+        if written.is_measure(cell):
+            is_stray = is_stray or all(map(written.is_measure, _some(cells, is_word)))
             cause = "is not written like the other numbers of"
             cure = "Use one unit and one decimal mark, and name the mark with --decimal."
         else:
@@ -190,7 +200,7 @@ class ColumnReader:
             raise TableError(
                 f"line {lines[place]}: {cell[:60]!r} {cause} column {self.name!r}. {cure}"
             )
-        self._note(f"is read as text: line {lines[place]} has {cell[:60]!r}.")
+        self._note(f"is read as text: line {lines[place]} has {cell[:60]!r}.", "text")
 
 
 def _some(cells: Any, mask: Any) -> list[str]:

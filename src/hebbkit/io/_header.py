@@ -5,8 +5,9 @@ from collections import Counter
 
 import numpy as np
 
+from ..tables.numbers import MISSING_NUMBER, looks_like_number, unit_of
 from ._cells import Extent, Row
-from ._numbers import MISSING_NUMBER, is_measure, looks_like_number
+from ._header_forms import completed_header, notes_on_units, units_in
 from .layout import Layout, TableError, check_distinct, check_width, numbered_names
 
 _ROWS_JUDGED = 200
@@ -30,7 +31,7 @@ def _is_title(row: Row, used: list[int], size: int) -> bool:
 
 
 def _is_quantity(cell: str) -> bool:
-    return looks_like_number(cell) or is_measure(cell) or bool(_DATE.match(cell))
+    return looks_like_number(cell) or bool(unit_of(cell) or _DATE.match(cell))
 
 
 def _value(cell: str) -> float:
@@ -109,8 +110,14 @@ def find_table(
     check_width(size)
     used = sorted({place for row in lower if len(row.cells) == size for place in _filled(row)})
     n_titles = 0
-    if layout.skip is None:
+    if layout.skip is None or len(sample[0].cells) != size:
         n_titles = next((n for n, row in enumerate(sample) if not _is_title(row, used, size)), 0)
+    has_header = layout.header
+    if has_header is not False and (found := completed_header(sample, n_titles, used, size)):
+        n_titles, has_header = found[0], True
+        sample = [*sample[:n_titles], found[1], *sample[n_titles + 1 :]]
+    if layout.skip is not None:
+        n_titles = 0
     titles, (top, *rows) = sample[:n_titles], sample[n_titles:]
 
     def trimmed(row: Row) -> list[str]:
@@ -120,7 +127,6 @@ def find_table(
     body = [cells for cells in map(trimmed, rows[:_ROWS_JUDGED]) if cells != first]
     gaps = set(layout.missing or ())
     top_row, *body = [["" if cell in gaps else cell for cell in row] for row in (first, *body)]
-    has_header = layout.header
     if has_header is None:
         is_constant = bool(rows) and not body
         has_header = not is_constant and _holds_names(top_row[:size], body)
@@ -147,6 +153,10 @@ def find_table(
     check_distinct(names, f"line {top.line}: ")
     if layout.header is None and any(map(looks_like_number, names)):
         notes.append(f"Line {top.line} is read as names, though some are numbers.")
+    units = units_in(rows[0].line, [cells[start:stop] for cells in body]) if body else {}
+    rows = rows[1:] if units else rows
+    shown = {place - start: sign for row in rows[:10] for place, sign in row.currencies.items()}
+    notes += notes_on_units(names, shown | units)
     return names, Extent(rows[0].line, start, stop, size), True
 
 

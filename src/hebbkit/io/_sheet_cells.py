@@ -1,22 +1,35 @@
 """Reads the cells of one sheet of an Excel workbook."""
 
 import datetime
+import functools
 import itertools
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import openpyxl
-from openpyxl.cell.read_only import EMPTY_CELL
 
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, to_block
 from ._numbers import usual_mark
+from ._sheet_parts import SheetParts
 from .layout import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Layout, TableError
 
+# XML cannot hold some characters, so a sheet spells them. Surrogates are no characters.
+_ESCAPE = re.compile(r"_x((?![Dd][89A-Fa-f])[0-9A-Fa-f]{4})_")
+# In a number format, these parts are shown as they are, and do not scale the number.
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
+_CURRENCY = re.compile(r"(?<!\[)[$]|[€£¥₹]")
 
-def _load(stream: Any, *, results: bool) -> Any:
-    book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+
+class _Percent(float):
+    """A fraction that is shown as a percentage."""
+
+
+def _load(stream: Any) -> Any:
+    book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
     for sheet in book.worksheets:
         # Some programs state a wrong size, which would cut the table short.
         sheet.reset_dimensions()
@@ -48,42 +61,54 @@ def _choose(book: Any, wanted: str | int | None) -> Any:
 
 
 def _as_text(value: Any, decimal: str) -> str:
+    if isinstance(value, _Percent):
+        return f"{Decimal(f'{value:.15g}').scaleb(2):f}%".replace(".", decimal)
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, str) and "_x" in value:
+        value = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
+        return value.replace("\r\n", "\n").replace("\r", "\n")
     return "" if value is None else str(value)
 
 
-def _rows(stream: Any, sheet: Any, layout: Layout) -> Iterator[tuple[int, list[Any]]]:
-    formulas, n_cells = None, 0
+@functools.lru_cache(1000)
+def _unit_shown(number_format: str) -> str:
+    if "%" in _LITERAL.sub("", number_format):
+        return "%"
+    found = _CURRENCY.search(number_format)
+    return found[0] if found else ""
+
+
+def _rows(sheet: Any, parts: SheetParts) -> Iterator[Row]:
+    """Yield the rows that are not blank, with values for cells."""
+    n_cells, percent_columns = 0, set()
     for line, row in enumerate(sheet.iter_rows(), 1):
-        n_cells += max(1, len(row))
+        values, currencies = [cell.value for cell in row], {}
+        for place, cell in enumerate(row):
+            if type(cell.value) in (int, float):
+                unit = _unit_shown(cell.number_format or "")
+                # A cell that lost its format is still a fraction, like those above it.
+                if unit == "%" or place in percent_columns:
+                    values[place] = _Percent(cell.value)
+                    percent_columns.add(place)
+                elif unit:
+                    currencies[place] = unit
+        parts.fill_merged(line, values)
+        n_cells += max(1, len(values))
         if n_cells > MAX_SHEET_CELLS:
             raise TableError(f"its sheet exceeds the limit of {MAX_SHEET_CELLS:,} cells.")
-        if line <= (layout.skip or 0):
-            continue
-        # A formula that was never calculated looks like an empty cell with a style.
-        if any(c.value is None and c.data_type == "n" and c is not EMPTY_CELL for c in row):
-            formulas = formulas or enumerate(_load(stream, results=False)[sheet.title].rows, 1)
-            written = next(cells for place, cells in formulas if place == line)
-            for cell, source in zip(row, written, strict=True):
-                if source.data_type == "f" and cell.value is None and cell.data_type == "n":
-                    raise TableError(
-                        f"line {line}: the formula in {cell.coordinate} has no saved result. "
-                        "Open the workbook in a spreadsheet and save it again."
-                    )
-        values = [cell.value for cell in row]
         while values and not _as_text(values[-1], ".").strip():
             values.pop()
         if values:
-            yield line, values
+            yield Row(line, values, currencies=currencies)
 
 
 class SheetCells:
     sep: str | None = None
 
-    def __init__(self, stream: Any, layout: Layout, notes: list[str]) -> None:
+    def __init__(self, stream: Any, layout: Layout, notes: list[str], usual: str | None) -> None:
         try:
             size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
             if size > MAX_WORKBOOK_BYTES:
@@ -92,9 +117,12 @@ class SheetCells:
                     "Save the sheet as CSV."
                 )
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                book = _load(stream, results=True)
+                book = _load(stream)
                 sheet = _choose(book, layout.sheet)
-                rows = list(_rows(stream, sheet, layout))
+                skip = layout.skip or 0
+                parts = SheetParts(stream, sheet)
+                parts.require_results(skip)
+                rows = [row for row in _rows(sheet, parts) if row.line > skip]
         except TableError:
             raise
         except Exception as error:  # openpyxl passes on whatever a damaged file causes.
@@ -104,10 +132,10 @@ class SheetCells:
         if len(book.worksheets) > 1:
             notes.append(f"Read the sheet {sheet.title!r}.")
         # Only numbers that were typed as text tell of a decimal mark. The others are given it.
-        typed = (v for _, values in rows[:SAMPLE_ROWS] for v in values if isinstance(v, str))
-        self.mark: str | None = usual_mark(typed) or "."
+        typed = (v for row in rows[:SAMPLE_ROWS] for v in row.cells if isinstance(v, str))
+        self.mark: str | None = usual_mark(typed) or usual or "."
         decimal = layout.decimal or self.mark
-        self._rows = [Row(line, [_as_text(v, decimal) for v in values]) for line, values in rows]
+        self._rows = [row._replace(cells=[_as_text(v, decimal) for v in row.cells]) for row in rows]
         width = max((len(row.cells) for row in self._rows[:SAMPLE_ROWS]), default=0)
         if width * len(self._rows) > MAX_SHEET_CELLS:
             raise TableError(f"its sheet exceeds the limit of {MAX_SHEET_CELLS:,} cells.")

@@ -65,15 +65,15 @@ class _Lines:
 def _sniff(lines: list[str]) -> str | None:
     """Return the separator of the first stretch of lines that agree on one, as titles do not."""
     bare = re.sub(r'"[^"]*"', "q", "".join(lines))
-    kept = [line[:100_000] for line in bare.split("\n") if line.strip() and line[0] != "#"]
+    # Other characters cannot be the answer, and the sniffer's patterns are slow on them.
+    kept = [line for line in bare.split("\n") if line.strip() and line[0] != "#"][:50]
+    kept = [re.sub(f"[^{_SEPARATORS}]+", "x", line) for line in kept]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     for length in (10, 3, 2):
         for start in range(min(40, max(1, len(kept) - length + 1))):
-            # Other characters cannot be the answer, and the sniffer's patterns are slow on them.
-            marks = [re.sub(f"[^{_SEPARATORS}]+", "x", line) for line in kept[start:][:length]]
             with contextlib.suppress(csv.Error):
-                return sniffer.sniff("\n".join(marks), _SEPARATORS).delimiter
+                return sniffer.sniff("\n".join(kept[start:][:length]), _SEPARATORS).delimiter
     return None
 
 
@@ -105,7 +105,7 @@ def _split(lines: list[str], first_line: int, sep: str, rest: _Lines | None) -> 
                 f"cell of over {csv.field_size_limit():,} characters. Correct the line."
             ) from None
         if not is_blank(cells):
-            rows.append(Row(first_line + done, cells))
+            rows.append(Row(first_line + done, cells, lines[done].startswith('"')))
     return rows
 
 

@@ -10,12 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..tables.numbers import is_among
 from ._columns import ColumnReader, Marks
-from ._numbers import is_among
 from .layout import MAX_ARRAY_BYTES, TableError, check_distinct, check_width, numbered_names
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _BATCH_ROWS = 65_536
+# What pandas and Dask call a frame's index if it has no name.
+_INDEX_NAMES = ("__index_level_", "__null_dask_index__")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _check_size(shape: tuple[int, ...], dtype: Any) -> int:
@@ -50,6 +53,12 @@ def read_npy(stream: Any) -> Any:
     return form.read_array(stream, allow_pickle=False)
 
 
+def _may_hold_markers(kind: Any) -> bool:
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return is_text or is_number or pa.types.is_dictionary(kind) or pa.types.is_date(kind)
+
+
 def _retyped(table: Any, kinds: dict[int, str], first_row: int, missing: Sequence[str]) -> Any:
     for place, field in enumerate(table.schema):
         column, kind = table[place], kinds.get(place)
@@ -60,7 +69,7 @@ def _retyped(table: Any, kinds: dict[int, str], first_row: int, missing: Sequenc
             raise TableError(
                 f"column {field.name!r} holds lists or records. Give each a column, or --drop it."
             )
-        if missing and kind != "spare":
+        if missing and kind != "spare" and _may_hold_markers(field.type):
             column = pc.if_else(is_among(column, missing), None, column)
         if kind == "text":
             column = column.cast(pa.string())
@@ -129,8 +138,15 @@ def from_array(array: Any, notes: list[str]) -> TypedTable:
 def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
     """Join Parquet files, by name. A folder such as ``year=2024`` in a name adds a column."""
 
-    def keys(name: str) -> dict[str, str]:
-        return dict(parse_qsl("&".join(name.split("/")[:-1]).replace("+", "%2B")))
+    def keys(name: str) -> dict[str, Any]:
+        pairs = parse_qsl(
+            "&".join(name.split("/")[:-1]).replace("+", "%2B"), keep_blank_values=True
+        )
+        return {
+            key: pa.scalar(None if value in ("", _NO_PARTITION) else value, pa.string())
+            for key, value in pairs
+            if f"{key}=" in name or value
+        }
 
     schemas, n_rows = [], 0
     for name, opener in openers.items():
@@ -138,7 +154,7 @@ def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
             file = pq.ParquetFile(stream)
         own, n_rows = file.schema_arrow.remove_metadata(), n_rows + file.metadata.num_rows
         check_distinct(own.names, "")
-        fields = [field for field in own if not field.name.startswith("__index_level_")]
+        fields = [field for field in own if not field.name.startswith(_INDEX_NAMES)]
         fields += [pa.field(key, pa.string()) for key in keys(name) if key not in own.names]
         schemas.append(pa.schema(fields))
         if set(schemas[-1].names) != set(schemas[0].names):

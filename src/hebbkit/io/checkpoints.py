@@ -1,5 +1,6 @@
 """Training that survives being killed."""
 
+import operator
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,21 +15,23 @@ from hebbkit._large.blocks import Block, MappedBlocks
 from hebbkit.io.atomic import PathLike
 from hebbkit.io.model_file import read_model, write_model
 
-_FINGERPRINT_ROWS = 1000
 _MAY_DIFFER = ("n_jobs", "verbose", "random_state")
 
 
+def _checksums(block: Block) -> list[int]:
+    parts = [np.asarray(part) for part in block[:3] if part is not None]
+    texts = (repr(p.tolist()).encode() if p.dtype.kind == "O" else p.tobytes() for p in parts)
+    return list(map(zlib.crc32, texts))
+
+
 def _fingerprint(X: Any, y: Any, sample_weight: Any) -> int:
-    """Return a checksum of the number of rows, and of rows from all over the data."""
+    """Return a checksum of every row, target and weight, and of the columns' names."""
     if _large.is_large(X):
         blocks = _large.as_blocks(X, y, sample_weight)
     else:
         blocks = MappedBlocks(X if hasattr(X, "iloc") else np.asarray(X), y, sample_weight)
-    rows = np.unique(np.linspace(0, blocks.n_rows - 1, _FINGERPRINT_ROWS).astype(np.int64))
-    sample: Block = blocks.take(rows)
-    parts = [np.asarray(part) for part in sample[:3] if part is not None]
-    texts = (repr(p.tolist()).encode() if p.dtype.kind == "O" else p.tobytes() for p in parts)
-    return zlib.crc32(b"".join(texts), blocks.n_rows % (1 << 32))
+    names = list(map(str, getattr(X, "columns", ())))
+    return zlib.crc32(repr([names, blocks.n_rows, blocks.fold(_checksums, operator.add)]).encode())
 
 
 def _functions(model: Learner) -> dict[str, Any]:
@@ -56,7 +59,7 @@ class _Keeper:
         if not isinstance(progress, dict) or type(saved) is not type(model):
             raise self._refusal(f"it is not a checkpoint of a {type(model).__name__}")
         if progress.get("data") != fingerprint:
-            raise self._refusal("it was made from other data")
+            raise self._refusal("it was made from other data, or from the same in other blocks")
         theirs = saved.get_params(deep=False)
         for name, value in model.get_params(deep=False).items():
             may_differ = name in _MAY_DIFFER and not (name == "random_state" and type(value) is int)

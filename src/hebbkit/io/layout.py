@@ -33,7 +33,7 @@ class Layout:
     sheet : the name of a workbook's sheet, or its place counted from 1.
     encoding : of a text file. It is UTF-8 unless given.
     missing : more cells that stand for a gap, such as "n.d." or "-999".
-    text : columns to read as text, such as codes of which most look like numbers.
+    text : columns to read as text, such as codes that look like numbers, or that include NA.
     """
 
     sep: str | None = None

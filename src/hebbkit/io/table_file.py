@@ -1,6 +1,8 @@
 """Opens a table in any of the formats that people save."""
 
+import codecs
 import contextlib
+import dataclasses
 import functools
 import gzip
 import io
@@ -8,22 +10,27 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from ..tables.columns import find, spelled
+from ..tables.columns import among_names, find, spelled
+from ..tables.notes import Note
+from ..tables.reading import Reading
 from . import _typed_table
-from ._folders import visible_files
+from ._cells import Cells
+from ._folders import parquet_files
+from ._stray_rows import CheckedCells
 from ._text_cells import TextCells
 from ._written_table import WrittenTable
 from .atomic import PathLike
 from .layout import Layout, TableError
 
+_TITLE_ROWS = 20
 
-@dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True)
 class Chunk:
     """Some rows of a table: Arrow tables of their ``values`` and of the ``cells`` as written."""
 
@@ -31,10 +38,11 @@ class Chunk:
     cells: Any
     #: How many of the table's rows come before.
     n_before: int = 0
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     @functools.cached_property
     def frame(self) -> Any:
-        return self.values.to_pandas()
+        return self.reading.attach(self.values.to_pandas())
 
     @property
     def numbered(self) -> Any:
@@ -64,35 +72,15 @@ def _opener(source: PathLike) -> Callable[[], Any]:
     return opened
 
 
-def _open(source: PathLike, layout: Layout, notes: list[str]) -> Any:
-    if str(source) != "-" and (folder := Path(source)).is_dir():
-        files = [f for f in visible_files(folder) if f.suffix.lower() in (".parquet", ".pq")]
-        files = [f for f in files if not f.relative_to(folder).parts[0].startswith("_")]
-        if not files:
-            raise TableError("it is a folder without Parquet files. Give the name of a file.")
-        openers = {file.relative_to(folder).as_posix(): _opener(file) for file in files}
-        return _typed_table.from_parquet(openers)
-    opener = _opener(source)
-    with opener() as stream:
-        start = stream.read(8)
-        stream.seek(0)
-        if start.startswith(b"PK\x03\x04"):
-            from ._sheet_cells import SheetCells  # openpyxl is slow to import.
-
-            return WrittenTable(SheetCells(stream, layout, notes), layout, notes)
-        if start.startswith(b"\x93NUMPY"):
-            return _typed_table.from_array(_typed_table.read_npy(stream), notes)
-        if len(start) > 3 and start[:2] == b"\0\0" and start[2] in _typed_table.IDX_TYPES:
-            return _typed_table.from_array(_typed_table.read_idx(stream), notes)
-    if start.startswith(b"PAR1\x15"):
-        return _typed_table.from_parquet({"": opener})
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise TableError("it is an old or locked Excel workbook. Save it as plain .xlsx or CSV.")
-    if re.match(rb'\s*(\{\s*"|\[\s*[{\[]|<[?!]|<html)', start):
-        raise TableError("it is JSON, XML or HTML. Save the table as CSV.")
-    return WrittenTable(
-        TextCells(opener, layout, notes), layout, notes, lambda: _count_lines(opener)
-    )
+def _fitted_layout(layout: Layout, cells: Cells, like: Any) -> Layout:
+    """Settle what a file leaves open by how the table of the model ``like`` was read."""
+    reading, names = like.reading_, like.input_names_
+    if not layout.decimal and cells.sep == reading.sep and cells.mark in (None, reading.decimal):
+        layout = dataclasses.replace(layout, decimal=reading.decimal)
+    has_names = any(among_names(names, row.cells) == names for row in cells.sample[:_TITLE_ROWS])
+    if layout.header is None and has_names:
+        layout = dataclasses.replace(layout, header=True)
+    return layout
 
 
 def _count_lines(opener: Callable[[], Any]) -> int:
@@ -109,22 +97,97 @@ class TableFile:
     has_header : whether those come from the file, and are not made up.
     notes : sentences on what was detected. Reading adds those about single columns.
     sep, decimal : its separator (None unless it is text) and its decimal mark.
+    has_byte_order_mark : whether it is text that starts with one.
+    is_typed : whether its format states each column's type, as Parquet does.
     """
 
-    def __init__(self, source: PathLike, layout: Layout) -> None:
+    def __init__(self, source: PathLike, layout: Layout, like: Any = None) -> None:
         self.name = "Standard input" if str(source) == "-" else str(source)
         self.notes: list[str] = []
+        self.has_byte_order_mark = False
+        self._known_mark: str | None = None
         if str(source) != "-" and not Path(source).exists():
-            hint = " Addresses are not fetched: download it first." * ("://" in self.name)
+            hint = " Addresses are not fetched: download it first." if "://" in self.name else ""
             raise FileNotFoundError(f"There is no file {source}.{hint}")
+        if like is not None:
+            missing = dict.fromkeys([*like.reading_.missing, *(layout.missing or ())])
+            layout = dataclasses.replace(layout, missing=tuple(missing))
         with self._naming_faults():
-            self._table = _open(source, layout, self.notes)
+            self._table = self._open(source, layout, like)
         self.names: list[str] = self._table.names
         self.sep: str | None = self._table.sep
         self.decimal: str = self._table.decimal
         self.has_header: bool = self._table.has_header
+        self.is_typed = isinstance(self._table, _typed_table.TypedTable)
         self._table.missing = layout.missing
         self._texts = spelled(layout.text, self.names)
+        self._kinds = {} if like is None else self._kinds_for(like)
+
+    def _open(self, source: PathLike, layout: Layout, like: Any) -> Any:
+        if str(source) != "-" and (folder := Path(source)).is_dir():
+            files = parquet_files(folder)
+            openers = {file.relative_to(folder).as_posix(): _opener(file) for file in files}
+            return _typed_table.from_parquet(openers)
+        opener = _opener(source)
+        with opener() as stream:
+            start = stream.read(8)
+            stream.seek(0)
+            if start.startswith(b"PK\x03\x04"):
+                from ._sheet_cells import SheetCells  # openpyxl is slow to import.
+
+                usual = like.reading_.decimal if like and like.reading_.sep is None else None
+                sheet = SheetCells(stream, layout, self.notes, usual)
+                return self._written(sheet, layout, like, lambda: None)
+            if start.startswith(b"\x93NUMPY"):
+                return _typed_table.from_array(_typed_table.read_npy(stream), self.notes)
+            if len(start) > 3 and start[:2] == b"\0\0" and start[2] in _typed_table.IDX_TYPES:
+                return _typed_table.from_array(_typed_table.read_idx(stream), self.notes)
+        if start.startswith(b"PAR1\x15"):
+            return _typed_table.from_parquet({"": opener})
+        if start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise TableError(
+                "it is an old or locked Excel workbook. Save it as plain .xlsx or CSV."
+            )
+        if re.match(rb'\s*(\{\s*"|\[\s*[{\[]|<[?!]|<html)', start):
+            raise TableError("it is JSON, XML or HTML. Save the table as CSV.")
+        self.has_byte_order_mark = start.startswith(
+            (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        )
+        text = TextCells(opener, layout, self.notes)
+        return self._written(text, layout, like, lambda: _count_lines(opener))
+
+    def _written(
+        self, cells: Cells, layout: Layout, like: Any, count_lines: Callable[[], int | None]
+    ) -> WrittenTable:
+        if like is not None:
+            layout = _fitted_layout(layout, cells, like)
+        self._known_mark = layout.decimal or cells.mark
+        return WrittenTable(CheckedCells(cells, layout.decimal), layout, self.notes, count_lines)
+
+    def names_for(self, model: Any) -> list[str]:
+        """Return the columns' names as a fitted `TableModel` knows them."""
+        return self.names if self.has_header else model.names_by_position(len(self.names))
+
+    def _kinds_for(self, model: Any) -> dict[int, str]:
+        names, coding = self.names_for(model), model.coding_
+        kinds = dict.fromkeys(range(len(names)), "spare")
+        # The model itself brings typed columns to the types that it was fitted on.
+        kinds |= dict.fromkeys(find(coding.numbers, names), "" if self.is_typed else "number")
+        kinds |= dict.fromkeys(find(coding.texts, names), "" if self.is_typed else "text")
+        targets = among_names(set(model.target_names_) & set(model.reading_.text), names)
+        return kinds | dict.fromkeys(find(targets, names), "text")
+
+    @property
+    def reading(self) -> Reading:
+        """How the cells have been read so far. Frames carry this along to a `TableModel`."""
+        notes = [note for note in self.notes if isinstance(note, Note)]
+        return Reading(
+            missing=list(self._table.missing),
+            decimal=self._known_mark,
+            sep=self.sep,
+            text=[*self._texts, *(note.columns[0] for note in notes if note.kind == "text")],
+            units={note.columns[0]: note.value for note in notes if note.kind == "unit"},
+        )
 
     def estimate_rows(self) -> int | None:
         """Return about how many rows there are, or None for a sheet. It may read a text once."""
@@ -145,7 +208,7 @@ class TableFile:
     def _tables(
         self, text: Iterable[str], numbers: Iterable[str], spare: Iterable[str], *, whole: bool
     ) -> Iterator[Any]:
-        kinds = dict.fromkeys(find(spare, self.names), "spare")
+        kinds = self._kinds | dict.fromkeys(find(spare, self.names), "spare")
         kinds |= dict.fromkeys(find(numbers, self.names), "number")
         kinds |= dict.fromkeys(find([*text, *self._texts], self.names), "text")
         with self._naming_faults():
@@ -165,7 +228,7 @@ class TableFile:
             values
             for values, _ in self._tables(text_columns, number_columns, spare_columns, whole=True)
         ]
-        return values.to_pandas()
+        return self.reading.attach(values.to_pandas())
 
     def chunks(
         self,
@@ -180,17 +243,19 @@ class TableFile:
         n_before = 0
         for values, cells in self._tables(text_columns, number_columns, spare_columns, whole=False):
             for start in range(0, len(values), n_rows):
-                yield Chunk(
-                    values.slice(start, n_rows), cells.slice(start, n_rows), n_before + start
-                )
+                parts = values.slice(start, n_rows), cells.slice(start, n_rows)
+                yield Chunk(*parts, n_before + start, self.reading)
             n_before += len(values)
 
 
-def open_table(source: PathLike, layout: Layout | None = None) -> TableFile:
-    """Open a file, a folder of Parquet files, or "-" for standard input."""
-    return TableFile(source, layout or Layout())
+def open_table(source: PathLike, layout: Layout | None = None, *, like: Any = None) -> TableFile:
+    """Open a file, a folder of Parquet files, or "-" for standard input.
+
+    With a fitted `TableModel` as ``like``, cells are read as those of its own table were.
+    """
+    return TableFile(source, layout or Layout(), like)
 
 
-def read_table(source: PathLike, **layout: Any) -> Any:
-    """Read a table into a DataFrame. The keywords are those of `Layout`."""
-    return open_table(source, Layout(**layout)).read()
+def read_table(source: PathLike, *, like: Any = None, **layout: Any) -> Any:
+    """Read a table into a DataFrame. The keywords are those of `open_table` and `Layout`."""
+    return open_table(source, Layout(**layout), like=like).read()

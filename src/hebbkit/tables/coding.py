@@ -2,18 +2,23 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from hebbkit._base import params
+from hebbkit._base.batch import sample_rows
 from hebbkit._base.state import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.tables import columns
+from hebbkit.tables.numbers import MISSING
+from hebbkit.tables.words import Spelling, as_words, count_values, count_words, match
 from hebbkit.tables.wrapper import WORDS
 
 MOST_CATEGORIES = 50
@@ -31,10 +36,26 @@ _SCHEMA: dict[str, Field] = {
     "levels": Tensor("float64", "numbers levels", allows_nan=True),
     "cuts": Tensor("float64", "numbers cuts", allows_nan=True),
     "texts": WORDS,
-    "categories": params.Allowed(
-        "lists of text", lambda lists: isinstance(lists, list) and all(map(WORDS.accepts, lists))
+    "spellings": params.instance("a list", list),
+    "rare": params.Allowed(
+        "a list of checksums",
+        lambda parts: all(part is None or part.dtype == np.uint32 for part in parts),
     ),
+    "names": WORDS,
 }
+#: In place of a category: no word, a word that was too rare to get a bit, and a new word.
+GAP, RARE, UNKNOWN = -1, -2, -3
+
+
+class TextColumn(NamedTuple):
+    """A text column of some rows."""
+
+    name: str
+    #: Where its categories stand in a coded row.
+    bits: slice
+    #: Each row's category, or else `GAP`, `RARE` or `UNKNOWN`.
+    codes: Array
+    unknown_words: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,13 +75,18 @@ class Coding:
     levels: Array
     cuts: Array
     texts: list[str]
-    categories: list[list[str]]
+    #: For each text, its categories.
+    spellings: list[Spelling]
+    #: For each text, checksums of the words that were too rare for a bit; None if any may be.
+    rare: list[Array | None]
+    #: All columns, in the order in which `decode` gives them.
+    names: list[str]
 
     @classmethod
     def learn(cls, frame: Any, form: str, counts: Mapping[str, Any] | None = None) -> "Coding":
         """Fit the coding of all of a frame's columns. "standard" may turn into "shared".
 
-        If the frame is a sample, ``counts`` says how often each text column's words come in all.
+        If the frame is a sample, ``counts`` says how often each text column's values come in all.
         """
         is_number = [columns.is_number(column) for _, column in frame.items()]
         numbers, texts = frame.loc[:, is_number], frame.loc[:, np.logical_not(is_number)]
@@ -68,7 +94,7 @@ class Coding:
         fills, centres, scales = np.zeros(width), np.zeros(width), np.ones(width)
         levels, cuts = np.zeros((width, 1)), np.zeros((width, 0))
         if width:
-            sample = values[:: -(-len(values) // _SAMPLE_ROWS)]
+            sample = values[sample_rows(len(values), min(len(values), _SAMPLE_ROWS), 0)]
             fills = (
                 SimpleImputer(strategy="median", keep_empty_features=True).fit(sample).statistics_
             )
@@ -76,29 +102,41 @@ class Coding:
                 levels, cuts = _quantile_cuts(sample, fills)
             elif form != "raw":
                 form, centres, scales = _scaling(values, form)
-        categories = [
-            _commonest(counts[name] if counts else columns.count_words(column))
-            for name, column in texts.items()
-        ]
-        return cls(
-            form, list(numbers), fills, centres, scales, levels, cuts, list(texts), categories
-        )
+        spellings, rare = [], list[Array | None]()
+        for name, column in texts.items():
+            found = counts[name] if counts else count_values(column)
+            ranked = _by_frequency(count_words(found))
+            categories = sorted(ranked[:MOST_CATEGORIES])
+            spellings.append(Spelling.learn(found, column.dtype).only(categories))
+            rare.append(_checksums(ranked[MOST_CATEGORIES:]))
+        scaling = fills, centres, scales, levels, cuts
+        return cls(form, list(numbers), *scaling, list(texts), spellings, rare, list(frame))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Coding":
         """Rebuild a coding from `to_state`, trusting none of it."""
         check_state(_SCHEMA, state, {"numbers": len(state.get("numbers", ()))})
-        coding = cls(**state)
-        fits = len(coding.texts) == len(coding.categories) and all(coding.categories)
+        spellings = list(map(Spelling.from_state, state["spellings"]))
+        coding = cls(**{**state, "spellings": spellings})
         if not (
-            fits and coding.scales.all() and coding.levels.shape[1] == coding.cuts.shape[1] + 1
+            len(coding.texts) == len(spellings) == len(coding.rare)
+            and all(coding.categories)
+            and sorted(coding.names) == sorted(coding.numbers + coding.texts)
+            and coding.scales.all()
+            and coding.levels.shape[1] == coding.cuts.shape[1] + 1
         ):
             raise ValueError("The coding of the columns is inconsistent.")
         return coding
 
     def to_state(self) -> dict[str, Any]:
         """Return the fields, as a model file can hold them."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return state | {"spellings": [spelling.to_state() for spelling in self.spellings]}
+
+    @property
+    def categories(self) -> list[list[str]]:
+        """For each text, the words that have a bit."""
+        return [spelling.words for spelling in self.spellings]
 
     @functools.cached_property
     def _cut_places(self) -> tuple[Array, ...]:
@@ -111,17 +149,44 @@ class Coding:
         if self.form == "bits":
             is_single = (~np.isnan(self.cuts)).sum(axis=1) == 1
             names = [
-                self.numbers[i] + f" > {self.cuts[i, j]:.4g}" * (not is_single[i])
+                self.numbers[i] if is_single[i] else f"{self.numbers[i]} > {self.cuts[i, j]:.4g}"
                 for i, j in zip(*self._cut_places, strict=True)
             ]
         pairs = zip(self.texts, self.categories, strict=True)
         return names + [f"{name} = {word}" for name, words in pairs for word in words]
 
-    def encode(self, frame: Any, *, keep_gaps: bool) -> Array:
-        """Return coded rows. A gap stays NaN, or else is a number's median and no category."""
+    @functools.cached_property
+    def text_bits(self) -> list[slice]:
+        """For each text, where its categories stand in a coded row."""
+        sizes = list(map(len, self.categories))
+        ends = len(self.feature_names) - sum(sizes) + np.cumsum(sizes, dtype=int)
+        return [slice(end - size, end) for end, size in zip(ends.tolist(), sizes, strict=True)]
+
+    def text_columns(self, frame: Any) -> Iterator[TextColumn]:
+        """Yield each text column of a frame, with its words matched to the categories."""
+        places = columns.find(self.texts, list(frame.columns))
+        for name, place, bits, known, rare in zip(
+            self.texts, places, self.text_bits, self.categories, self.rare, strict=True
+        ):
+            codes, words = as_words(frame.iloc[:, place])
+            found = match(words, known)
+            others = np.flatnonzero(found < 0)
+            other_words = [words[at] for at in others]
+            is_gap = [word in MISSING for word in other_words]
+            is_rare = rare is None or np.isin(_checksums(other_words), rare)
+            found[others] = np.where(is_gap, GAP, np.where(is_rare, RARE, UNKNOWN))
+            unknown = sorted(words[at] for at in np.flatnonzero(found == UNKNOWN))
+            yield TextColumn(name, bits, np.append(found, GAP)[codes], unknown)
+
+    def encode(
+        self, frame: Any, *, keep_gaps: bool, texts: list[TextColumn] | None = None
+    ) -> Array:
+        """Return coded rows. A gap stays NaN, or else is a number's median and no category.
+
+        A caller that has the frame's `text_columns` may give them as ``texts``.
+        """
         require_memory(16.0 * len(frame) * len(self.feature_names), "The coded table")
-        places = columns.find(self.numbers + self.texts, list(frame.columns))
-        values = as_numbers(frame.iloc[:, places[: len(self.numbers)]])
+        values = as_numbers(frame.iloc[:, columns.find(self.numbers, list(frame.columns))])
         if not keep_gaps:
             np.copyto(values, self.fills, where=np.isnan(values))
         if self.form == "bits":
@@ -133,59 +198,46 @@ class Coding:
             if self.form == "unit":
                 np.maximum(values, 0, out=values)
         parts = [values]
-        for place, encoder in zip(places[len(self.numbers) :], self._encoders, strict=True):
-            codes, words = columns.as_words(frame.iloc[:, place])
-            # Each distinct word is coded once. The last row is for the gaps.
-            table = encoder.transform(np.array([*words, ""], object)[:, None])
-            table[-1] = np.nan if keep_gaps else 0
-            parts.append(table[codes])
+        for text in texts or self.text_columns(frame):
+            bits = (text.codes[:, None] == np.arange(text.bits.stop - text.bits.start)) * 1.0
+            if keep_gaps:
+                bits[text.codes == GAP] = np.nan
+            parts.append(bits)
         return np.hstack(parts) if len(parts) > 1 else values
 
-    @functools.cached_property
-    def _encoders(self) -> list[Any]:
-        return [
-            OneHotEncoder(categories=[words], handle_unknown="ignore", sparse_output=False)
-            .set_output(transform="default")
-            .fit(np.array(words, object)[:, None])
-            for words in self.categories
-        ]
-
     def unknown_words(self, frame: Any) -> dict[str, list[str]]:
-        """Return for each text column the words in ``frame`` that have no bit of their own."""
-        places = columns.find(self.texts, list(frame.columns))
-        found = {
-            name: sorted(set(columns.as_words(frame.iloc[:, place])[1]) - set(known))
-            for name, place, known in zip(self.texts, places, self.categories, strict=True)
-        }
-        return {name: words for name, words in found.items() if words}
+        """Return for each text column the words in ``frame`` that were not met in learning."""
+        texts = self.text_columns(frame)
+        return {text.name: text.unknown_words for text in texts if text.unknown_words}
 
     def decode(self, rows: Array, *, keep_shares: bool = False) -> Any:
         """Return coded rows, such as prototypes, as a frame in the table's own units.
 
-        A text is its strongest category, or with ``keep_shares`` stays one column for each.
+        A text is its strongest category. With ``keep_shares`` it stays one column for each, and
+        the columns stay in the order of a coded row.
         """
+        rows = np.asarray(rows, np.float64)
         start = len(self.feature_names) - sum(map(len, self.categories))
-        values = np.asarray(rows[:, :start], np.float64)
         if self.form == "bits":
             counts = np.zeros((len(rows), len(self.numbers)), np.int64)
-            np.add.at(counts.T, self._cut_places[0], (values > 0.5).T)
+            np.add.at(counts.T, self._cut_places[0], (rows[:, :start] > 0.5).T)
             values = self.levels[np.arange(len(self.numbers)), counts]
         else:
-            values = values * self.scales + self.centres
+            values = rows[:, :start] * self.scales + self.centres
+        if keep_shares:
+            names = self.numbers + self.feature_names[start:]
+            return pd.DataFrame(np.hstack([values, rows[:, start:]]), columns=names)
         parts = [pd.DataFrame(values, columns=self.numbers)]
-        for name, words in zip(self.texts, self.categories, strict=True):
-            shares, stop = rows[:, start : start + len(words)], start + len(words)
-            if keep_shares:
-                parts.append(pd.DataFrame(shares, columns=self.feature_names[start:stop]))
-            else:
-                chosen = np.array(words, object)[shares.argmax(axis=1)]
-                parts.append(pd.DataFrame({name: np.where(shares.max(axis=1) > 0, chosen, None)}))
-            start = stop
-        return pd.concat(parts, axis=1)
+        for name, bits, spelling in zip(self.texts, self.text_bits, self.spellings, strict=True):
+            chosen = pd.Series(spelling.values[rows[:, bits].argmax(axis=1)], name=name)
+            parts.append(chosen.where(rows[:, bits].max(axis=1) > 0))
+        return pd.concat(parts, axis=1)[self.names]
 
 
 def as_numbers(frame: Any) -> Array:
     """Return a fresh float64 matrix, or name the first cell that is not a finite number."""
+    if any(dtype.kind == "c" for dtype in frame.dtypes):
+        raise ValueError("Complex data not supported. Give each part a column of its own.")
     try:
         values = np.array(frame.to_numpy(np.float64, na_value=np.nan), order="C")
     except (TypeError, ValueError):
@@ -248,5 +300,9 @@ def _quantile_cuts(sample: Array, fills: Array) -> tuple[Array, Array]:
     return levels, cuts
 
 
-def _commonest(counts: Mapping[str, int]) -> list[str]:
-    return sorted(sorted(counts, key=lambda word: (-counts[word], word))[:MOST_CATEGORIES])
+def _by_frequency(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda word: (-counts[word], word))
+
+
+def _checksums(words: Sequence[str]) -> Array:
+    return np.array([zlib.crc32(word.encode(errors="replace")) for word in words], np.uint32)

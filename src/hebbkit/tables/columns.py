@@ -1,40 +1,69 @@
-"""Finds a table's columns by name, and tells what kind each is and whether it is worth learning."""
+"""Takes a table in any container, and finds its columns by name."""
 
 import difflib
-import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
+from scipy import sparse
 
 from hebbkit._large import is_dask
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key|no|nr|row)$|^unnamed)|^$|[a-z]I[Dd]$"
-)
-# With fewer rows, distinct values and a run of whole numbers happen by chance.
-_LEAST_ROWS_TO_JUDGE = 20
-
 
 def as_frame(table: Any) -> Any:
-    """Return a pandas or Polars frame, or an array, as a pandas frame with text as its names."""
+    """Return a table as a pandas frame with text as its names. An array's are x1, x2 and so on."""
     if is_dask(table):
         raise ValueError("This call needs the table in memory. Load a part of it with compute().")
-    if type(table).__module__.startswith("polars"):
-        table = pd.DataFrame({name: table[name].to_numpy() for name in table.columns})
-    elif isinstance(table, pd.Series):
-        table = table.to_frame()
-    elif not isinstance(table, pd.DataFrame):
-        if np.ndim(table) != 2:
-            raise ValueError("A table must be a dataframe, or an array of rows and columns.")
-        table = pd.DataFrame(table).rename(columns=lambda place: f"x{place + 1}").infer_objects()
-    if not len(table):
+    frame = with_own_names(table)
+    if frame is None:
+        frame = _numbered(table)
+    if not len(frame):
         raise ValueError("The table has no rows.")
-    return table.set_axis([str(name) for name in table.columns], axis=1)
+    if not frame.shape[1]:
+        raise ValueError(
+            f"The table has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required."
+        )
+    return frame.set_axis([str(name) for name in frame.columns], axis=1)
+
+
+def with_own_names(table: Any) -> Any:
+    """Return a table as a pandas frame if its columns have names, and else None."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if type(table).__module__.startswith("polars"):
+        table = table.collect() if hasattr(type(table), "collect") else table
+        table = (table.to_frame() if hasattr(type(table), "to_frame") else table).to_arrow()
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return table.to_pandas()
+    if isinstance(table, pd.Series):
+        return table.to_frame()
+    if isinstance(table, Mapping):
+        is_one_row = not any(map(types.is_list_like, table.values()))
+        return pd.DataFrame([table] if is_one_row else dict(table))
+    if isinstance(table, list | tuple) and table and _is_record(table[0]):
+        return pd.DataFrame(list(table))
+    return pd.DataFrame(table) if isinstance(table, np.ndarray) and table.dtype.names else None
+
+
+def _is_record(row: Any) -> bool:
+    return isinstance(row, Mapping) or hasattr(row, "_fields")
+
+
+def _numbered(table: Any) -> Any:
+    if sparse.issparse(table):
+        raise ValueError("A sparse matrix needs no preparation. Give it to the model itself.")
+    # As objects, the numbers in lists of mixed cells stay numbers.
+    array = np.asanyarray(table, object if isinstance(table, list | tuple) else None)
+    if array.ndim != 2:
+        raise ValueError(
+            "A table must be a dataframe, a dict, a list of dicts, or an array of rows and "
+            f"columns, but this has {array.ndim} dimensions. Reshape your data."
+        )
+    return pd.DataFrame(array).rename(columns=lambda place: f"x{place + 1}").infer_objects()
 
 
 def are_made_up(names: Sequence[str]) -> bool:
@@ -44,6 +73,12 @@ def are_made_up(names: Sequence[str]) -> bool:
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def among_names(names: Iterable[str], among: Sequence[str]) -> list[str]:
+    """Return those names that `find` would look at a column for."""
+    present = set(map(_plain, among))
+    return [name for name in names if _plain(name) in present]
 
 
 def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
@@ -80,84 +115,10 @@ def spelled(given: Iterable[str] | None, among: Sequence[str]) -> list[str]:
 
 def listed(names: Sequence[str]) -> str:
     """Return the first few names, in quotes."""
-    return ", ".join(map(repr, names[:12])) + " and more" * (len(names) > 12)
+    return ", ".join(map(repr, names[:12])) + (" and more" if len(names) > 12 else "")
 
 
 def is_number(column: Any) -> bool:
     """Say whether a column holds quantities. Booleans are read as the words True and False."""
     column = column.infer_objects() if column.dtype == object else column
     return types.is_numeric_dtype(column) and not types.is_bool_dtype(column)
-
-
-def _word(value: Any) -> str | None:
-    # A column of whole numbers with a gap arrives as floats.
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    word = unicodedata.normalize("NFC", str(value)).strip()
-    return word.capitalize() if word.casefold() in ("true", "false") else word or None
-
-
-def as_words(column: Any) -> tuple[Any, list[str]]:
-    """Return a code for each row, -1 where it is missing, and the trimmed word for each code."""
-    codes, values = pd.factorize(column)
-    merged, words = pd.factorize(pd.Series(list(map(_word, values)), dtype=object))
-    return np.append(merged, -1)[codes], list(words)
-
-
-def look_alikes(words: Iterable[str]) -> list[str]:
-    """Return the first words that differ only in case or a final full stop, if there are any."""
-    groups: dict[str, list[str]] = {}
-    for word in words:
-        groups.setdefault(word.casefold().rstrip("."), []).append(word)
-    return next((group for group in groups.values() if len(group) > 1), [])
-
-
-def count_words(column: Any) -> Counter[str]:
-    """Return how often each of a column's words comes."""
-    codes, words = as_words(column)
-    counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
-    return Counter(dict(zip(words, counts.tolist(), strict=True)))
-
-
-def choose(
-    frame: Any, wanted: Sequence[str] | None, unwanted: Sequence[str] | None
-) -> tuple[Any, list[str]]:
-    """Return the columns to learn from, and a sentence for each that was left out unasked."""
-    names = list(frame.columns)
-    dropped = set(find(unwanted or (), names))
-    asked = dict.fromkeys(find(names if wanted is None else wanted, names))
-    places = [place for place in asked if place not in dropped]
-    is_alone = wanted is not None or len(places) == 1
-    kept, notes = [], []
-    for place in places:
-        if reason := _reason_to_leave_out(names[place], frame.iloc[:, place], is_alone=is_alone):
-            notes.append(f"Left out {names[place]!r}: {reason}.")
-        else:
-            kept.append(place)
-    if not kept:
-        raise ValueError(" ".join(["No column is left to learn from.", *notes[:5]]))
-    return frame.iloc[:, kept], notes
-
-
-def _reason_to_leave_out(name: str, column: Any, *, is_alone: bool) -> str | None:
-    """Return why a column says nothing about new rows, or None if it may."""
-    present = column.dropna()
-    if present.empty:
-        return "it is empty"
-    if types.is_datetime64_any_dtype(column) or types.is_timedelta64_dtype(column):
-        return "it holds dates or times"
-    if is_alone:
-        return None
-    is_named_so = bool(_IDENTIFIER_NAME.search(name.strip()))
-    is_long = len(present) >= _LEAST_ROWS_TO_JUDGE
-    if not is_number(column):
-        share = present.nunique() / len(present)
-        is_identifier = share > 0.5 if is_long else share == 1 and (is_named_so or len(present) > 5)
-    else:
-        head = present.iloc[:1000].to_numpy(float)
-        is_whole = len(head) > 2 and bool((head == np.rint(head)).all())
-        is_counter = is_long and bool((np.diff(head) == 1).all())
-        is_identifier = (
-            is_whole and (is_counter or is_named_so) and present.nunique() > 0.9 * len(present)
-        )
-    return "it looks like an identifier" if is_identifier else None

@@ -12,9 +12,14 @@ from hebbkit import _large
 from hebbkit._base.batch import sample_rows
 from hebbkit._large import Block, Blocks
 from hebbkit.tables import columns
-from hebbkit.tables.targets import are_names, has_target, split_targets, with_fractions
+from hebbkit.tables.reading import Reading
+from hebbkit.tables.targets import are_names, has_target, split_targets
+from hebbkit.tables.words import count_values
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 100_000, 4_000_000
+
+#: Makes something of a block's inputs and its targets, which are frames.
+OnParts = Callable[[Any, Any], Any]
 
 
 def comes_in_blocks(X: Any) -> bool:
@@ -25,20 +30,31 @@ def comes_in_blocks(X: Any) -> bool:
 class Census(NamedTuple):
     """What only all rows can tell."""
 
-    #: For each text column, how often each word comes.
-    words: dict[str, Counter[str]]
-    target_words: dict[str, Counter[str]]
+    #: For each text column, how often each value comes.
+    values: dict[str, Counter[Any]]
+    target_values: dict[str, Counter[Any]]
     n_gaps: int
-    #: The targets that are not all whole numbers.
-    fractional: set[str]
+
+    @classmethod
+    def of(cls, counted_targets: list[str], frame: Any, targets: Any) -> "Census":
+        """Count in some rows."""
+        texts = {name: column for name, column in frame.items() if not columns.is_number(column)}
+        return cls(
+            {name: count_values(column) for name, column in texts.items()},
+            {name: count_values(targets[name]) for name in counted_targets},
+            int(frame.isna().to_numpy().sum()),
+        )
 
     def merge(self, other: "Census") -> "Census":
         """Return the census of both."""
-        words, target_words = (
-            {name: ours[name] + theirs[name] for name in ours}
+        values, target_values = (
+            {
+                name: ours.get(name, Counter()) + theirs.get(name, Counter())
+                for name in ours | theirs
+            }
             for ours, theirs in zip(self[:2], other[:2], strict=True)
         )
-        return Census(words, target_words, self.n_gaps + other.n_gaps, self[3] | other[3])
+        return Census(values, target_values, self.n_gaps + other.n_gaps)
 
 
 class LargeTable:
@@ -48,12 +64,12 @@ class LargeTable:
         self.blocks, self._target_names = blocks, target_names
 
     @classmethod
-    def of(cls, X: Any, y: Any) -> "LargeTable":
+    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "LargeTable":
         """Take X and y as the ``fit`` of a `TableModel` does."""
-        blocks = _large.as_blocks(X)
+        blocks = _large.as_blocks(X, None, sample_weight)
         names = list(columns.as_frame(blocks.take(np.arange(1)).X).columns)
         if not are_names(y, names, blocks.n_rows):
-            return cls(blocks if y is None else _large.as_blocks(X, y), None)
+            return cls(blocks if y is None else _large.as_blocks(X, y, sample_weight), None)
         return cls(
             blocks, [names[at] for at in columns.find([y] if isinstance(y, str) else y, names)]
         )
@@ -63,76 +79,64 @@ class LargeTable:
 
         ``with_head`` adds the first rows, among which a column that counts has no gaps.
         """
-        n_rows, width = self.blocks.n_rows, self.blocks.take(np.arange(1)).X.shape[1]
-        count = min(max(_MOST_CELLS // width, _LEAST_ROWS), _MOST_ROWS, n_rows)
-        head = np.arange(min(n_rows, _LEAST_ROWS * with_head))
-        rows = np.union1d(head, sample_rows(n_rows, count, 0))
+        n_rows = self.blocks.n_rows
+        last = columns.as_frame(self.blocks.take(np.array([n_rows - 1])).X)
+        count = min(max(_MOST_CELLS // last.shape[1], _LEAST_ROWS), _MOST_ROWS, n_rows)
+        rows = sample_rows(n_rows, count, 0)
+        if with_head:
+            rows = np.union1d(np.arange(min(n_rows, _LEAST_ROWS)), rows)
         taken = self.blocks.take(rows)
         frame = columns.as_frame(taken.X)
-        return frame if hasattr(taken.X, "index") else frame.set_axis(
-            rows
-        ), self._target_names or taken.y
+        if not hasattr(taken.X, "index"):
+            frame = frame.set_axis(rows)
+        # A reader has met all units only at the end.
+        return Reading.of(last).attach(frame), self._target_names or taken.y
 
-    def labelled(self) -> "LargeTable":
-        """Return the table without the rows that have no target."""
-        count = functools.partial(_count_labelled, self._target_names)
+    def labelled(self, read: OnParts) -> "LargeTable":
+        """Return the table without the rows that have no target once ``read`` has read them."""
+        find = functools.partial(_find_labelled, self._target_names, read)
+        count = functools.partial(_count_found, find)
         sizes = self.blocks.each(dict.fromkeys(range(len(self.blocks.sizes)), count))
         if sizes == list(self.blocks.sizes):
             return self
         if not any(sizes):
             raise ValueError("No row has a target.")
-        kept: Any = self.blocks.mapped(functools.partial(_labelled, self._target_names))
+        kept: Any = self.blocks.mapped(functools.partial(_select_found, find))
         if hasattr(kept, "fields"):
             # Dask has not run anything yet, so it cannot know the new lengths.
             kept.fields = list(itertools.compress(kept.fields, sizes))
             kept.sizes = list(filter(None, sizes))
         return LargeTable(kept, self._target_names)
 
-    def census(self, frame: Any, targets: Any) -> Census:
-        """Count over all rows, in the columns of a sample's inputs and targets."""
-        texts = [
-            [name for name, column in part.items() if not columns.is_number(column)]
-            for part in (frame, {} if targets is None else targets)
-        ]
-        count = functools.partial(_count, list(frame.columns), *texts)
-        return self.blocks.fold(
-            functools.partial(_on_parts, self._target_names, count), Census.merge
-        )
+    def census(self, read: OnParts, count: OnParts) -> Census:
+        """Count over all rows."""
+        on_block = functools.partial(_on_parts, self._target_names, read, count)
+        return self.blocks.fold(on_block, Census.merge)
 
-    def coded(self, code: Callable[[Any, Any], tuple[Any, Any]]) -> Blocks:
+    def coded(self, read: OnParts, code: OnParts) -> Blocks:
         """Return the blocks that ``code`` makes of each block's inputs and targets."""
-        return self.blocks.mapped(functools.partial(_coded, self._target_names, code))
+        return self.blocks.mapped(functools.partial(_coded, self._target_names, read, code))
 
 
-def _on_parts(names: list[str] | None, function: Callable[[Any, Any], Any], block: Block) -> Any:
-    return function(*split_targets(columns.as_frame(block.X), names or block.y))
+def _on_parts(names: list[str] | None, read: OnParts, function: OnParts, block: Block) -> Any:
+    return function(*read(*split_targets(columns.as_frame(block.X), names or block.y)))
 
 
-def _coded(names: list[str] | None, code: Any, block: Block) -> Block:
-    return Block(*_on_parts(names, code, block))
+def _coded(names: list[str] | None, read: OnParts, code: OnParts, block: Block) -> Block:
+    rows, targets = _on_parts(names, read, code, block)
+    return Block(rows, targets, block.sample_weight)
 
 
-def _is_labelled(frame: Any, targets: Any) -> Any:
-    return np.ones(len(frame), bool) if targets is None else has_target(targets)
+def _find_labelled(names: list[str] | None, read: OnParts, block: Block) -> Any:
+    return np.flatnonzero(_on_parts(names, read, lambda _, targets: has_target(targets), block))
 
 
-def _count_labelled(names: list[str] | None, block: Block) -> int:
-    return int(_on_parts(names, _is_labelled, block).sum())
+def _count_found(find: Callable[[Block], Any], block: Block) -> int:
+    return len(find(block))
 
 
-def _labelled(names: list[str] | None, block: Block) -> Block:
-    return block.select(np.flatnonzero(_on_parts(names, _is_labelled, block)))
-
-
-def _count(
-    inputs: list[str], texts: list[str], target_texts: list[str], frame: Any, targets: Any
-) -> Census:
-    return Census(
-        {name: columns.count_words(frame[name]) for name in texts},
-        {name: columns.count_words(targets[name]) for name in target_texts},
-        int(frame[inputs].isna().sum().sum()),
-        set() if targets is None else with_fractions(targets),
-    )
+def _select_found(find: Callable[[Block], Any], block: Block) -> Block:
+    return block.select(find(block))
 
 
 def lazily(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
@@ -144,5 +148,10 @@ def lazily(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
 
     if not hasattr(example, "columns"):
         return map_rows(function, X, example)
-    frames = list(map(dask.delayed(function), partitions(X)[0]))
+    answer = dask.delayed(functools.partial(_unless_empty, function, example.iloc[:0]))
+    frames = list(map(answer, partitions(X)[0]))
     return dask.dataframe.from_delayed(frames, meta=example.iloc[:0], verify_meta=False)
+
+
+def _unless_empty(function: Callable[[Any], Any], empty: Any, rows: Any) -> Any:
+    return function(rows) if len(rows) else empty

@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from hebbkit._base import params
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, require_memory
+from hebbkit.tables.notes import Note
 from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits
 
 _WHITE = 255
@@ -108,10 +109,11 @@ class PictureModel(Wrapper):
         self._learn_levels(pixels.reshape(-1, math.prod(self.shape_[2:])).T)
         rows = self._code(pixels)
         if self.cuts_ is not None and (n_lost := _count_distinct(pixels) - _count_distinct(rows)):
-            self.notes_.append(
+            text = (
                 f"That made {counted(n_lost, 'picture')} the same as another. "
                 "A modern Hopfield network keeps every shade."
             )
+            self.notes_.append(Note(text, "merged", value=n_lost))
         if is_classifier(self.model) or is_regressor(self.model):
             return rows, y
         if not get_tags(self.model).target_tags.required:
@@ -128,14 +130,14 @@ class PictureModel(Wrapper):
         self.cuts_ = None
         is_two_tone = max(map(np.count_nonzero, counts)) <= 2
         if cuts_for_itself(self.model):
-            self.notes_ = ["Took the pixels as they are, from 0 to 255."]
+            self.notes_ = [Note("Took the pixels as they are, from 0 to 255.", "pixels")]
         elif takes_bits(self.model) or (is_two_tone and hasattr(self.model, "recall")):
             self.levels_ = np.array(list(map(_dark_and_light, counts)), np.float32).T
             self.cuts_ = self.levels_.mean(axis=0)
             cuts = ", ".join(f"{cut:.0f}" for cut in self.cuts_)
-            self.notes_ = [f"Cut the pixels into dark and light, at {cuts} of 255."]
+            self.notes_ = [Note(f"Cut the pixels into dark and light, at {cuts} of 255.", "pixels")]
         else:
-            self.notes_ = ["Scaled the pixels from 0 to 1."]
+            self.notes_ = [Note("Scaled the pixels from 0 to 1.", "pixels")]
 
     def encode(self, X: Any) -> Array:
         """Return one coded row for each picture."""

@@ -1,5 +1,6 @@
-"""Parts a table's targets from its other columns, and turns them into what models take."""
+"""Parts a table's targets from its other columns, and turns labels into what models take."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ import pandas as pd
 
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
+from hebbkit.tables.words import Spelling, as_words, match
+
+# More fractions than this, if they hardly repeat, are measurements and not names of classes.
+_MOST_LONE_FRACTIONS = 12
 
 
 def split_targets(frame: Any, y: Any) -> tuple[Any, Any]:
@@ -17,12 +22,22 @@ def split_targets(frame: Any, y: Any) -> tuple[Any, Any]:
         places = columns.find([y] if isinstance(y, str) else y, list(frame.columns))
         others = np.delete(np.arange(frame.shape[1]), places)
         return frame.iloc[:, others], frame.iloc[:, places]
-    if not hasattr(y, "columns") and np.ndim(y) == 1:
-        name = getattr(y, "name", None) or "y"
-        y = pd.DataFrame({name: y if isinstance(y, pd.Series | np.ndarray) else list(y)})
-    if len(targets := columns.as_frame(y)) != len(frame):
+    targets = as_targets(y)
+    if len(targets) != len(frame):
         raise ValueError(f"X has {len(frame)} rows but y has {len(targets)}.")
     return frame, targets.set_axis(frame.index)
+
+
+def as_targets(y: Any) -> Any:
+    """Return targets in any container as a frame."""
+    if isinstance(y, pd.Series):
+        return y.to_frame(str(y.name or "y"))
+    if (named := columns.with_own_names(y)) is not None:
+        return columns.as_frame(named).rename(columns={"": "y"})
+    values = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if values.ndim > 1:
+        return columns.as_frame(values)
+    return pd.DataFrame({"y": np.atleast_1d(values)}).infer_objects()
 
 
 def are_names(y: Any, names: list[str], n_rows: int | None = None) -> bool:
@@ -34,27 +49,74 @@ def are_names(y: Any, names: list[str], n_rows: int | None = None) -> bool:
 def has_target(targets: Any) -> Array:
     """Say for each row of a frame whether none of its cells is missing or blank."""
     present = [
-        column.notna().to_numpy() if columns.is_number(column) else columns.as_words(column)[0] >= 0
+        column.notna().to_numpy() if columns.is_number(column) else as_words(column)[0] >= 0
         for _, column in targets.items()
     ]
     return np.logical_and.reduce(present)
 
 
-def with_fractions(targets: Any) -> set[str]:
-    """Return the columns of numbers that are not all whole."""
-    return {
-        name
-        for name, column in targets.items()
-        if columns.is_number(column) and (column.to_numpy(np.float64) % 1 != 0).any()
-    }
+class Labels:
+    """The classes of a target. A model gets whole numbers as integers, and all else as words."""
+
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+        self._are_whole = _are_whole(spelling.values)
+        self._coded = pd.Index(self._typed(spelling.words))
+
+    @classmethod
+    def learn(cls, name: str, counts: Counter[Any], dtype: Any) -> "Labels":
+        """Take the classes from the counts of a column's values."""
+        spelling = Spelling.learn(counts, dtype)
+        if spelling.values.dtype.kind == "f" and not _are_whole(spelling.values):
+            if np.isinf(spelling.values).any():
+                raise ValueError(f"The target {name!r} holds infinity.")
+            if len(counts) > max(_MOST_LONE_FRACTIONS, 0.9 * counts.total()):
+                raise ValueError(
+                    f"Unknown label type: {name!r} is continuous, with {len(counts):,} different "
+                    "fractions. Use a regressor, or group the values into classes."
+                )
+        return cls(spelling)
+
+    def including(self, column: Any) -> "Labels":
+        """Return these labels and any new ones in a column."""
+        codes, words = as_words(column)
+        if not (is_new := np.append(match(words, self.spelling.words) < 0, False)[codes]).any():
+            return self
+        counts = Counter([*self.spelling.values, *column[is_new]])
+        grown = Labels(Spelling.learn(counts, object))
+        if grown._are_whole != self._are_whole:
+            raise ValueError(f"The label {column[is_new].iloc[0]!r} is not like the earlier ones.")
+        return grown
+
+    def _typed(self, words: list[str]) -> Array:
+        try:
+            return np.array(words, str).astype(np.int64 if self._are_whole else str)
+        except ValueError:
+            stray = next(word for word in words if not word.removeprefix("-").isdecimal())
+            raise ValueError(f"The classes are whole numbers, but y has {stray!r}.") from None
+
+    def encode(self, column: Any) -> Array:
+        """Return a column without gaps as the model takes it."""
+        codes, words = as_words(column)
+        known = self.spelling.words
+        pairs = zip(words, match(words, known), strict=True)
+        return self._typed([known[place] if place >= 0 else word for word, place in pairs])[codes]
+
+    def decode(self, labels: Array) -> Array:
+        """Return the model's labels as they came."""
+        return self.spelling.values[self._coded.get_indexer(labels)]
 
 
-def as_labels(column: Any, *, has_fractions: bool, are_classes: bool) -> Array:
-    """Return a column as words, or as numbers that are integers where all can be."""
+def _are_whole(values: Array) -> bool:
+    if values.dtype.kind == "f":
+        return bool(((values == np.rint(values)) & (np.abs(values) < 2.0**63)).all())
+    return values.dtype.kind in "iu" and bool((values < 2**63).all())
+
+
+def as_stored(column: Any) -> Array:
+    """Return a column of values to store: words, or numbers that are integers where all can be."""
     if not columns.is_number(column):
-        codes, words = columns.as_words(column)
+        codes, words = as_words(column)
         return np.array(words)[codes]
-    if not has_fractions:
-        return column.to_numpy(np.int64)
-    # As classes, fractions are only names.
-    return column.to_numpy(np.float64).astype(str if are_classes else np.float64)
+    values = column.to_numpy(np.float64)
+    return column.to_numpy(np.int64) if _are_whole(values) else values

@@ -2,4 +2,52 @@
 
 from typing import Any
 
-MIGRATIONS: dict[str, Any] = {}
+import numpy as np
+
+from hebbkit._engine.arrays import Array
+
+_MOST_CATEGORIES = 50
+
+
+def _wrapper(params: dict[str, Any], state: dict[str, Any]) -> None:
+    state["notes_"] = [[text, "", [], None] for text in state["notes_"]]
+
+
+def _table_model(params: dict[str, Any], state: dict[str, Any]) -> None:
+    _wrapper(params, state)
+    inputs, targets = state["inputs_"], state["targets_"]
+    state["input_reading_"] = _reading(inputs["numbers"], _spans(inputs))
+    state["target_reading_"] = _reading([], np.zeros((0, 2)))
+    for coding in filter(None, (inputs, targets)):
+        _coding(coding)
+    classes = getattr(state["model_"], "classes_", None)
+    state["target_labels_"] = None if classes is None else (list(map(str, classes)), classes)
+    others = set(state["column_names_"]) - set(state["target_names_"])
+    state["n_features_in_"], state["warmup_"] = len(others), None
+
+
+def _coding(coding: dict[str, Any]) -> None:
+    categories = coding.pop("categories")
+    coding["spellings"] = [(words, np.array(words, str)) for words in categories]
+    # Format 1 did not keep the words that were too rare for a bit.
+    none = np.zeros(0, np.uint32)
+    coding["rare"] = [None if len(words) == _MOST_CATEGORIES else none for words in categories]
+    coding["names"] = coding["numbers"] + coding["texts"]
+
+
+def _reading(numbers: list[str], spans: Array) -> dict[str, Any]:
+    of_the_file = {"missing": [], "decimal": None, "sep": None, "text": [], "units": {}}
+    return of_the_file | {"numbers": numbers, "spans": spans}
+
+
+def _spans(coding: dict[str, Any]) -> Array:
+    """Estimate the sizes of each column's values, well enough to tell 36 from 0.36."""
+    greatest = 2 * np.abs(coding["fills"])
+    if coding["form"] == "bits":
+        greatest = np.nanmax(np.abs(coding["levels"]), axis=1)
+    elif coding["form"] in ("standard", "shared", "unit"):
+        greatest = np.abs(coding["centres"]) + 2 * coding["scales"]
+    return np.column_stack([greatest / 25, greatest])
+
+
+MIGRATIONS: dict[str, Any] = {"TableModel": _table_model, "PictureModel": _wrapper}

@@ -1,0 +1,90 @@
+"""The first rows of a stream, kept until there are enough to show scales and categories."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hebbkit._base.targets import check_sample_weight
+from hebbkit.tables import columns
+from hebbkit.tables.notes import Note
+from hebbkit.tables.reading import Reading
+from hebbkit.tables.selection import LEAST_ROWS_TO_JUDGE
+from hebbkit.tables.targets import are_names, split_targets
+from hebbkit.tables.words import savable
+
+WARMUP_ROWS = 256
+
+
+class Warmup(NamedTuple):
+    """The arguments of one call of ``fit`` that holds all rows so far."""
+
+    frame: Any
+    #: The names of the targets in ``frame``, a frame of targets, or None.
+    y: Any
+    fit_params: dict[str, Any]
+    #: The columns that enough rows have shown to be identifiers.
+    left_out: list[str]
+
+    @classmethod
+    def start(cls, frame: Any, y: Any, fit_params: dict[str, Any]) -> "Warmup":
+        """Take the arguments of the first call."""
+        targets = split_targets(frame, y)[1]
+        is_named = are_names(y, list(frame.columns), len(frame))
+        return cls(frame, list(targets.columns) if is_named else targets, fit_params, [])
+
+    def extended(self, frame: Any, targets: Any, fit_params: dict[str, Any]) -> "Warmup":
+        """Add the rows of a later call, and their targets."""
+        names = columns.among_names(self.frame.columns, list(frame.columns))
+        frame, y = frame.iloc[:, columns.find(names, list(frame.columns))], self.y
+        frame = frame.set_axis(names, axis=1)
+        if targets is not None and isinstance(y, list):
+            frame = frame.assign(**{name: column.array for name, column in targets.items()})
+        elif y is not None:
+            y = _stacked(y, targets) if targets is not None else None
+        options = self.fit_params | fit_params
+        if options.get("sample_weight") is not None or "sample_weight" in self.fit_params:
+            parts = (self.frame, self.fit_params), (frame, fit_params)
+            options["sample_weight"] = np.concatenate([_weights(*part) for part in parts])
+        return Warmup(_stacked(self.frame, frame), y, options, self.left_out)
+
+    def judged(self, notes: list[Note]) -> "Warmup":
+        """Keep which columns ``fit`` took for identifiers, if it saw enough rows to tell."""
+        if len(self.frame) < LEAST_ROWS_TO_JUDGE:
+            return self
+        found = [name for note in notes if note.kind == "identifier" for name in note.columns]
+        return self._replace(left_out=self.left_out + found)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the fields, as a model file can hold them."""
+        y = _frame_to_state(self.y) if isinstance(self.y, pd.DataFrame) else self.y
+        options = {name: np.array(value) for name, value in self.fit_params.items()}
+        return Warmup(_frame_to_state(self.frame), y, options, self.left_out)._asdict()
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Warmup":
+        """Undo `to_state`."""
+        y = _frame_from_state(state["y"]) if isinstance(state["y"], dict) else state["y"]
+        return cls(_frame_from_state(state["frame"]), y, state["fit_params"], state["left_out"])
+
+
+def _weights(frame: Any, fit_params: Mapping[str, Any]) -> Any:
+    weights = check_sample_weight(frame, fit_params.get("sample_weight"))
+    return np.ones(len(frame)) if weights is None else weights
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    both = pd.concat([first.astype(object), second.astype(object)], ignore_index=True)
+    return Reading.of(first).attach(both.infer_objects())
+
+
+def _frame_to_state(frame: Any) -> dict[str, Any]:
+    cells = {
+        name: savable(column.to_numpy(object, na_value=None)) for name, column in frame.items()
+    }
+    return {"cells": cells, "reading": Reading.of(frame).to_state()}
+
+
+def _frame_from_state(state: Mapping[str, Any]) -> Any:
+    return Reading.from_state(state["reading"]).attach(pd.DataFrame(state["cells"]).infer_objects())
