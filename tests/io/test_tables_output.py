@@ -1,4 +1,5 @@
 import csv
+import gzip
 
 import openpyxl
 import pandas as pd
@@ -61,3 +62,12 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / "out.json")
     with pytest.raises(ValueError, match="1,048,576 rows"):
         write_table(pd.DataFrame({"a": range(2**20)}), tmp_path / "out.xlsx")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "parquet", "xlsx"])
+def test_a_byte_order_mark_starts_text_only(tmp_path, suffix):
+    frame, path = pd.DataFrame({"é": ["à", "ü"], "n": [1, 2]}), tmp_path / f"out.{suffix}"
+    write_table(frame, path, byte_order_mark=True)
+    data = gzip.decompress(path.read_bytes()) if "gz" in suffix else path.read_bytes()
+    assert data.startswith("\ufeffé".encode()) == ("sv" in suffix)
+    pd.testing.assert_frame_equal(read_table(path), frame)

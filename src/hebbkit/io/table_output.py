@@ -1,5 +1,6 @@
 """Writes tables piece by piece, so that users' text stays text in a spreadsheet."""
 
+import codecs
 import contextlib
 import csv
 import datetime
@@ -216,11 +217,14 @@ class TableWriter:
 
 
 @contextlib.contextmanager
-def table_writer(path: PathLike | None, like: TableFile | None = None) -> Iterator[TableWriter]:
+def table_writer(
+    path: PathLike | None, like: TableFile | None = None, *, byte_order_mark: bool = False
+) -> Iterator[TableWriter]:
     """Yield a writer of .csv, .tsv, .parquet or .xlsx, perhaps with .gz, or of standard output.
 
-    Text takes the semicolons and the decimal mark of the table ``like``. The file appears only
-    when the block ends without an error.
+    Text takes the semicolons and the decimal mark of the table ``like``. With ``byte_order_mark``
+    it starts with UTF-8's mark, without which Excel garbles accents; other formats and a terminal
+    need none, and get none. The file appears only when the block ends without an error.
     """
     name = "" if path is None else Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
@@ -241,6 +245,8 @@ def table_writer(path: PathLike | None, like: TableFile | None = None) -> Iterat
         elif suffix == ".xlsx":
             sink = _SheetSink(stream)
         else:
+            if byte_order_mark and not isinstance(stream, _Terminal):
+                stream.write(codecs.BOM_UTF8)
             decimal = like.decimal if like else "."
             is_semicolon = decimal == "," or (like is not None and like.sep == ";")
             sink = _TextSink(stream, "\t" if suffix == ".tsv" else ",;"[is_semicolon], decimal)
@@ -248,7 +254,7 @@ def table_writer(path: PathLike | None, like: TableFile | None = None) -> Iterat
         sink.finish()
 
 
-def write_table(frame: Any, path: PathLike | None) -> None:
+def write_table(frame: Any, path: PathLike | None, *, byte_order_mark: bool = False) -> None:
     """Write a dataframe or an array, without its index, as `table_writer` does."""
-    with table_writer(path) as writer:
+    with table_writer(path, byte_order_mark=byte_order_mark) as writer:
         writer.write(as_frame(frame) if len(frame) else frame)
