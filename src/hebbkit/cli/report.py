@@ -1,5 +1,6 @@
-"""``hebbkit report``: one HTML page on a saved model."""
+"""``hebbkit report``: one HTML page on a saved model, and how any command writes one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,13 @@ import typer
 from hebbkit.cli import _options as options
 from hebbkit.cli._console import print_json, progress, say
 from hebbkit.cli._outputs import check_outputs
+
+Show = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAMES", help="Also list these columns in a map's report, such as an identifier."
+    ),
+]
 
 
 @options.reads_tables
@@ -23,41 +31,85 @@ def report(
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="NAME", help="A column of true answers.")
     ] = None,
+    show: Show = None,
     json: options.Json = False,
     layout: options.LayoutFlags,
 ) -> None:
     """Write an HTML report on a saved model."""
     output = output or model_file.parent / f"{model_file.stem}.html"
     check_outputs([output], [model_file, source])
-    if target and source is None:
-        raise ValueError("--target names a column, so it needs a table.")
 
-    import hebbkit
+    from hebbkit.cli import _data
     from hebbkit.cli._saved import Saved
+    from hebbkit.tables import columns
 
     saved = Saved(model_file)
-    model, X, y, notes = _read(saved, source, target, layout)
-    with progress("Drawing"):
-        title = f"{saved.name} in {model_file.name}"
-        hebbkit.report.model_report(model, X, y, title=title, read=notes).save(output)
-    say(*notes, f"Wrote {output}.")
+    model, X, y, frame = saved.model, None, None, None
+    notes: list[str] = []
+    if source is not None and _data.is_pictures(source):
+        pictures, note = _data.read_pictures(source)
+        X, y, notes = pictures.pixels, pictures.labels, [note]
+        model = saved.for_pictures(X)
+    elif source is not None:
+        table, kinds = saved.open_table(source, layout)
+        frame, notes = _data.read_frame(table, **kinds)
+        X = saved.inputs(table, frame)
+        notes += saved.notes()
+    if target:
+        if frame is None:
+            raise ValueError("--target names a column, so it needs a table.")
+        y = frame.iloc[:, columns.find([target], list(frame))[0]]
+    shown = shown_columns(show, frame, saved.inner, output)
+    title = f"{saved.name} in {model_file.name}"
+    written = write_model_report(output, model, X, y, show=shown, title=title, read=notes)
+    say(*notes, *written)
     if json:
         print_json({"model": saved.name, "output": output, "notes": notes})
 
 
-def _read(
-    saved: Any, source: str | None, target: str | None, layout: options.LayoutFlags
-) -> tuple[Any, Any, Any, list[str]]:
-    from hebbkit.cli import _data
+def shown_columns(show: list[str] | None, frame: Any, model: Any, page: Path | None) -> Any:
+    """Return the columns of a table that ``--show`` names, or None if it was not given.
+
+    Call it before any long work, since it refuses what the page could not show. ``frame`` is None
+    without a table, ``model`` is bare and need not be fitted, and ``page`` is the report's path.
+    """
+    if not show:
+        return None
+    if page is None:
+        raise ValueError("--show adds columns to a report, so it needs --report.")
+    if not hasattr(frame, "columns"):
+        raise ValueError("--show names columns, so it needs a table.")
+
+    from hebbkit.report.subject import require_listing
     from hebbkit.tables import columns
 
-    if source is None:
-        return saved.model, None, None, []
-    if _data.is_pictures(source):
-        pictures, note = _data.read_pictures(source)
-        return saved.for_pictures(pictures.pixels), pictures.pixels, pictures.labels, [note]
-    table, kinds = saved.open_table(source, layout)
-    frame, notes = _data.read_frame(table, **kinds)
-    y = frame.iloc[:, columns.find([target], list(frame))[0]] if target else None
-    X = saved.inputs(table, frame)
-    return saved.model, X, y, [*notes, *saved.notes()]
+    require_listing(model, "--show")
+    return frame[columns.spelled(show, list(frame))]
+
+
+def write_model_report(
+    path: Path, model: Any, X: Any, y: Any = None, *, read: Sequence[str], **details: Any
+) -> list[str]:
+    """Write the page on a model, and return the sentences to print about it.
+
+    The index of a frame ``X`` must hold the file's row numbers, as that of `read_frame` and of
+    `Chunk.numbered` does. ``details`` go to `model_report`: ``show`` from `shown_columns`, and
+    ``n_rows`` if X is only some of the file's rows.
+    """
+    import hebbkit
+
+    if hasattr(model, "input_names_") and X is not None:
+        # A reader's note on a column may quote one of its cells.
+        unused = {*X.columns} - {*model.input_names_, *model.target_names_}
+        read = [note for note in read if not any(repr(name) in note for name in unused)]
+        details["row_numbers"] = X.index
+    with progress("Drawing"):
+        return save_page(hebbkit.report.model_report(model, X, y, read=read, **details), path)
+
+
+def save_page(page: Any, path: Path) -> list[str]:
+    """Save any `Report`, and return the sentences to print: where it is, and if it holds rows."""
+    page.save(path)
+    if page.holds_rows:
+        return [f"Wrote {path}.", f"{path} contains rows of the data. Share it as you would those."]
+    return [f"Wrote {path}."]

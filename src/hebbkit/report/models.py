@@ -26,8 +26,14 @@ def model_report(
     read: Sequence[str] = (),
     scores: Mapping[str, Any] | None = None,
     is_training: bool = False,
+    show: Any = None,
+    row_numbers: Any = None,
+    n_rows: int | None = None,
 ) -> Report:
     """Return a page about a fitted model: what it read, its scores, pictures and settings.
+
+    Of the data, the page holds only the model's inputs, ``y``, and what ``show`` asks for. Its
+    ``holds_rows`` says whether single rows can be read from it.
 
     Parameters
     ----------
@@ -39,6 +45,12 @@ def model_report(
     scores : dict from a name to a number, such as a held-out score
     is_training : bool
         Whether the model was fitted on ``data``. The page says so above the scores.
+    show : a name or a list of names, or a table with a row for each row of ``data``
+        More columns for the rows that a map lists, such as an identifier.
+    row_numbers : array with a number for each row of ``data``
+        Where the rows stand in their file. By default they are numbered from 1.
+    n_rows : int
+        How many rows there are in all, if ``data`` is only some of them.
 
     Examples
     --------
@@ -48,15 +60,24 @@ def model_report(
     >>> "On 4 training rows" in report.html
     True
     """
-    subject = Subject(model, data, y)
+    subject = Subject(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
     sections = _sections(subject, read, scores, is_training)
     name, summary = type(subject.inner).__name__, summarise(subject.inner)
     return Report.of(title or name, summary if title else summary.partition(" · ")[2], sections)
 
 
-def model_sections(model: Any, data: Any = None, y: Any = None) -> dict[str, Section]:
+def model_sections(
+    model: Any,
+    data: Any = None,
+    y: Any = None,
+    *,
+    show: Any = None,
+    row_numbers: Any = None,
+    n_rows: int | None = None,
+) -> dict[str, Section]:
     """Return the sections of `model_report` by title, for a page of your own."""
-    return {section.title: section for section in _sections(Subject(model, data, y), (), {}, False)}
+    subject = Subject(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
+    return {section.title: section for section in _sections(subject, (), {}, False)}
 
 
 def _sections(

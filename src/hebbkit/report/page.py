@@ -71,6 +71,8 @@ class Picture(NamedTuple):
     png: bytes
     caption: str
     is_wide: bool = False
+    #: Whether single rows of the data can be read from it.
+    holds_rows: bool = False
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
@@ -108,21 +110,30 @@ def _template() -> jinja2.Template:
 class Report:
     """One HTML page that needs no other file and makes no request.
 
+    ``holds_rows`` says whether single rows of the data can be read from it, in a list or a picture.
+
     >>> "1 &lt; 2" in Report.of("Sums", "", [Section("Findings", [Notes(["1 < 2"])])]).html
     True
     """
 
     html: str
+    holds_rows: bool = False
 
     @classmethod
     def of(cls, title: str, summary: str, sections: Sequence[Section]) -> "Report":
         """Lay out sections under a title. Those with no parts are left out."""
         filled = [section for section in sections if section.parts]
-        return cls(
-            _template().render(
-                title=title, summary=summary, sections=filled, version=hebbkit.__version__
-            )
+        holds_rows = any(
+            getattr(part, "holds_rows", False) for section in filled for part in section.parts
         )
+        page = _template().render(
+            title=title,
+            summary=summary,
+            sections=filled,
+            holds_rows=holds_rows,
+            version=hebbkit.__version__,
+        )
+        return cls(page, holds_rows)
 
     def save(self, path: PathLike) -> None:
         """Write the page, completely or not at all."""

@@ -77,16 +77,23 @@ def _map(subject: Subject) -> Iterator[Picture]:
 
 def _space(subject: Subject, predicted: Any) -> Iterator[Picture]:
     model = subject.inner
+    # With more features, a dot is a projection, from which its row cannot be read.
+    holds_rows = subject.data is not None and model.n_features_in_ <= 2
     if hasattr(model, "quantize"):
-        yield drawn("The prototypes, among any rows.", plot.gas_graph, subject.model, subject.data)
+        caption = "The prototypes, among any rows."
+        picture = drawn(caption, plot.gas_graph, subject.model, subject.data)
+        yield picture._replace(holds_rows=holds_rows)
     elif (
         np.ndim(predicted) == 1
         and not (hasattr(model, "n_taps") or subject.picture_shape)
         and model.n_features_in_ <= _MOST_SQUARES_A_SIDE
     ):
         caption = "What the model predicts across a plane."
-        caption += " Rows off the plane may show in another's region." * (model.n_features_in_ > 2)
-        yield drawn(caption, plot.decision_regions, subject.model, subject.data, _labels(subject))
+        if model.n_features_in_ > 2:
+            caption += " Rows off the plane may show in another's region."
+        labels = _labels(subject)
+        picture = drawn(caption, plot.decision_regions, subject.model, subject.data, labels)
+        yield picture._replace(holds_rows=holds_rows)
 
 
 def _weights(subject: Subject) -> Iterator[Picture]:
@@ -125,4 +132,4 @@ def _recall(subject: Subject) -> Iterator[Picture]:
         caption += " Each is folded into a square."
     elif subject.view.picture_shape:
         rows = {name: subject.model.decode(row) for name, row in rows.items()}
-    yield drawn(caption, plot.pattern_grid, rows, shape, size=WIDE)
+    yield drawn(caption, plot.pattern_grid, rows, shape, size=WIDE)._replace(holds_rows=True)

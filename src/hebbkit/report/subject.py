@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hebbkit._base import params
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import subject as seen_by_plots
 from hebbkit.plot.style import sample
@@ -27,6 +28,22 @@ def _take(table: Any, places: Array) -> Any:
     return np.asarray([table[place] for place in places])
 
 
+def require_listing(model: Any, argument: str) -> None:
+    """Refuse more columns for a bare model, fitted or not, whose page lists no rows."""
+    if "lattice_" not in dir(model):
+        raise ValueError(
+            f"{argument} adds columns to the rows that a map's report lists, but the report on a "
+            f"{type(model).__name__} lists none."
+        )
+
+
+def _shown_columns(data: Any, show: Any) -> Any:
+    if hasattr(show, "shape") and not isinstance(show, pd.Index):
+        return columns.as_frame(show)
+    frame = columns.as_frame(data)
+    return frame.iloc[:, columns.find([show] if isinstance(show, str) else show, list(frame))]
+
+
 class Subject:
     """What a report is about.
 
@@ -37,28 +54,52 @@ class Subject:
     data, rows : the sample as ``model`` takes it, and as ``inner`` does; None without data
     targets : the sample's targets as ``inner`` takes them, or its labels; None if there are none
     places : where in the data each row of the sample stands
+    row_numbers : what the page calls each row of the sample
+    shown : the sample's cells in the columns that were asked for, which the model need not use
     """
 
-    def __init__(self, model: Any, data: Any = None, y: Any = None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        data: Any = None,
+        y: Any = None,
+        *,
+        show: Any = None,
+        row_numbers: Any = None,
+        n_rows: int | None = None,
+    ) -> None:
         self.view = seen_by_plots.Subject(model)
         self.model, self.inner, self.coding = model, self.view.model, self.view.coding
         self.feature_names = self.view.names
         self.data: Any = None
         self.rows: Any = None
         self.targets: Any = None
-        if data is not None:
-            self._sample(data, y)
-        elif y is not None:
-            raise ValueError("y was given without the data that it belongs to.")
-
-    def _sample(self, data: Any, y: Any) -> None:
+        show = None if show is None or not len(show) else show
+        if data is None:
+            for name, part in {"y": y, "show": show, "row_numbers": row_numbers}.items():
+                if part is not None:
+                    raise ValueError(f"{name} was given without the data that it belongs to.")
+            return
         if self.coding:
             data, y = self._split_table(data, y)
-        self.n_rows = len(data)
-        if not self.n_rows:
+        if not len(data):
             raise ValueError("The data has no rows.")
-        if y is not None and len(y) != len(data):
-            raise ValueError(f"The data has {len(data)} rows but y has {len(y)}.")
+        if show is not None:
+            require_listing(self.inner, "show")
+            show = _shown_columns(data, show)
+        for name, part in {"y": y, "show": show, "row_numbers": row_numbers}.items():
+            if part is not None and len(part) != len(data):
+                raise ValueError(f"The data has {len(data)} rows but {name} has {len(part)}.")
+        self.n_rows = len(data) if n_rows is None else n_rows
+        params.Allowed(
+            f"a count of at least the {len(data):,} rows given", lambda n: n >= len(data)
+        ).check("n_rows", self.n_rows)
+        self._sample(data, y)
+        self.shown = pd.DataFrame() if show is None else show.iloc[self.places]
+        numbers = np.arange(1, len(data) + 1) if row_numbers is None else np.asarray(row_numbers)
+        self.row_numbers = numbers[self.places]
+
+    def _sample(self, data: Any, y: Any) -> None:
         most = min(self._count_affordable_rows(), len(data))
         # A filter's rows may be the samples of a signal, which cannot be drawn apart.
         self.places = np.arange(most) if hasattr(self.inner, "n_taps") else sample(len(data), most)
@@ -71,8 +112,32 @@ class Subject:
             self.targets = y.iloc[self.places, 0].to_numpy()
         elif y is not None:
             self.targets = np.asarray(_take(y, self.places))
-        self.data = _take(data, self.places)
+        self._y = None if y is None else _take(y, self.places)
+        self.data = self._used_columns(_take(data, self.places))
         self.rows = self.data if self.model is self.inner else self.model.encode(self.data)
+
+    def _used_columns(self, data: Any) -> Any:
+        """Drop what the model does not read, here, so that no part of a page can show it."""
+        if self.coding:
+            names = self.model.input_names_
+        elif hasattr(data, "columns") and hasattr(self.model, "feature_names_in_"):
+            names = self.feature_names
+        else:
+            return data
+        frame = columns.as_frame(data)
+        return frame.iloc[:, columns.find(names, list(frame.columns))].set_axis(names, axis=1)
+
+    def cells(self, most: int) -> Any:
+        """Return the sample as it was given: the shown columns, ``most`` inputs, and targets."""
+        parts = [self.shown]
+        if not isinstance(self.model, PictureModel):
+            parts.append(columns.as_frame(self.data).iloc[:, :most])
+        if self.coding and self._y is not None:
+            parts.append(self._y.iloc[:, :most])
+        elif np.ndim(self.targets) == 1:
+            parts.append(pd.DataFrame({"target": self.targets}))
+        frame = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+        return frame.loc[:, ~frame.columns.duplicated()].reindex(range(len(self.places)))
 
     def _in_target_units(self, values: Any) -> Any:
         offset = self.model.target_offset_ if self.coding else 0
@@ -100,8 +165,8 @@ class Subject:
 
     @property
     def is_sampled(self) -> bool:
-        """Whether some of the data was left out to bound the work."""
-        return self.data is not None and self.n_rows > self._count_affordable_rows()
+        """Whether the page leaves some of the rows out."""
+        return self.data is not None and len(self.places) < self.n_rows
 
     def name_rows(self, noun: str = "row", most: int = _MOST_ROWS) -> str:
         """Return such as "344 rows", or "100,000 of the 1,000,000 rows"."""

@@ -33,6 +33,8 @@ class Steps(NamedTuple):
     """Labelled lists of parts, of which a slider shows one."""
 
     frames: Sequence[tuple[str, Sequence[Any]]]
+    #: A step shows the row that was learned, or the pattern that is recalled.
+    holds_rows: bool = True
 
 
 class Pixels(NamedTuple):
@@ -115,7 +117,7 @@ def _learning(trace: Trace, kept: Array) -> Steps:
         )
         for place, step in enumerate(trace["step"][kept])
     ]
-    return Steps(frames)
+    return Steps(frames, holds_rows="input" in trace)
 
 
 def _recall(trace: RecallTrace, kept: Array) -> Steps:

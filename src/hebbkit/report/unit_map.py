@@ -11,7 +11,6 @@ from hebbkit.plot import style
 from hebbkit.plot.maps import Grid, patches
 from hebbkit.report.page import as_text
 from hebbkit.report.subject import Subject
-from hebbkit.tables import PictureModel, columns
 from hebbkit.tables.wrapper import counted
 
 # The distance between neighbours in the drawing, where whole numbers are then exact enough.
@@ -34,6 +33,11 @@ class UnitMap(NamedTuple):
     mark_size: float
     caption: str
     data: dict[str, Any]
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether rows of the data are listed."""
+        return bool(self.data["members"])
 
 
 def unit_map(subject: Subject) -> UnitMap:
@@ -124,12 +128,7 @@ def _marks(grid: Grid, groups: Array, names: list[str]) -> list[tuple[int, int, 
 
 def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
     """List the first rows of each unit, as they stand in the data."""
-    if isinstance(subject.model, PictureModel):
-        frame = pd.DataFrame(index=range(len(winners)))
-    else:
-        frame = columns.as_frame(subject.data).iloc[:, :_MOST_LISTED_COLUMNS]
-    if subject.targets is not None and subject.targets.ndim == 1 and not subject.coding:
-        frame = pd.concat([frame, pd.Series(subject.targets, frame.index, name="target")], axis=1)
+    frame = subject.cells(_MOST_LISTED_COLUMNS)
     most = _MOST_LISTED_CELLS // (np.count_nonzero(hits) * (frame.shape[1] + 1) or 1)
     ranks = pd.Series(winners).groupby(winners).cumcount().to_numpy()
     listed = np.flatnonzero((ranks < np.clip(most, 1, _MOST_LISTED_ROWS)) & (winners >= 0))
@@ -138,7 +137,7 @@ def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
     cells = shown.astype(str).where(shown.notna(), "").replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     members: list[list[list[str]]] = [[] for _ in hits]
     for place, row in zip(listed, cells.to_numpy(), strict=True):
-        members[winners[place]].append([str(subject.places[place] + 1), *map(as_text, row)])
+        members[winners[place]].append([str(subject.row_numbers[place]), *map(as_text, row)])
     noun = "sampled row" if subject.is_sampled else "row"
     captions = [
         f"This unit holds {counted(n_rows, noun)}."
@@ -147,7 +146,8 @@ def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
     ]
     if np.ndim(subject.data) == 2 and (width := np.shape(subject.data)[1]) > _MOST_LISTED_COLUMNS:
         captions = [
-            f"{text} Columns 1 to {_MOST_LISTED_COLUMNS} of {width:,}." for text in captions
+            f"{text} Shown are {_MOST_LISTED_COLUMNS} of the model's {width:,} columns."
+            for text in captions
         ]
     header = ["row", *map(as_text, frame.columns)]
     return {"header": header, "members": members, "captions": captions}
