@@ -149,6 +149,8 @@ def test_a_time_limit_gives_a_valid_tour(time_limit, options):
     [
         ("EUC_2D", [[0, 0], [1.5, 2]], 3),
         ("EUC_2D", [[0, 0], [1, 1]], 1),
+        # Cities 2 and 73 of TSPLIB's d657 lie 825.5 apart.
+        ("EUC_2D", [[875.1, 983.7], [1535.5, 1479]], 826),
         ("CEIL_2D", [[0, 0], [1, 1]], 2),
         ("CEIL_2D", [[0, 0], [3, 4]], 5),
         ("ATT", [[0, 0], [30, 10]], 10),
@@ -161,6 +163,17 @@ def test_the_rules_of_tsplib(metric, points, distance):
     problem = TourProblem("pair", points, metric=metric)
     assert problem.distance_matrix().tolist() == [[0, distance], [distance, 0]]
     assert problem.length([1, 0]) == 2 * distance
+
+
+def test_distances_on_a_boundary_round_as_in_plain_arithmetic():
+    points = (np.indices((20, 20)).reshape(2, -1).T * [3.3, 4.4] + 875.1).round(1)
+    squares = ((points[:, None] - points) ** 2).sum(axis=2)
+    for metric, expected in {
+        "EUC_2D": np.floor(np.sqrt(squares) + 0.5),
+        "CEIL_2D": np.ceil(np.sqrt(squares)),
+        "ATT": np.ceil(np.sqrt(squares / 10)),
+    }.items():
+        assert (TourProblem("holes", points, metric=metric).distance_matrix() == expected).all()
 
 
 @pytest.mark.parametrize("metric", ["EUC_2D", "CEIL_2D", "ATT", "GEO"])
