@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -19,6 +22,31 @@ def test_grey_is_grey_in_any_mode(tmp_path, mode):
 
 def test_sixteen_bits_are_scaled(tmp_path):
     assert seen(Image.fromarray(GREY.astype(np.uint16) * 257), tmp_path) == GREY.tolist()
+
+
+def tiff(order, bits, is_inverted, is_packed):
+    """Return GREY as a TIFF, in depths that Pillow cannot write."""
+    levels = GREY.astype(int) * (2**bits - 1) // 255
+    levels = 2**bits - 1 - levels if is_inverted else levels
+    if bits == 12:
+        data = b"".join(bytes.fromhex("{:03x}{:03x}{:03x}0".format(*row)) for row in levels)
+    else:
+        data = levels.astype(f"{order}u{bits // 8}").tobytes()
+    data = zlib.compress(data) if is_packed else data
+    tags = {256: 3, 257: 2, 258: bits, 259: 8 if is_packed else 1, 262: int(not is_inverted)}
+    tags |= {273: 8, 279: len(data)}
+    head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(data))
+    entries = [struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items()]
+    return b"".join([head, data, struct.pack(f"{order}H", len(tags)), *entries, bytes(4)])
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [8, 12, 16])
+@pytest.mark.parametrize("is_inverted", [False, True])
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_tiff_of_any_depth_and_sense(tmp_path, order, bits, is_inverted, is_packed):
+    (tmp_path / "a.tif").write_bytes(tiff(order, bits, is_inverted, is_packed))
+    assert read_pictures(tmp_path / "a.tif").pixels[0].tolist() == GREY.tolist()
 
 
 def test_a_photo_is_turned_upright(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from ._folders import visible_files
 from .atomic import PathLike, atomic_write
@@ -27,6 +27,22 @@ _FORMATS = {
 }
 # Listed so that such a picture is refused by name, and not passed over.
 _OTHER_PICTURES = (".heic", ".heif", ".avif", ".svg")
+_WHITE_IS_ZERO, _BLACK_IS_ZERO = 0, 1
+
+
+def _admit_deep_tiffs() -> None:
+    """Let Pillow open 12 and 16 bits in both byte orders and senses. It lists only some."""
+    layouts = {
+        (b"II", 12): ("I;16", "I;12"),
+        (b"MM", 12): ("I;16", "I;12"),
+        (b"MM", 16): ("I;16B", "I;16B"),
+    }
+    for (order, bits), modes in layouts.items():
+        for sense in (_WHITE_IS_ZERO, _BLACK_IS_ZERO):
+            TiffImagePlugin.OPEN_INFO.setdefault((order, sense, (1,), 1, (bits,), ()), modes)
+
+
+_admit_deep_tiffs()
 
 
 @dataclass(frozen=True)
@@ -81,20 +97,29 @@ def _as_seen(image: Any) -> Any:
     """Return 8-bit grey or RGB: upright, and laid on white where it is transparent."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise ValueError("it has several frames. Save each as a picture.")
+    tags = dict(getattr(image, "tag_v2", {}))
     if ExifTags.Base.Orientation in image.getexif():
         image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not ((values >= 0) & (values <= white)).all():
-            raise ValueError(f"it has values outside 0 to {white}. Save it with 8 or 16 bits.")
-        values = np.where(values == image.info.get("transparency", -1), white, values)
-        return np.rint(values * (255 / white)).astype(np.uint8)
+        return _deep_grey(image, tags)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode in ("1", "L"):
         return np.asarray(image.convert("L"))
     pixels = np.asarray(image.convert("RGB"))
     return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
+
+
+def _deep_grey(image: Any, tags: dict[int, Any]) -> Any:
+    """Scale more than 8 bits down. Pillow leaves those as stored, whatever the tags say."""
+    (bits, *_) = tags.get(ExifTags.Base.BitsPerSample, (16,))
+    values, white = np.asarray(image), 1 if image.mode == "F" else 2 ** min(bits, 16) - 1
+    if not ((values >= 0) & (values <= white)).all():
+        raise ValueError(f"it has values outside 0 to {white}. Save it with 8 or 16 bits.")
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+        values = white - values
+    values = np.where(values == image.info.get("transparency", -1), white, values)
+    return np.rint(values * (255 / white)).astype(np.uint8)
 
 
 def read_pictures(path: PathLike) -> Pictures:
