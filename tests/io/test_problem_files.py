@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -49,6 +51,21 @@ def test_explicit_distances(file, layout, numbers):
     text = f"DIMENSION: 4\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: {layout}\n"
     text += f"EDGE_WEIGHT_SECTION\n{numbers}"
     assert_array_equal(read_tsplib(file(text)).distances, DISTANCES)
+    assert_array_equal(read_tsplib(file(text + "\n-1\nEOF")).distances, DISTANCES)
+
+
+def test_cities_may_close_with_minus_one(file):
+    assert read_tsplib(file(TOUR.replace("EOF", "-1\nEOF"))).length([0, 1, 2]) == 12
+
+
+def test_a_gzipped_file_is_read_unless_it_is_damaged(tmp_path):
+    path, packed = tmp_path / "three.tsp.gz", gzip.compress(TOUR.partition("\n")[2].encode())
+    path.write_bytes(packed)
+    assert (read_tsplib(path).name, read_tsplib(path).length([0, 1, 2])) == ("three", 12)
+    for damaged in (packed[:-20], packed[:-8] + bytes(8), packed[:10] + b"\xff" * 20):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged gzip file"):
+            read_tsplib(path)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +79,14 @@ def test_explicit_distances(file, layout, numbers):
         (read_gset, GSET[:-7], "line 1: it promises 2 entries, but the file ends after 1"),
         (read_gset, GSET + "1 3 1", "line 4: line 1 promises only 2"),
         (read_gset, "1e12 0", "line 1: the number of nodes"),
+        (read_gset, GSET.replace("3 2 -4", "2 2 -4"), "line 3: .* looks like a QUBO"),
+        (read_qbsolv, QBSOLV.replace("2 0 1", "0 1 1"), "line 6: .* also on line 5"),
+        (read_qbsolv, QBSOLV.replace("2 0 1", "1 0 1"), "line 6: .* also on line 5"),
+        (read_qbsolv, QBSOLV.replace("2 0 1", "1 1 1"), "line 6: .* also on line 3"),
+        (read_tsplib, TOUR.replace("2 3 0", "-1\n2 3 0"), "line 8: expected 'city x y'"),
+        (read_tsplib, TOUR + TOUR, "line 12: a second problem"),
+        (read_tsplib, "SALESMEN: 2\n" + TOUR, "line 1: this is a vehicle-routing"),
+        (read_tsplib, TOUR.replace("EOF", "EDGE_WEIGHT_SECTION\n1 2 3"), "line 9: .* EXPLICIT"),
         (read_qbsolv, GSET, "line 1: expected 'p qubo"),
         (read_qbsolv, QBSOLV.replace("2 0 1", "3 0 1"), "line 6: a node"),
         (read_tsplib, TOUR.replace("3 0 4.2", "1 0 4.2"), "line 7: this city is listed twice"),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,16 @@ from hebbkit.cli._cluster import connected
 from hebbkit.cli._console import countdown, print_fields, print_json, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings, require_known
+
+# Each format has its own way to count variables, nodes or cities.
+_FIRST_NUMBER = {"qubo": 0, "max-cut": 1, "tour": 1}
+# The first lines of other formats that such problems come in.
+_LOOK_ALIKES = {
+    r"%%matrixmarket\b.*": "a Matrix Market file",
+    r"p\s+(edges?|col|sp|w?cnf)\b.*": "a DIMACS file",
+    r"\d+": "a file of OR-Library, or a matrix after its size",
+    r"\d+[\s,]+\d+[\s,]+[-+.\de]+": "a list of entries without the line of counts",
+}
 
 
 def solve(
@@ -56,7 +67,9 @@ def solve(
             writer.write(table)
     if report:
         points = problem.points if kind == "tour" else None
-        page = hebbkit.report.solution_report(solution, points=points, title=problem_file.name)
+        page = hebbkit.report.solution_report(
+            solution, points=points, title=problem_file.name, numbered_from=_FIRST_NUMBER[kind]
+        )
         page.save(report)
     say(note, *(f"Wrote {path}." for path in (output, report) if path))
     if json:
@@ -73,7 +86,10 @@ def _detect(path: Path) -> str:
 
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path} is a pipe. Save the problem as a file first.")
-    for line in read_lines(path, ("#", "%")):
+    for line in read_lines(path, ("#",)):
+        for pattern, name in _LOOK_ALIKES.items():
+            if re.fullmatch(pattern, line.text.lower()):
+                raise line.error(f"this starts {name}, and no Gset, qbsolv or TSPLIB file")
         words = line.text.lower().split()
         if words[:2] == ["p", "qubo"]:
             return "qubo"
@@ -81,7 +97,7 @@ def _detect(path: Path) -> str:
             return "tour"
         if len(words) == 2 and all(word.isdecimal() for word in words):
             return "max-cut"
-        if not words[0].startswith("c"):
+        if not words[0].startswith(("c", "%")):
             raise line.error("this starts no Gset, qbsolv or TSPLIB file")
     raise ValueError(f"{path} holds no Gset, qbsolv or TSPLIB problem.")
 
@@ -101,6 +117,13 @@ def _read(path: Path, kind: str, maximize: bool, values: dict[str, Any]) -> tupl
     require_known(values, Options.__annotations__, "The solver")
     if kind == "max-cut":
         graph = io.read_gset(path)
+        # Without a diagonal, nothing in the file tells a QUBO from a graph.
+        if maximize or {".qubo", ".bqp"} & {*path.suffixes}:
+            sign = "--maximize" if maximize else "its name"
+            raise ValueError(
+                f"{path} has the layout of a Gset graph, but {sign} says that it is a QUBO. Write "
+                "a QUBO in qbsolv format. A graph's cut is maximised without the flag."
+            )
         return graph, optimize.max_cut, f"Read a graph of {graph.shape[0]:,} nodes in Gset format."
     matrix = io.read_qbsolv(path)
     aim = "Maximising it." if maximize else "Minimising it; --maximize turns that round."
@@ -109,12 +132,12 @@ def _read(path: Path, kind: str, maximize: bool, values: dict[str, Any]) -> tupl
 
 
 def _as_table(kind: str, state: Any) -> Any:
-    """Number things as their format does: variables from 0, nodes and cities from 1."""
     import pandas as pd
 
+    first = _FIRST_NUMBER[kind]
+    places = range(first, first + len(state))
     if kind == "qubo":
-        return pd.DataFrame({"variable": range(len(state)), "value": state})
-    places = range(1, len(state) + 1)
+        return pd.DataFrame({"variable": places, "value": state})
     if kind == "tour":
-        return pd.DataFrame({"stop": places, "city": state + 1})
+        return pd.DataFrame({"stop": places, "city": state + first})
     return pd.DataFrame({"node": places, "side": state})

@@ -1,6 +1,9 @@
 """The numbered lines of a problem file, and errors that point at them."""
 
+import gzip
+import io
 import math
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -48,16 +51,25 @@ class Line(NamedTuple):
 
 def read_lines(path: PathLike, comments: tuple[str, ...] = ()) -> Iterator[Line]:
     """Yield a file's lines, without blank ones and those that start with one of ``comments``."""
-    # Only comments and names can hold other bytes, and a number that does is refused anyway.
-    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
-        for place, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
-            line = Line(path, place, text.strip())
-            if "\0" in text:
-                raise line.error("this is not UTF-8 text; save or unpack it as that")
-            if len(text) > _LONGEST_LINE:
-                raise line.error(f"a line may have at most {_LONGEST_LINE:,} characters")
-            if line.text and not line.text.startswith(comments):
-                yield line
+    for place, text in enumerate(_texts(path), 1):
+        line = Line(path, place, text.strip())
+        if "\0" in text:
+            raise line.error("this is not UTF-8 text; save or unpack it as that")
+        if len(text) > _LONGEST_LINE:
+            raise line.error(f"a line may have at most {_LONGEST_LINE:,} characters")
+        if line.text and not line.text.startswith(comments):
+            yield line
+
+
+def _texts(path: PathLike) -> Iterator[str]:
+    with Path(path).open("rb") as raw:
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
+        # Only comments and names can hold other bytes, and a number that does is refused anyway.
+        with io.TextIOWrapper(stream, "utf-8-sig", "replace") as file:
+            try:
+                yield from iter(lambda: file.readline(_LONGEST_LINE + 1), "")
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise ValueError(f"{path} is a damaged gzip file: {error}") from None
 
 
 def first_line(lines: Iterator[Line], path: PathLike) -> Line:

@@ -33,10 +33,22 @@ def _entries(
     return table[:2].astype(np.int64), table[3], table[2].astype(np.int64)
 
 
+def _refuse_repeats(path: PathLike, ends: Array, places: Array, noun: str) -> None:
+    """Refuse a pair that comes twice, either way round: its values might add up, or be copies."""
+    keys = ends.min(axis=0) * MOST_VARIABLES + ends.max(axis=0)
+    order = np.argsort(keys, kind="stable")
+    if (repeats := np.flatnonzero(np.diff(keys[order]) == 0)).size:
+        first, again = places[order[repeats[0] : repeats[0] + 2]]
+        raise ValueError(
+            f"{path}, line {again}: this {noun} is also on line {first}. List it once."
+        )
+
+
 def read_gset(path: PathLike) -> Any:
     """Read a graph in Gset format, and return its symmetric sparse matrix for `max_cut`.
 
     The first line is ``nodes edges``, and each other one ``i j weight``, with nodes from 1.
+    A loop is refused, since it is the sign of a QUBO in the same layout.
     """
     lines = read_lines(path, ("#", "%"))
     header = first_line(lines, path)
@@ -44,13 +56,15 @@ def read_gset(path: PathLike) -> Any:
     n_nodes = header.whole(nodes, "the number of nodes", 1, MOST_VARIABLES)
     count = header.whole(edges, "the number of edges", 0, _MOST_ENTRIES)
     ends, weights, places = _entries(lines, header, count, range(1, n_nodes + 1))
-    keys = ends.min(axis=0) * n_nodes + ends.max(axis=0)
-    order = np.argsort(keys, kind="stable")
-    if (repeats := np.flatnonzero(np.diff(keys[order]) == 0)).size:
-        first, again = places[order[repeats[0] : repeats[0] + 2]]
-        raise ValueError(f"{path}, line {again}: this edge is also on line {first}. List it once.")
+    if (loops := places[ends[0] == ends[1]]).size:
+        raise ValueError(
+            f"{path}, line {loops[0]}: this joins a node to itself, so the file looks like a QUBO "
+            "or an Ising problem in Gset's layout. Write a QUBO in qbsolv format. If it is a "
+            "graph, delete its loops, which no cut crosses."
+        )
+    _refuse_repeats(path, ends, places, "edge")
     one_way = scipy.sparse.csr_array((weights, tuple(ends)), (n_nodes, n_nodes))
-    return one_way + one_way.T - scipy.sparse.diags_array(one_way.diagonal())
+    return one_way + one_way.T
 
 
 def read_qbsolv(path: PathLike) -> Any:
@@ -66,5 +80,6 @@ def read_qbsolv(path: PathLike) -> Any:
         raise header.error(f"expected '{layout}'")
     size = header.whole(fields[3], "the number of variables", 1, MOST_VARIABLES)
     count = sum(header.whole(field, "a count", 0, _MOST_ENTRIES) for field in fields[4:])
-    ends, values, _ = _entries(lines, header, count, range(size))
+    ends, values, places = _entries(lines, header, count, range(size))
+    _refuse_repeats(path, ends, places, "pair of variables")
     return scipy.sparse.csr_array((values, tuple(ends)), (size, size))

@@ -14,6 +14,9 @@ from hebbkit.optimize.tour_problem import TourProblem
 _METRICS = ("EUC_2D", "CEIL_2D", "ATT", "GEO")
 _KEYWORD = re.compile(r"([A-Za-z_]+)\s*(?::\s*(.*))?$")
 _SECTIONS = ("NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION", "DISPLAY_DATA_SECTION")
+_FLEET_KEYWORDS = ("CAPACITY", "SALESMEN", "VEHICLES")
+# Some programs close every section with this, as the format does its lists of edges.
+_CLOSING = "-1"
 # The triangle that each format fills row by row, and how far it keeps from the diagonal. By
 # symmetry, a triangle read column by column is the other one read row by row.
 _TRIANGLES = {
@@ -35,8 +38,8 @@ class _File:
         self.path = path
         self.keywords: dict[str, tuple[Line, str]] = {}
         self.sections: dict[str, list[Line]] = {}
-        section = None
-        for line in read_lines(path):
+        section, lines = None, read_lines(path)
+        for line in lines:
             if not (match := _KEYWORD.match(line.text)):
                 if section is None:
                     raise line.error("expected 'KEYWORD: value' or the name of a section")
@@ -48,8 +51,13 @@ class _File:
                 raise line.error(f"{name} is also on line {self.keywords[name][0].place}")
             if name not in _SECTIONS and (name.endswith("_SECTION") or match[2] is None):
                 raise line.error(f"the sections that can be read are {', '.join(_SECTIONS)}")
+            if name in _FLEET_KEYWORDS:
+                raise line.error("this is a vehicle-routing problem, and only TSP can be read")
             self.keywords[name] = line, match[2] or ""
             section = self.sections.setdefault(name, []) if name in _SECTIONS else None
+        for line in lines:
+            if line.text.upper().startswith("DIMENSION"):
+                raise line.error("a second problem follows EOF; give each its own file")
 
     def require(self, name: str) -> tuple[Line, str]:
         if name not in self.keywords:
@@ -64,7 +72,10 @@ class _File:
 
     def points(self, name: str, n_cities: int) -> Array:
         header, found = self.require(name)[0], {}
-        for line in self.sections[name]:
+        lines = self.sections[name]
+        if lines and lines[-1].text == _CLOSING:
+            lines = lines[:-1]
+        for line in lines:
             city, x, y = line.fields("city x y")
             if (place := line.whole(city, "a city", 1, n_cities)) in found:
                 raise line.error("this city is listed twice")
@@ -81,6 +92,8 @@ class _File:
         count = n_cities**2
         if layout in _TRIANGLES:
             count = n_cities * (n_cities + 1) // 2 - n_cities * abs(_TRIANGLES[layout][1])
+        if values[count:] == [float(_CLOSING)]:
+            values.pop()
         if len(values) != count:
             raise header.error(f"{layout} needs {count:,} numbers, but {len(values):,} follow")
         if layout not in _TRIANGLES:
@@ -105,9 +118,14 @@ def read_tsplib(path: PathLike) -> TourProblem:
         file.choice("TYPE", ("TSP", "ATSP"))
     line, dimension = file.require("DIMENSION")
     n_cities = line.whole(dimension, "DIMENSION", 1, MOST_VARIABLES)
-    name = file.keywords["NAME"][1] if "NAME" in file.keywords else Path(path).stem
+    stem = Path(Path(path).name.removesuffix(".gz")).stem
+    name = file.keywords["NAME"][1] if "NAME" in file.keywords else stem
     metric = file.choice("EDGE_WEIGHT_TYPE", (*_METRICS, "EXPLICIT"))
     if metric != "EXPLICIT":
+        if file.sections.get("EDGE_WEIGHT_SECTION"):
+            raise file.require("EDGE_WEIGHT_SECTION")[0].error(
+                f"these distances count only with EDGE_WEIGHT_TYPE: EXPLICIT, not {metric}"
+            )
         return TourProblem(
             name=name, points=file.points("NODE_COORD_SECTION", n_cities), metric=metric
         )
