@@ -1,9 +1,15 @@
 import csv
+import datetime
 import gzip
+import subprocess
+import sys
+from decimal import Decimal
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.utils.escape import unescape
 
 from hebbkit.io import _text_cells, open_table, read_table, table_writer, write_table
 
@@ -71,3 +77,85 @@ def test_a_byte_order_mark_starts_text_only(tmp_path, suffix):
     data = gzip.decompress(path.read_bytes()) if "gz" in suffix else path.read_bytes()
     assert data.startswith("\ufeffé".encode()) == ("sv" in suffix)
     pd.testing.assert_frame_equal(read_table(path), frame)
+
+
+def sheet_columns(path):
+    columns = openpyxl.load_workbook(path).active.iter_cols(values_only=True)
+    return {name: cells for name, *cells in columns}
+
+
+AWKWARD = {
+    "cut": (pd.cut([0.5, 1.5, 9], [0, 1, 2]), ["(0, 1]", "(1, 2]", None]),
+    "interval": (pd.interval_range(0, 3), ["(0, 1]", "(1, 2]", "(2, 3]"]),
+    "month": (pd.PeriodIndex(["2020-01", "1850-02", None], freq="M"), ["2020-01", "1850-02", None]),
+    "category": (pd.Categorical(["a", None, "b"]), ["a", None, "b"]),
+    "huge": ([10**30, 1, None], [str(10**30), "1", None]),
+    "list": ([[1], [2, 3], None], ["[1]", "[2, 3]", None]),
+    "bytes": ([b"\xff", b"a", None], [r"b'\xff'", "b'a'", None]),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_any_column_is_written_as_people_read_it(tmp_path, kind):
+    frame, texts = pd.DataFrame({kind: AWKWARD[kind][0], "n": 1}), AWKWARD[kind][1]
+    for suffix in ("csv", "xlsx", "parquet"):
+        write_table(frame, tmp_path / f"out.{suffix}")
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [row[0] or None for row in rows[1:]] == texts
+    assert sheet_columns(tmp_path / "out.xlsx")[kind] == texts
+    assert pd.read_parquet(tmp_path / "out.parquet")[kind].isna().tolist() == [not t for t in texts]
+
+
+def test_periods_and_durations_pass_through_in_a_new_process(tmp_path):
+    months, waits = pd.period_range("2020-01", periods=2, freq="M"), pd.to_timedelta([1, 25], "h")
+    frame = pd.DataFrame({"month": months, "wait": waits, "band": pd.interval_range(0, 2)})
+    frame.to_parquet(tmp_path / "in.parquet")
+    program = (
+        "from hebbkit import io\n"
+        "(chunk,) = io.open_table('in.parquet').chunks(9, spare_columns=['band'])\n"
+        "for name in ('out.csv', 'out.parquet'):\n"
+        "    with io.table_writer(name) as writer: writer.write(chunk.frame[[]], beside=chunk)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "out.csv").read_text().splitlines()[2] == '2020-02,1 days 01:00:00,"(1, 2]"'
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), frame)
+
+
+def test_what_a_sheet_has_no_value_for_is_text(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["1899-12-31", "1900-01-01"]),
+            "wait": pd.to_timedelta([-1, 30], "h").as_unit("s"),
+            "price": [Decimal("1.25"), Decimal("1234567890123456.75")],
+            "single": np.float32([0.1, np.inf]),
+            "text": ["a\ufffe\x07", "_x0041_"],
+        }
+    )
+    write_table(frame, tmp_path / "out.xlsx")
+    found = sheet_columns(tmp_path / "out.xlsx")
+    assert list(map(unescape, found.pop("text"))) == frame["text"].tolist()
+    assert found == {
+        "day": ["1899-12-31", datetime.datetime(1900, 1, 1)],
+        "wait": ["-1 day, 23:00:00", datetime.timedelta(hours=30)],
+        "price": [1.25, "1234567890123456.75"],
+        "single": [0.1, "inf"],
+    }
+
+
+def test_cells_reach_a_sheet_unchanged(tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "land,version,mass,price,share\n"
+        "NA,1.2,3.0,1.50,5%\n DE,1.10,NA,2.25,7%\nFR,,-2.5e-07,3.00,9%\n"
+    )
+    table = open_table(tmp_path / "in.csv")
+    with table_writer(tmp_path / "out.xlsx", table, number_columns=["price"]) as writer:
+        for chunk in table.chunks(1):
+            writer.write(pd.DataFrame({"answer": [True]}), beside=chunk)
+    assert sheet_columns(tmp_path / "out.xlsx") == {
+        "land": ["NA", " DE", "FR"],
+        "version": ["1.2", "1.10", None],
+        "mass": [3, "NA", -2.5e-7],
+        "price": [1.5, 2.25, 3],
+        "share": ["5%", "7%", "9%"],
+        "answer": [True] * 3,
+    }

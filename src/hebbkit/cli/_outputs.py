@@ -2,8 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
+
+from hebbkit.io.atomic import DENIED
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
@@ -19,24 +21,44 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
             continue
         if not real.parent.is_dir():
             raise ValueError(f"Cannot write {path}: there is no folder {real.parent}.")
-        if path.is_file() and _identity(path.stat()) in read:
+        if path.is_file() and _identity(path) in read:
             raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
-        if not all(os.access(place, os.W_OK) for place in (real.parent, real) if place.exists()):
+        if not os.access(real.parent, os.W_OK):
             raise ValueError(f"Cannot write {path}: permission denied.")
+        if not _can_replace(real):
+            raise ValueError(f"Cannot write {path}: {DENIED}.")
         if real in taken:
             raise ValueError(f"{path} is named for two outputs. Give each its own name.")
         taken.add(real)
 
 
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
+def _can_replace(file: Path) -> bool:
+    try:
+        # Only opening a file shows that another program has locked it.
+        with contextlib.suppress(FileNotFoundError):
+            file.open("r+b").close()
+    except PermissionError:
+        return False
+    return True
 
 
-def _identities(inputs: Iterable[str | Path | None]) -> Iterator[tuple[int, int]]:
+def _identity(path: Path) -> Hashable:
+    """Return what all names of a file share. Some network drives number every file 0."""
+    status = path.stat()
+    if status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _identities(inputs: Iterable[str | Path | None]) -> Iterator[Hashable]:
     for source in filter(None, inputs):
         # An input that is missing is reported when it is read.
         with contextlib.suppress(OSError):
-            yield _identity(os.fstat(0) if source == "-" else Path(source).stat())
+            if source == "-":
+                status = os.fstat(0)
+                yield status.st_dev, status.st_ino
+            else:
+                yield _identity(Path(source))
         if Path(source).is_dir():
             inside = (*Path(source).rglob("*"), *Path(source).glob("*/*"))
-            yield from (_identity(path.stat()) for path in inside if path.is_file())
+            yield from (_identity(path) for path in inside if path.is_file())

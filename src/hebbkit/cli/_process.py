@@ -1,4 +1,4 @@
-"""How a command ends: mistakes, warnings, Ctrl-C and closed pipes."""
+"""How a command ends: mistakes, warnings, signals and closed pipes."""
 
 import os
 import signal
@@ -11,9 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from hebbkit.cli._console import say
+from hebbkit.io.atomic import remove_drafts
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 1
 _SECONDS_TO_CLEAN_UP = 0.6
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+# A shell reports this plus the signal's number.
+_SIGNALLED = 128
 
 
 def one_line_endings(command: Callable[[], int | None]) -> int:
@@ -59,24 +63,30 @@ def _explain(error: Exception) -> str | None:
 
 
 def prompt_interrupts() -> None:
-    """End the process soon after Ctrl-C, even in a compiler or a library that does not look."""
+    """End the process soon after Ctrl-C, a kill or a hang-up, and leave no unfinished file.
+
+    That holds even in a compiler or a library that does not look for signals.
+    """
+    known = (getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name))
+    endings = [number for number in known if signal.getsignal(number) is not signal.SIG_IGN]
     listener, alarm = socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.detach())
 
     def watch() -> None:
-        while listener.recv(1) != bytes([signal.SIGINT]):
+        while (number := ord(listener.recv(1))) not in endings:
             pass
         time.sleep(_SECONDS_TO_CLEAN_UP)
-        os._exit(INTERRUPTED)
+        remove_drafts()
+        os._exit(_SIGNALLED + number)
 
-    def interrupt(*_: Any) -> None:
-        # An import or a callback that is cut short reports it in many ways, all of them noise.
-        if sys.stderr.isatty():
+    def interrupt(number: int, _: Any) -> None:
+        if number == signal.SIGINT and sys.stderr.isatty():
             os.write(2, b"\n")
+        # An import or a callback that is cut short reports it in many ways, all of them noise.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(_SIGNALLED + number)
 
-    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
-        signal.signal(signal.SIGINT, interrupt)
-        threading.Thread(target=watch, daemon=True).start()
+    for number in endings:
+        signal.signal(number, interrupt)
+    threading.Thread(target=watch, daemon=True).start()

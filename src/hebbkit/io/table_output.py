@@ -3,14 +3,12 @@
 import codecs
 import contextlib
 import csv
-import datetime
 import gzip
 import io
-import math
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +18,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from ..tables.columns import as_frame
+from ._arrow_columns import as_text, from_pandas, is_number, with_pandas_types
 from ._numbers import PATTERNS
 from .atomic import PathLike, atomic_write
 from .table_file import Chunk, TableFile
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def _is_number(kind: Any) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
 def _disarmed(words: Any) -> Any:
@@ -38,16 +32,9 @@ def _disarmed(words: Any) -> Any:
     if not pc.any(is_formula).as_py():
         return words
     for pattern in PATTERNS.values():
-        is_number = pc.match_substring_regex(pc.utf8_trim_whitespace(words), pattern)
-        is_formula = pc.and_not(is_formula, is_number)
+        is_numeral = pc.match_substring_regex(pc.utf8_trim_whitespace(words), pattern)
+        is_formula = pc.and_not(is_formula, is_numeral)
     return pc.if_else(is_formula, pc.utf8_replace_slice(words, 0, 0, "'"), words)
-
-
-def _to_arrow(column: Any) -> Any:
-    try:
-        return pa.array(column, from_pandas=True)
-    except pa.ArrowException:  # Objects of several types.
-        return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
 
 
 class _Terminal:
@@ -72,12 +59,10 @@ class _TextSink:
         self._stream.write(text.getvalue().encode())
 
     def _as_text(self, values: Any, cells: Any) -> Any:
-        if pa.types.is_nested(cells.type):
-            cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
-        text = cells.cast(pa.string())
-        if not _is_number(values.type):
+        text = as_text(cells)
+        if not is_number(values.type):
             return _disarmed(pc.replace_substring(text, "\r", "\n"))
-        if self._decimal == "," and _is_number(cells.type):
+        if self._decimal == "," and is_number(cells.type):
             return pc.replace_substring(text, ".", ",")
         return text
 
@@ -141,57 +126,6 @@ class _ParquetSink:
                 writer.write_table(pa.table(columns, schema=schema))
 
 
-class _SheetSink:
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-        self._pieces: list[Any] = []
-
-    def write(self, values: Any, cells: Any) -> None:
-        self._pieces.append(values)
-        if sum(map(len, self._pieces)) >= _SHEET_ROWS or values.num_columns > _SHEET_COLUMNS:
-            raise ValueError(
-                f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns at most. "
-                "Write .csv or .parquet instead."
-            )
-        for column in values.columns:
-            is_text = column.type in (pa.string(), pa.large_string())
-            if is_text and (pc.max(pc.utf8_length(column)).as_py() or 0) > _CELL_CHARACTERS:
-                raise ValueError(
-                    f"A sheet's cell holds {_CELL_CHARACTERS:,} characters at most. "
-                    "Write .csv or .parquet instead."
-                )
-
-    def finish(self) -> None:
-        import openpyxl  # It is slow to import.
-        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-        book = openpyxl.Workbook(write_only=True)
-        sheet = book.create_sheet()
-
-        def as_cell(value: Any) -> Any:
-            if value is None or (isinstance(value, float) and math.isnan(value)):
-                return None
-            # A sheet has no infinity or time zone, and keeps 15 digits.
-            if isinstance(value, int) and abs(value) < 10**15:
-                return value
-            if isinstance(value, float) and math.isfinite(value):
-                return value
-            if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
-                return value
-            cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)))
-            cell.data_type = "s"
-            return cell
-
-        for place, piece in enumerate(self._pieces):
-            if not place:
-                sheet.append(list(map(as_cell, piece.column_names)))
-            for row in zip(*(column.to_pylist() for column in piece.columns), strict=True):
-                sheet.append(list(map(as_cell, row)))
-        packed = io.BytesIO()  # Zipping seeks, which gzip cannot do.
-        book.save(packed)
-        self._stream.write(packed.getbuffer())
-
-
 class TableWriter:
     def __init__(self, sink: Any) -> None:
         self._sink = sink
@@ -200,10 +134,11 @@ class TableWriter:
         """Write the rows of a DataFrame, after the cells of the chunk ``beside`` if given."""
         if beside is not None and len(beside) != len(frame):
             raise ValueError(f"{len(frame)} rows cannot go beside a chunk of {len(beside)}.")
-        names = [] if beside is None else beside.values.column_names
-        values, cells = (
-            ([], []) if beside is None else (beside.values.columns, beside.cells.columns)
-        )
+        names, values, cells = [], [], []
+        if beside is not None:
+            names = beside.values.column_names
+            values = with_pandas_types(beside.values).columns
+            cells = with_pandas_types(beside.cells).columns
         taken = set(names)
         for name in map(str, frame.columns):
             free, count = name, 1
@@ -212,19 +147,25 @@ class TableWriter:
                 free = f"{name}_{count}"
             names.append(free)
             taken.add(free)
-        added = [_to_arrow(column) for _, column in frame.items()]
+        added = [from_pandas(column) for _, column in frame.items()]
         self._sink.write(pa.table(values + added, names), pa.table(cells + added, names))
 
 
 @contextlib.contextmanager
 def table_writer(
-    path: PathLike | None, like: TableFile | None = None, *, byte_order_mark: bool = False
+    path: PathLike | None,
+    like: TableFile | None = None,
+    *,
+    byte_order_mark: bool = False,
+    number_columns: Collection[str] = (),
 ) -> Iterator[TableWriter]:
     """Yield a writer of .csv, .tsv, .parquet or .xlsx, perhaps with .gz, or of standard output.
 
     Text takes the semicolons and the decimal mark of the table ``like``. With ``byte_order_mark``
     it starts with UTF-8's mark, without which Excel garbles accents; other formats and a terminal
-    need none, and get none. The file appears only when the block ends without an error.
+    need none, and get none. In a sheet, a chunk's column stays text if a number would change how a
+    cell reads, as with 1.10, unless it is among the ``number_columns``. The file appears only when
+    the block ends without an error.
     """
     name = "" if path is None else Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
@@ -240,14 +181,16 @@ def table_writer(
         if name.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
         sink: Any
+        decimal = like.decimal if like else "."
         if suffix == ".parquet":
             sink = _ParquetSink(stream, stack.enter_context(tempfile.TemporaryFile()))
         elif suffix == ".xlsx":
-            sink = _SheetSink(stream)
+            from ._sheet_output import SheetSink  # openpyxl is slow to import.
+
+            sink = SheetSink(stream, decimal, number_columns)
         else:
             if byte_order_mark and not isinstance(stream, _Terminal):
                 stream.write(codecs.BOM_UTF8)
-            decimal = like.decimal if like else "."
             is_semicolon = decimal == "," or (like is not None and like.sep == ";")
             sink = _TextSink(stream, "\t" if suffix == ".tsv" else ",;"[is_semicolon], decimal)
         yield TableWriter(sink)
