@@ -6,8 +6,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 import hebbkit
-from hebbkit import LVQ, SOM, Hopfield, TableModel, plot
+from hebbkit import ART1, LVQ, SOM, CompetitiveNetwork, HebbClassifier, Hopfield, TableModel, plot
 from hebbkit.plot import style
+from hebbkit.plot._between_bits import predict_between_bits
+from hebbkit.plot._plane import mesh
+from hebbkit.plot.subject import Subject
 from tests import examples
 
 
@@ -173,3 +176,53 @@ def test_a_picture_models_prototypes_are_its_pictures(ax):
     model = hebbkit.tables.PictureModel(hebbkit.VectorQuantizer(1)).fit(photo)
     image = plot.weight_images(model, ax=ax).images[0].get_array()
     np.testing.assert_allclose(image, photo[0] / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("off", [-1, 0])
+def test_the_hebb_nets_regions_are_parted_by_its_line(off, ax):
+    X, y = np.array([[1, 1], [1, off], [off, 1], [off, off]]), [1, -1, -1, -1]
+    plot.decision_regions(HebbClassifier(readout="sum").fit(X, y), X, y, ax=ax)
+    shades, extent = ax.images[0].get_array(), ax.images[0].get_extent()
+    points = mesh(np.reshape(extent, (2, 2)).T, len(shades))
+    nets = (2 * (points - off) / (1 - off) - 1) @ [2, 2] - 2
+    np.testing.assert_allclose(shades.reshape(-1, 4), style.colours((nets > 0) * 1, 0.25))
+
+
+@pytest.mark.parametrize("off", [-1, 0])
+@pytest.mark.parametrize(
+    "model",
+    [
+        HebbClassifier(),
+        HebbClassifier(readout="sum"),
+        ART1(0.6, max_categories=9),
+        ART1(0.2, L=5),
+        CompetitiveNetwork([[3, 4], 3], n_epochs=3, random_state=0),
+    ],
+    ids=repr,
+)
+def test_answers_between_bits_meet_the_models_own_at_the_bits(model, off):
+    rng = np.random.default_rng(0)
+    bits = np.where(rng.random((300, 7)) < 0.4, 1, off)
+    model.fit(bits[:200], rng.integers(3, size=200))
+    found = predict_between_bits(Subject(model), bits.astype(float), bits)
+    assert found.ravel().tolist() == model.predict(bits).tolist()
+
+
+def test_a_competitive_border_is_where_net_inputs_are_equal():
+    network = CompetitiveNetwork([2], init=[[[3, 1], [1, 3]]], learning_rate=1e-9).fit(np.eye(2))
+    points = np.array([[0.3, 0.2], [0.2, 0.3], [0.9, 0.8], [0.8, 0.9]])
+    assert predict_between_bits(Subject(network), points, np.eye(2)).ravel().tolist() == [0, 1] * 2
+
+
+def test_mistakes_among_many_classes_are_counted_and_stand_out(ax):
+    true = np.arange(26).repeat(1000)
+    plot.confusion(true, np.where(np.arange(26_000) < 40, 3, true), ax=ax)
+    assert {text.get_position(): text.get_text() for text in ax.texts} == {(3, 0): "40"}
+    assert ax.images[1].norm(0.04) > 0.5
+
+
+def test_thinning_a_matrix_hides_no_period():
+    places = style.spread(4000, 500)
+    assert (places // 8 == np.arange(500)).all()
+    assert len(set(places % 8)) == 8
+    assert style.spread(7, 500).tolist() == list(range(7))

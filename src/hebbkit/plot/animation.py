@@ -263,8 +263,8 @@ def _image_scene(
         units = arrange(ax, subject, n_units, shape)
         weights, n_across = weights[:, np.concatenate(units)], len(units[0])
     else:
-        down, across = (math.ceil(length / _MOST_CELLS_A_SIDE) for length in (n_units, width))
-        weights = weights[:, ::down, ::across]
+        down, across = (style.spread(length, _MOST_CELLS_A_SIDE) for length in (n_units, width))
+        weights = weights[:, down[:, None], across]
     colours = style.DIVERGING if is_signed else style.INKED.with_extremes(bad="white")
     scale = ScalarMappable(norm := style.scale_of(weights, is_signed=is_signed), colours)
 

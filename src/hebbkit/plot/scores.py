@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 
 from hebbkit.plot import style
 from hebbkit.plot._plane import bounds, dot_size
 from hebbkit.plot.subject import classes_of
 
 _MOST_CLASSES = 30
+_LEAST_FULL_MISTAKE = 0.05
 
 
 def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     """Count the rows of each true class by their predicted class, shaded by the share of the row.
 
-    Rows with a gap are left out. Beyond 30 classes, the rarest are drawn as one.
+    Right answers are blue, and mistakes orange on a scale of their own. Rows with a gap are left
+    out. Beyond 30 classes, the rarest are drawn as one.
     """
     (rows, columns), classes = classes_of(true, predicted)
     if len(rows) != len(columns):
@@ -35,17 +38,28 @@ def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     counts = np.bincount(rows * side + columns, minlength=side * side).reshape(side, side)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = style.axes_or_new(ax)
-    image = ax.imshow(shares, cmap=style.COUNTS, vmin=0, vmax=1, interpolation="nearest")
+    is_mistake = ~np.eye(side, dtype=bool) & (counts > 0)
+    # On the scale of the right answers, the mistakes of a good model would all be near white.
+    scale = Normalize(0, max(1.25 * shares[is_mistake].max(initial=0), _LEAST_FULL_MISTAKE))
+    ax.imshow(shares, cmap=style.COUNTS, vmin=0, vmax=1, interpolation="nearest")
+    mistakes = np.ma.masked_where(~is_mistake, shares)
+    image = ax.imshow(mistakes, cmap=style.MISTAKES, norm=scale, interpolation="nearest")
     style.name_ticks(ax, "x", classes)
     style.name_ticks(ax, "y", classes)
-    size = min(10, style.points_per_unit(ax, side, side) / max(1.5, 0.75 * len(str(counts.max()))))
-    if size >= style.SMALLEST_FONT:
-        inks = style.ink_on(style.COUNTS(shares))
+    shades = np.where(is_mistake[..., None], style.MISTAKES(scale(shares)), style.COUNTS(shares))
+    inks, room = style.ink_on(shades), style.points_per_unit(ax, side, side)
+    is_all_written = True
+    # The long counts of right answers must not crowd out those of the mistakes.
+    for cells in (is_mistake, ~is_mistake & (counts > 0)):
+        size = min(10, room / max(1.5, 0.75 * len(str(counts[cells].max(initial=0)))))
+        if size < style.SMALLEST_FONT:
+            is_all_written = False
+            continue
         look: dict[str, Any] = {"ha": "center", "va": "center", "size": size, "in_layout": False}
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(cells):
             ax.text(column, row, str(counts[row, column]), color=inks[row, column], **look)
-    else:
-        style.colour_bar(ax, image, "share of the true class", shares)
+    if not is_all_written:
+        style.colour_bar(ax, image, "mistakes, as a share of the true class", shares[is_mistake])
     style.name_axes(ax, "predicted", "true", title)
     return ax
 

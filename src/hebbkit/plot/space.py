@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import style
+from hebbkit.plot._between_bits import predict_between_bits
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
 from hebbkit.plot.subject import Subject, classes_of, labels_of
 
@@ -35,14 +36,14 @@ def _rows_to_draw(subject: Subject, X: Any) -> tuple[Array, Array]:
 
 
 def _predict_on(subject: Subject, cells: Array, rows: Array) -> Array:
-    """Predict at points of the plane, after moving them to where the model takes input."""
+    """Predict at points of the plane, also where the model would not take them as input."""
     model = subject.model
     if MODELS[subject.kind].takes_bits and getattr(model, "threshold", None) is None:
-        low, high = min(np.nanmin(rows), 0), 1
-        cells = np.where(cells > (low + high) / 2, high, low)
-    elif get_tags(model).input_tags.positive_only:
-        cells = np.maximum(cells, 0)
-    answers = np.asarray(model.predict(subject.named(cells)))
+        answers = predict_between_bits(subject, cells, rows)
+    else:
+        if get_tags(model).input_tags.positive_only:
+            cells = np.maximum(cells, 0)
+        answers = np.asarray(model.predict(subject.named(cells)))
     if answers.size != len(cells):
         raise ValueError(f"decision_regions needs one output a row, not {answers.shape[1]}.")
     return answers.ravel()

@@ -20,6 +20,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">")
 DASHES = ("-", "--", ":", "-.")
 BLUE, ORANGE, RED, INK, FAINT = PALETTE[0], PALETTE[1], PALETTE[5], "#222222", "#BBBBBB"
 SEQUENTIAL, DIVERGING, COUNTS = colormaps["viridis"], colormaps["RdBu"], colormaps["Blues"]
+MISTAKES = colormaps["Oranges"]
 GREY = colormaps["gray"].with_extremes(bad=ORANGE)
 INKED = colormaps["gray_r"].with_extremes(bad=ORANGE)
 
@@ -79,6 +80,15 @@ def sample(count: int, most: int = MOST_POINTS) -> Array:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def spread(count: int, most: int) -> Array:
+    """Return one random place from each of at most so many equal stretches, the same each time.
+
+    Each then stays near its own place in a picture, and no period in the values is hidden.
+    """
+    bounds = np.linspace(0, count, min(count, most) + 1).round().astype(np.int64)
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
 def points_per_unit(ax: Axes, width: float, height: float) -> float:

@@ -124,8 +124,8 @@ def _draw_matrix(
     ax: Axes, subject: Subject, weights: Array, names: list[Any] | None, is_signed: bool
 ) -> None:
     height, width = weights.shape
-    down, across = (math.ceil(length / _MOST_CELLS_A_SIDE) for length in weights.shape)
-    shown = weights[::down, ::across].astype(np.float64)
+    down, across = (style.spread(length, _MOST_CELLS_A_SIDE) for length in weights.shape)
+    shown = weights[np.ix_(down, across)].astype(np.float64)
     image = ax.imshow(
         shown,
         cmap=style.DIVERGING if is_signed else style.SEQUENTIAL,
