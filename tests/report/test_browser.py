@@ -129,3 +129,46 @@ def test_a_clicked_unit_comes_back_when_the_pointer_leaves(visit, som):
     assert page.inner_text("aside h3").startswith("Unit 4,")
     page.hover("aside")
     assert page.inner_text("aside h3").startswith("Unit 3,")
+
+
+def test_a_clicked_unit_outlasts_a_new_colouring_and_a_scroll(visit, som):
+    page = visit(model_report(som, TABLE).html)
+    page.locator(".map polygon").nth(3).click()
+    before = page.evaluate("scrollY")
+    page.mouse.wheel(0, 150)
+    page.wait_for_function(f"() => scrollY >= {before + 150}")
+    assert page.inner_text("aside h3").startswith("Unit 3,")
+    page.focus("select")
+    page.select_option("select", label="hits")
+    page.locator(".map polygon").nth(9).hover()
+    page.hover("aside")
+    assert page.inner_text("aside h3").startswith("Unit 3,")
+
+
+@pytest.mark.parametrize(
+    ("unit", "key"), [(4, "ArrowRight"), (5, "ArrowLeft"), (2, "ArrowUp"), (17, "ArrowDown")]
+)
+def test_the_arrows_stop_at_the_maps_edges(visit, som, unit, key):
+    page = visit(model_report(som).html)
+    page.locator(".map polygon").nth(unit).press(key)
+    assert page.inner_text("aside h3").startswith(f"Unit {unit},")
+
+
+def test_tab_goes_on_from_the_section_that_a_button_chose(visit, som):
+    page = visit(model_report(som, TABLE).html)
+    page.get_by_role("button", name="Clusters").press("Enter")
+    page.keyboard.press("Tab")
+    assert page.inner_text("section:focus-within h2") == "Clusters"
+
+
+def test_nothing_is_cut_on_a_phone(visit):
+    table = pd.DataFrame(rng.normal(size=(200, 9))).add_prefix("a rather long name ")
+    som = TableModel(SOM((6, 6), n_clusters=12)).fit(table)
+    recall = trace_recall(Hopfield().fit([[1, -1] * 5]), [1, 1] + [1, -1] * 4)
+    for report in (model_report(som, table), trace_report(recall)):
+        page = visit(report.html)
+        page.set_viewport_size({"width": 390, "height": 800})
+        boxes = page.locator("html, .scroll, figure")
+        assert not boxes.evaluate_all(
+            "all => all.filter(b => b.scrollWidth > b.clientWidth).length"
+        )

@@ -1,14 +1,30 @@
 import json
 import re
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from hebbkit import SOM, AdaptiveFilter, KNNClassifier, Perceptron, TableModel, trace
+from hebbkit import (
+    SOM,
+    AdaptiveFilter,
+    Hopfield,
+    KNNClassifier,
+    Perceptron,
+    TableModel,
+    trace,
+    trace_recall,
+)
 from hebbkit._catalog import MODELS, model_class
 from hebbkit.optimize import max_cut, solve_tsp
-from hebbkit.report import model_report, model_sections, solution_report, trace_report
+from hebbkit.report import (
+    model_report,
+    model_sections,
+    solution_report,
+    trace_report,
+    trace_sections,
+)
 from hebbkit.tables import PictureModel
 from tests.examples import modules
 
@@ -154,3 +170,55 @@ def test_mistakes_are_named():
         model_report(SOM())
     with pytest.raises(ValueError, match="trace_recall"):
         trace_report(model)
+
+
+def test_a_categorys_share_is_of_all_the_clusters_rows():
+    table = TABLE[["grams"]].assign(pool=["heated", "cold", "heated"] + [None] * 57)
+    model = TableModel(SOM((4, 4), n_clusters=2), columns=["grams", "pool"]).fit(table)
+    (profile,) = model_sections(model, table)["Clusters"].parts
+    is_heated = table["pool"] == "heated"
+    shares = [*is_heated.groupby(model.predict(table)).mean(), is_heated.mean()]
+    assert ["pool = heated", *(f"{share:.0%}" for share in shares)] in profile.rows
+
+
+def test_the_commonest_mistakes_are_listed():
+    X, true = np.arange(26).repeat(10)[:, None], np.array(list(ascii_uppercase)).repeat(10)
+    model = KNNClassifier(1).fit(X, true)
+    X[[0, 10, 11, 12]] = [[25], [3], [3], [3]]
+    mistakes = model_sections(model, X, true)["Scores"].parts[-1]
+    assert mistakes.rows == [["B", "D", "3", "30.0%"], ["A", "Z", "1", "10.0%"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "rest"),
+    [
+        ("SOM", ["quantization error", "topographic error", "units in use"], []),
+        ("LVQ", ["training accuracy", "baseline accuracy"], ["training balanced accuracy"]),
+        (
+            "KNNRegressor",
+            ["training R2", "training mean absolute error"],
+            ["training root mean squared error"],
+        ),
+    ],
+)
+def test_a_score_that_was_given_is_not_measured_again(name, given, rest):
+    model = TableModel(quick(name)).fit(TABLE, target_for(quick(name)))
+    html = model_report(model, TABLE, scores=dict.fromkeys(given, 1), is_training=True).html
+    assert re.findall("<dt>(.*?)</dt>", html.partition("<h2>Settings")[0]) == given + rest
+
+
+@pytest.mark.parametrize(("width", "flips"), [(8, True), (30, True), (30, False), (900, True)])
+def test_a_recall_counts_and_marks_what_the_printed_trace_does(width, flips):
+    pattern = np.resize([1, -1, -1], width)
+    cue = np.where(np.arange(width) % 5 == 2, -pattern, pattern)
+    recall = trace_recall(Hopfield().fit([pattern]), cue, flips=flips)
+    printed = [int(line.split()[1]) for line in str(recall).splitlines()[1:-1]]
+    for label, (facts, panel) in trace_sections(recall)["Steps"].parts[0].frames:
+        entry = int(label.split()[1])
+        changed = np.flatnonzero(recall.states[entry] != recall.states[max(entry - 1, 0)])
+        if width == 8:
+            marked = np.flatnonzero(panel.marks).tolist()
+        else:
+            corners = re.findall(r"M(\d+) (\d+)", panel.marks)
+            marked = [int(y) * panel.width + int(x) for x, y in corners]
+        assert (facts.values["units changed"], marked) == (printed[entry], changed.tolist())

@@ -63,6 +63,8 @@ class Table(NamedTuple):
     caption: str = ""
     #: For each cell after the first, from -1 (blue) to 1 (orange). It marks a table of numbers.
     tints: Any = None
+    #: For each cell after the first, whether it gets a frame.
+    marks: Any = None
 
 
 class Picture(NamedTuple):
@@ -73,6 +75,8 @@ class Picture(NamedTuple):
     is_wide: bool = False
     #: Whether single rows of the data can be read from it.
     holds_rows: bool = False
+    #: The same, laid out for a phone, where a wide picture's labels would be too small.
+    narrow_png: bytes = b""
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":

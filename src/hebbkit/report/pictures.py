@@ -13,7 +13,8 @@ from hebbkit.memory import flip_bits
 from hebbkit.report.page import Picture
 from hebbkit.report.subject import Subject
 
-WIDE = (10.0, 3.4)
+USUAL, WIDE = (5.4, 4.2), (10.0, 3.4)
+_MOST_CLASSES_OF_A_SMALL_PICTURE = 12
 _MOST_SQUARES_A_SIDE = 40
 # A memory forms its square matrix of weights on request.
 _MOST_UNITS_OF_A_MATRIX = 1600
@@ -21,15 +22,22 @@ _N_CUES, _NOISE = 8, 0.15
 
 
 def drawn(
-    caption: str, draw: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (5.4, 4.2)
+    caption: str,
+    draw: Callable[..., Any],
+    *arguments: Any,
+    size: tuple[float, float] = USUAL,
+    narrow: tuple[float, float] | None = None,
 ) -> Picture:
-    """Return what a function of `hebbkit.plot` draws."""
+    """Return what a function of `hebbkit.plot` draws, with a ``narrow`` one for phones if given."""
     figure = Figure(figsize=size, layout="constrained")
     with warnings.catch_warnings():
         # The page's own text shows any name that Matplotlib's font cannot.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         draw(*arguments, ax=figure.subplots())
-        return Picture.of(figure, caption)
+        picture = Picture.of(figure, caption)
+    if narrow is None:
+        return picture
+    return picture._replace(narrow_png=drawn(caption, draw, *arguments, size=narrow).png)
 
 
 def picture_parts(subject: Subject, predicted: Any) -> list[Picture]:
@@ -49,8 +57,11 @@ def _answers(subject: Subject, predicted: Any) -> Iterator[Picture]:
     if (true := subject.targets) is None:
         return
     if is_classifier(subject.inner) and predicted.ndim == 1:
-        caption = "The rows of each class, by the class that was predicted."
-        yield drawn(caption, plot.confusion, true, predicted)
+        caption = "The rows of each class, by the class that was predicted. Mistakes are orange."
+        if len(subject.inner.classes_) <= _MOST_CLASSES_OF_A_SMALL_PICTURE:
+            yield drawn(caption, plot.confusion, true, predicted)
+        else:
+            yield drawn(caption, plot.confusion, true, predicted, size=(10, 7.5), narrow=(5.4, 5.2))
     elif is_regressor(subject.inner):
         caption = "Predicted against true values. On the dashed line they are equal."
         caption += " This is the first target." * (predicted.size > len(predicted))
@@ -68,8 +79,9 @@ def _map(subject: Subject) -> Iterator[Picture]:
         yield drawn("Each unit as a picture, in its place.", plot.weight_images, som, size=(10, 7))
     else:
         caption = "One map for each column. Columns that look alike vary together."
-        height = 3.2 if len(subject.feature_names) <= 4 else 5.4
-        yield drawn(caption, plot.component_planes, som, size=(10, height))
+        count = len(subject.feature_names)
+        size, narrow = (10, 3.2 if count <= 4 else 5.4), (4.6, np.clip(0.7 * count, 3.6, 10))
+        yield drawn(caption, plot.component_planes, som, size=size, narrow=narrow)
     yield drawn("Bright ridges part groups of similar rows.", plot.u_matrix, som)
     if (labels := _labels(subject)) is not None:
         yield drawn("Where the labels lie on the map.", plot.label_map, som, subject.data, labels)
@@ -132,4 +144,5 @@ def _recall(subject: Subject) -> Iterator[Picture]:
         caption += " Each is folded into a square."
     elif subject.view.picture_shape:
         rows = {name: subject.model.decode(row) for name, row in rows.items()}
-    yield drawn(caption, plot.pattern_grid, rows, shape, size=WIDE)._replace(holds_rows=True)
+    picture = drawn(caption, plot.pattern_grid, rows, shape, size=WIDE, narrow=(5.4, 2.4))
+    yield picture._replace(holds_rows=True)

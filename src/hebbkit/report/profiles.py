@@ -24,6 +24,8 @@ def profile_parts(subject: Subject, predicted: Any) -> list[Any]:
         return [_table(subject, subject.measurements(), predicted, np.ones(len(predicted)), source)]
     if hasattr(model, "lattice_"):
         source = "The means of the units, each weighted by its training rows"
+        if subject.coding and subject.coding.texts:
+            source += ". A category's share is of the rows that have a value"
         units = subject.in_units(model.weights_)
         return [_table(subject, units, model.unit_clusters_, model.hits_, source)]
     return []

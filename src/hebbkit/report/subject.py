@@ -192,10 +192,13 @@ class Subject:
         return pd.DataFrame(np.asarray(rows, np.float64), columns=self.feature_names)
 
     def measurements(self) -> Any:
-        """Return the sample as `in_units` would, but exact and with its gaps."""
+        """Return the sample as `in_units` would, but exact and with the gaps in its numbers.
+
+        A row with a gap in a text has none of the categories, so a mean is a share of all rows.
+        """
         if not self.coding:
             return self.in_units(np.asarray(self.rows))
-        frame = self.in_units(self.coding.encode(self.data, keep_gaps=True))
+        frame = self.in_units(self.coding.encode(self.data, keep_gaps=True)).fillna(0)
         places = columns.find(self.coding.numbers, list(self.data.columns))
         frame.iloc[:, : len(places)] = as_numbers(self.data.iloc[:, places])
         return frame

@@ -15,7 +15,7 @@ from hebbkit.plot.space import grid_edges
 from hebbkit.plot.style import DIVERGING
 from hebbkit.report.models import settings, summarise
 from hebbkit.report.page import Facts, Notes, Report, Section, Table
-from hebbkit.report.pictures import WIDE, drawn
+from hebbkit.report.pictures import USUAL, WIDE, drawn
 from hebbkit.report.subject import Subject
 from hebbkit.tables.wrapper import counted
 from hebbkit.tracing.recall import RecallTrace
@@ -26,6 +26,7 @@ _MOST_TABLE_ROWS, _MOST_TABLE_COLUMNS = 10, 10
 _MOST_PIXELS = 12_000
 _MOST_DOTS = 1600
 _MOST_LAYERS = 3
+_LONGEST_STRIP, _MOST_MARKS = 24, 500
 _BY_FEATURE = ("input", "change", "running_weights", "weights")
 
 
@@ -42,6 +43,10 @@ class Pixels(NamedTuple):
 
     png: bytes
     caption: str
+    width: int
+    height: int
+    #: An SVG path round the pixels that get a frame.
+    marks: str = ""
 
 
 class Plane(NamedTuple):
@@ -74,14 +79,14 @@ def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
     """Return the sections of `trace_report` by title, for a page of your own."""
     params.instance("what trace or trace_recall returns", Trace, RecallTrace).check("trace", trace)
     kept = np.linspace(0, len(trace) - 1, min(len(trace), _MOST_FRAMES)).round().astype(int)
-    curves = []
+    curves, sizes = [], {"size": WIDE, "narrow": USUAL}
     if isinstance(trace, Trace):
         steps, rest = _learning(trace, kept), [Section("Settings", [settings(trace.model)])]
         if "change" in trace or len(getattr(trace.model, "history_", ())):
-            curves.append(drawn("How learning went.", plot.learning_curve, trace, size=WIDE))
+            curves.append(drawn("How learning went.", plot.learning_curve, trace, **sizes))
     else:
         steps, rest = _recall(trace, kept), []
-        curves.append(drawn("The energy at each step.", plot.energy_curve, trace, size=WIDE))
+        curves.append(drawn("The energy at each step.", plot.energy_curve, trace, **sizes))
     parts: list[Any] = [steps]
     if len(kept) < len(trace):
         parts.append(Notes([f"The slider stops at {len(kept)} of the {len(trace):,} entries."]))
@@ -122,38 +127,61 @@ def _learning(trace: Trace, kept: Array) -> Steps:
 
 def _recall(trace: RecallTrace, kept: Array) -> Steps:
     states = trace.states[kept].reshape(len(kept), -1)
+    # Against the entry before, as a printed trace counts, even if the slider skips that one.
+    is_changed = states != trace.states[np.maximum(kept - 1, 0)].reshape(states.shape)
+    is_changed[kept == 0] = False
     if states.dtype.kind in "biuf":
-        panels: list[Any] = list(_panels("state", states, None))
+        panels: list[Any] = list(_panels("state", _folded(states), None, _folded(is_changed) == 1))
     else:
         panels = [Facts({"answer": state[0]}) for state in states]
     frames, is_by_flip = [], len(np.unique(trace.steps)) < len(trace)
-    for entry, state, panel in zip(kept, states, panels, strict=True):
-        facts = {"energy": trace.energy[entry], "units changed": (state != states[0]).sum()}
+    for entry, state, changes, panel in zip(kept, states, is_changed, panels, strict=True):
+        facts = {"energy": trace.energy[entry], "units changed": changes.sum()}
+        if is_by_flip and changes.sum() == 1:
+            facts["flipped unit"] = changes.argmax()
+        facts["unlike the start"] = (state != states[0]).sum()
         label = f"flip {entry:,}" if is_by_flip else f"step {trace.steps[entry]:,}"
         frames.append((label, [Facts(facts), panel]))
     return Steps(frames)
 
 
-def _panels(label: str, values: Array, names: list[str] | None) -> Iterator[Table | Pixels]:
+def _folded(states: Array) -> Array:
+    """Pad long states until they fill a square, so that every unit is in the image."""
+    if (width := states.shape[1]) <= _LONGEST_STRIP:
+        return states
+    padding = math.ceil(math.sqrt(width)) ** 2 - width
+    return np.pad(states.astype(np.float64), ((0, 0), (0, padding)), constant_values=np.nan)
+
+
+def _panels(
+    label: str, values: Array, names: list[str] | None, is_changed: Array | None = None
+) -> Iterator[Table | Pixels]:
     """Yield each step's array: as numbers if it is small, and else as an image."""
+    note = "" if is_changed is None else "Units that have just changed have a frame."
     values = values.reshape(len(values), -1, values.shape[-1])
+    marks = np.zeros(values.shape, bool) if is_changed is None else is_changed.reshape(values.shape)
     n_units, width = values.shape[1:]
     if n_units <= _MOST_TABLE_ROWS and width <= _MOST_TABLE_COLUMNS:
         header = [label, *(names or range(width))]
         values = values.astype(np.float64)
-        for matrix, tints in zip(values, _signed_shares(values), strict=True):
+        for matrix, tints, marked in zip(values, _signed_shares(values), marks, strict=True):
             rows = [[f"unit {n}" * (n_units > 1), *row] for n, row in enumerate(matrix)]
-            yield Table(header, rows, tints=-0.75 * tints)
+            yield Table(header, rows, note, -0.75 * tints, marked)
         return
     images, extent = _as_images(values)
     palette = DIVERGING(np.linspace(0, 1, 63), bytes=True)[:, :3].tobytes() + b"\xff" * 3
     levels = np.nan_to_num(31 + 31 * _signed_shares(images), nan=63).round().astype(np.uint8)
     caption = f"{label.capitalize()}{extent}. Blue is above zero, and red below."
-    for level in levels:
+    for level, marked in zip(levels, _as_images(marks)[0], strict=True):
         image = Image.fromarray(level)
         image.putpalette(palette)
         image.save(png := io.BytesIO(), "png")
-        yield Pixels(png.getvalue(), caption)
+        corners = np.argwhere(marked == 1)[:, ::-1]
+        if len(corners) > _MOST_MARKS:
+            yield Pixels(png.getvalue(), caption, *image.size)
+        else:
+            frames = _path("M{} {}h1v1h-1z", corners)
+            yield Pixels(png.getvalue(), f"{caption} {note}".strip(), *image.size, frames)
 
 
 def _signed_shares(values: Array) -> Array:

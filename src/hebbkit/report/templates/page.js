@@ -23,12 +23,34 @@ function startMap(root) {
   const cells = [...root.querySelectorAll("polygon:not(.cursor)")];
   const choice = find("select");
   let current = start;
+  // The unit that was clicked, or reached by the keyboard. Others show only while they are pointed at.
+  let kept = null;
+
+  function outline(selector, unit) {
+    find(selector).setAttribute("points", cells[unit]?.getAttribute("points") ?? "");
+  }
+
+  function keep(unit) {
+    kept = unit;
+    outline(".kept", kept);
+    describe(kept ?? current);
+  }
+
+  function comeBack() {
+    if (kept !== null && kept !== current) describe(kept);
+  }
+
+  function memberRow(cellsOfRow) {
+    const row = tableRow(cellsOfRow);
+    header.forEach((name, place) => { row.cells[place].dataset.name = name; });
+    return row;
+  }
 
   function describe(unit) {
     cells[current].tabIndex = -1;
     cells[unit].tabIndex = 0;
     current = unit;
-    find(".cursor").setAttribute("points", cells[unit].getAttribute("points"));
+    outline(".pointed", unit === kept ? null : unit);
     find("h3").textContent = `Unit ${unit}, at (${Math.floor(unit / width)}, ${unit % width})`;
     const rows = layers.map(({ name, values, names }) =>
       tableRow([name, names ? names[values[unit]] : values[unit]]));
@@ -38,7 +60,7 @@ function startMap(root) {
     if (!header.length) return;
     find(".members .caption").textContent = captions[unit];
     find(".members thead").replaceChildren(tableRow(header, "th"));
-    find(".members tbody").replaceChildren(...members[unit].map((row) => tableRow(row)));
+    find(".members tbody").replaceChildren(...members[unit].map(memberRow));
   }
 
   function paint() {
@@ -51,23 +73,25 @@ function startMap(root) {
       ? names.flatMap((name, place) => [swatch(colours[place]), element("span", name)])
       : [element("span", low), swatch(`linear-gradient(to right, ${ramp})`, "ramp"), element("span", high)];
     find(".legend").replaceChildren(...key);
-    describe(current);
+    describe(kept ?? current);
   }
 
-  const moves = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -width, ArrowDown: width };
+  const moves = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
   cells.forEach((cell, unit) => {
-    cell.addEventListener("pointerenter", () => describe(unit));
-    cell.addEventListener("focus", () => describe(unit));
+    // Not "pointerenter", which also fires when the page scrolls under a resting pointer.
+    cell.addEventListener("pointermove", () => { if (unit !== current) describe(unit); });
+    cell.addEventListener("focus", () => keep(unit));
+    cell.addEventListener("click", () => keep(unit));
     cell.addEventListener("keydown", (event) => {
+      if (event.key === "Escape") keep(null);
       if (!(event.key in moves)) return;
       event.preventDefault();
-      cells[unit + moves[event.key]]?.focus();
+      const [down, across] = moves[event.key];
+      const column = (unit % width) + across;
+      if (column >= 0 && column < width) cells[unit + down * width + across]?.focus();
     });
   });
-  // A clicked unit comes back, so that the pointer can cross others on its way to the lists.
-  find("svg").addEventListener("pointerleave", () => {
-    if (cells.includes(document.activeElement)) describe(cells.indexOf(document.activeElement));
-  });
+  find("svg").addEventListener("pointerleave", comeBack);
   choice.addEventListener("change", paint);
   paint();
 }
@@ -112,5 +136,9 @@ document.querySelectorAll(".map").forEach(startMap);
 document.querySelectorAll(".steps").forEach(startSteps);
 // A link to "#..." would leave the page when it is shown in a notebook's frame.
 document.querySelectorAll("nav button").forEach((button) => {
-  button.addEventListener("click", () => document.getElementById(button.dataset.section).scrollIntoView());
+  button.addEventListener("click", () => {
+    const section = document.getElementById(button.dataset.section);
+    section.focus({ preventScroll: true });
+    section.scrollIntoView();
+  });
 });
