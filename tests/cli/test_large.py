@@ -5,12 +5,14 @@ import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import Future, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit
-from hebbkit.cli import _cluster
+from hebbkit._large.dask_blocks import DaskBlocks
+from hebbkit.cli import _cluster, _training
 from hebbkit.io import TableFile, checkpoints
 from hebbkit.tables import large
 
@@ -64,7 +66,7 @@ def test_what_the_sample_misses_is_counted(hebbkit_, rng, monkeypatch):
     assert result["rows"] == model.n_steps_ == 2400
     assert "Scores and any report come from a sample of 50 rows." in result["notes"]
     assert model.coding_.categories == [["rare", "usual"]]
-    assert model.classes_.tolist() == ["0.0", "0.5", "1.0"]
+    assert model.classes_.tolist() == [0, 0.5, 1]
 
 
 def test_a_sorted_table_is_learned_in_chunks(hebbkit_, rng):
@@ -76,6 +78,27 @@ def test_a_sorted_table_is_learned_in_chunks(hebbkit_, rng):
         hebbkit_(f"fit perceptron t.csv -t y -s n_epochs=2 -o m.hebb {flag}")
         scores.append(hebbkit.load("m.hebb").score(frame, kind))
     assert scores[1] > scores[0] - 0.03
+
+
+def test_the_scored_copy_is_trained_as_the_saved_model_is(hebbkit_, birds, monkeypatch):
+    monkeypatch.setattr(large, "_MOST_ROWS", 40)
+    seen, train = [], _training.train
+    monkeypatch.setattr(_training, "train", lambda *given: [seen.append(given[3]), train(*given)])
+    said = hebbkit_("fit perceptron birds.csv -t species --chunk-rows 30").err
+    assert [(len(blocks.sizes), blocks.n_rows) for blocks in seen] == [(3, 90), (3, 80)]
+    assert "10 held-out rows after learning from 80, then fitted on all 90" in said
+
+
+@pytest.mark.parametrize("flag", ["", "--chunk-rows 900"])
+@pytest.mark.parametrize("column", ["a", "y"])
+def test_a_checkpoint_knows_every_row(hebbkit_, rng, column, flag):
+    frame = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "y"])
+    line = f"fit delta t.csv -t y -s n_epochs=1 --no-scale --checkpoint c.hebb {flag}"
+    frame.to_csv("t.csv", index=False)
+    hebbkit_(line)
+    frame.loc[7, column] += 0.001
+    frame.to_csv("t.csv", index=False)
+    assert "made from other data" in hebbkit_(line, 2).err
 
 
 @pytest.mark.parametrize("flag", ["", "--chunk-rows 20"])
@@ -130,6 +153,29 @@ def test_a_cluster_gives_the_same_results(hebbkit_, birds, address, tmp_path):
     for line in ("predict here.hebb birds.csv --chunk-rows 7", "solve g.txt -s n_sweeps=20"):
         here, there = (hebbkit_(f"{line} {flag}").out for flag in ("", f"--scheduler {address}"))
         assert here.partition("seconds")[0] == there.partition("seconds")[0]
+
+
+@pytest.mark.parametrize("command", ["fit", "predict"])
+def test_work_goes_on_when_a_worker_is_lost(hebbkit_, birds, monkeypatch, command):
+    hebbkit_(f"{SOM} --chunk-rows 10 -o here.hebb")
+    line = f"{SOM} -o there.hebb" if command == "fit" else "predict here.hebb birds.csv"
+    owner, name = (DaskBlocks, "fold") if command == "fit" else (Future, "result")
+    calls, original = [], getattr(owner, name)
+    with _start(2) as cluster:
+
+        def lose_workers_once(*arguments, **options):
+            calls.append(name)
+            for worker in cluster.workers.values() if len(calls) == 2 else ():
+                psutil.Process(worker.pid).kill()
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, lose_workers_once)
+        outcome = hebbkit_(f"{line} --chunk-rows 10 --scheduler {cluster.scheduler_address}")
+    assert len(calls) > 2
+    if command == "fit":
+        assert_allclose(_weights("there.hebb"), _weights("here.hebb"), atol=1e-9)
+    else:
+        assert outcome.out == hebbkit_(line).out
 
 
 def test_a_cluster_that_cannot_work_gets_one_line(hebbkit_, birds, monkeypatch):

@@ -46,7 +46,7 @@ def test_solve_tells_the_formats_apart(hebbkit_, kind):
         assert hebbkit_("solve problem --maximize --time-limit 0.05").out.startswith("value: 4\n")
 
 
-@pytest.mark.parametrize(("target", "metric"), [("species", "accuracy"), ("bill", "R2")])
+@pytest.mark.parametrize(("target", "metric"), [("species", "balanced accuracy"), ("bill", "R2")])
 def test_compare_beats_its_baseline_in_five_families(hebbkit_, birds, target, metric):
     birds.loc[0, "species"] = "the only dodo"
     birds.to_csv("birds.csv", index=False)
@@ -62,7 +62,7 @@ def test_compare_finds_nothing_in_noise(hebbkit_, rng):
     noise.assign(y=rng.choice(["p", "q"], 200)).to_csv("noise.csv", index=False)
     lines = hebbkit_("compare noise.csv -t y --folds 2").out.splitlines()[2:]
     assert len(lines) == 6
-    assert max(float(line.split()[-3]) for line in lines) < 0.68
+    assert max(float(line.split()[-4]) for line in lines) < 0.68
 
 
 def test_every_sample_holds_its_target(hebbkit_):

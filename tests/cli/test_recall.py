@@ -79,6 +79,6 @@ def test_rows_are_restored_in_place(hebbkit_, rng, flag):
     votes.mask(rng.random(votes.shape) < 0.2).assign(seat="007").to_csv("gaps.csv", index=False)
     hebbkit_("fit hopfield votes.csv -o m.hebb")
     outcome = hebbkit_(f"recall m.hebb gaps.csv {flag}")
-    assert outcome.table[list(votes)].equals(votes)
+    assert (outcome.table[list(votes)] == votes).all(axis=None)
     assert outcome.out.count(",007\n") == 4
     assert hebbkit_("recall m.hebb gaps.csv --json").json["columns"]["a3"] == list(votes["a3"])

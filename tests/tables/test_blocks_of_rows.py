@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import hebbkit as hk
 from hebbkit._large import Block
@@ -47,6 +48,33 @@ def test_dealing_keeps_each_row_once_and_with_its_target(size):
     assert_array_equal(np.sort(X[:, 0]), rows)
     assert_array_equal(X[:, 0], -y)
     assert max(dealt.sizes) <= 2 * size + 1
+
+
+def test_dealing_mixes_rows_that_take_turns():
+    turns = np.arange(4000) % 4
+    dealt = Spool(Block(part[:, None], part) for part in np.split(turns, 4)).dealt()
+    assert all(np.bincount(dealt.fetch(place).y, minlength=4).min() > 200 for place in range(4))
+
+
+def test_types_weights_and_gap_markers_hold_in_blocks(pets):
+    pets = pets.assign(pet=pets["pet"] == "dog", kg=pets["kg"].mask(pets.index % 9 == 0, -999))
+    lazy, weights = dd.from_pandas(pets, 4), 1.0 + np.arange(120) % 3
+    model = hk.TableModel(hk.HebbClassifier(), missing=-999)
+    found = clone(model).fit(lazy, "pet", sample_weight=weights)
+    model.fit(pets, "pet", sample_weight=weights)
+    assert_allclose(found.model_.weights_, model.model_.weights_)
+    assert_array_equal(found.predict(lazy).compute(), pets["pet"], strict=True)
+    found.partial_fit(lazy)
+    assert found.n_steps_ == 240
+
+
+def test_frames_of_answers_stay_lazy(pets):
+    pets.loc[::7, "says"] = None
+    lazy = dd.from_pandas(pets, 4)
+    model = hk.TableModel(hk.VectorQuantizer(2, random_state=0)).fit(pets)
+    model.set_output(transform="pandas")
+    for method in (model.impute, model.quantize, model.transform, model.score_samples):
+        assert_array_equal(method(lazy).compute(), method(pets))
 
 
 def test_a_wrapped_model_is_traced_on_its_coded_rows(pets):

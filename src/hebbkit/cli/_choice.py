@@ -10,6 +10,7 @@ from hebbkit._catalog import MODELS, model_class
 from hebbkit.cli._console import suggest
 from hebbkit.cli._settings import require_known
 from hebbkit.tables import columns
+from hebbkit.tables.wrapper import takes_targets
 
 CLASSIFICATION, REGRESSION, UNSUPERVISED = "classification", "regression", "unsupervised"
 _TASKS = {
@@ -18,8 +19,6 @@ _TASKS = {
     **dict.fromkeys((UNSUPERVISED, "cluster", "clustering"), UNSUPERVISED),
 }
 _MOST_NUMBERED_CLASSES = 30
-# These learn with a target or without one.
-_TARGET_IS_OPTIONAL = ("ModernHopfield", "CAM", "HebbianLayer")
 
 
 def classes_called(name: str) -> list[str]:
@@ -89,14 +88,13 @@ def choose(
         return plain, None, f"Model: {type(plain).__name__}."
     guess, reason = guess_task(targets)
     if set(models) == {None}:
-        if not (needs_targets(name) or type(plain).__name__ in _TARGET_IS_OPTIONAL):
+        if not takes_targets(plain):
             raise ValueError(f"{name} learns without a target. Use --drop to leave a column out.")
         return plain, task or guess, f"Model: {type(plain).__name__}."
     if task is None and guess in models:
         other = ({CLASSIFICATION, REGRESSION} - {guess}).pop()
-        hint = f" --task {other} overrides that." * (
-            other in models and not reason.endswith("labels")
-        )
+        are_numbers = all(columns.is_number(column) for _, column in targets.items())
+        hint = f" --task {other} overrides that." if other in models and are_numbers else ""
         return models[guess], guess, f"Model: {type(models[guess]).__name__}, as {reason}.{hint}"
     (only, *_) = filter(None, models)
     if task is None and only == CLASSIFICATION:

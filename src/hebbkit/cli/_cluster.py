@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import copy
 import importlib.util
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
@@ -42,34 +44,27 @@ def connected(address: str | None) -> Iterator[Any]:
             raise ValueError(f"The cluster at {address} lost the work. {error}") from None
 
 
-def scattered(client: Any, blocks: Any) -> Any:
-    """Send blocks to the workers one by one, so that these need no access to the user's files."""
-    import dask
-
-    from hebbkit._large.dask_blocks import DaskBlocks
-
-    def send(part: Any) -> Any:
-        return None if part is None else dask.delayed(client.scatter([part], hash=False)[0])
-
-    fetched = map(blocks.fetch, range(len(blocks.sizes)))
-    fields = [(send(block.X), send(block.y), None, block.first_row) for block in fetched]
-    return DaskBlocks(fields, blocks.sizes)
-
-
 def in_order(
     client: Any, function: Callable[[Any, Any], Any], model: Any, work: Iterable[tuple[Any, Any]]
 ) -> Iterator[tuple[Any, Any]]:
     """For each pair of rows and a tag, yield ``function(model, rows)`` and the tag.
 
-    With a client, enough calls are under way to keep its workers busy.
+    With a client, enough calls are under way to keep its workers busy. The model and the rows are
+    parts of tasks, so the scheduler can give them to another worker if one is lost.
     """
     if client is None:
         yield from ((function(model, rows), tag) for rows, tag in work)
         return
-    (sent,) = client.scatter([model], hash=False)
     most, waiting = 2 * sum(client.nthreads().values()), collections.deque[tuple[Any, Any]]()
+
+    def submit(*call: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(*call, pure=False)
+
+    sent = submit(copy.copy, model)
     for rows, tag in work:
-        waiting.append((client.submit(function, sent, *client.scatter([rows], hash=False)), tag))
+        waiting.append((submit(function, sent, rows), tag))
         if len(waiting) > most:
             future, first = waiting.popleft()
             yield future.result(), first

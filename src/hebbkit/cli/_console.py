@@ -23,6 +23,11 @@ def say(*messages: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
+def on_rows_in(path: object) -> str:
+    """Return the warning for a file from which rows of the user's data can be read."""
+    return f"{path} contains rows of the data. Share it as you would those."
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence with the nearest of the known words, or else with all of them."""
     known = list(known)

@@ -1,7 +1,9 @@
 """Reads what a command is to learn from."""
 
 import dataclasses
+import functools
 import sys
+import warnings
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -14,7 +16,7 @@ from hebbkit._large.spool import Spool
 from hebbkit.cli._console import progress
 from hebbkit.cli._options import LayoutFlags
 from hebbkit.cli._saved import usual_chunk_rows
-from hebbkit.tables import PictureModel, TableModel, columns
+from hebbkit.tables import PictureModel, TableModel, UnknownCategoryWarning, columns
 from hebbkit.tables.large import LargeTable
 from hebbkit.tables.targets import has_target
 from hebbkit.tables.wrapper import counted
@@ -22,16 +24,26 @@ from hebbkit.tables.wrapper import counted
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """A table, with its targets still in it, or an array of pictures."""
+    """A table as it was read, with its targets still in it, or an array of pictures."""
 
     X: Any
     #: A frame with a column for each target, or None.
     targets: Any
     notes: list[str]
-    #: The columns to learn from; None for pictures.
-    inputs: list[str] | None = None
+    #: What the user said of a table's columns, as keywords of `TableModel`; None for pictures.
+    choice: dict[str, Any] | None = None
     #: All rows of a table that was read in chunks. X is then a sample of them.
     blocks: Any = None
+
+    @property
+    def is_pictures(self) -> bool:
+        """Whether X is an array of pictures."""
+        return self.choice is None
+
+    @property
+    def all_rows(self) -> Any:
+        """What to fit on."""
+        return self.X if self.blocks is None else self.blocks
 
     @property
     def n_rows(self) -> int:
@@ -46,19 +58,43 @@ class Examples:
         """The targets, as the ``fit`` of `wrap` takes them."""
         if self.targets is None:
             return None
-        return self.targets.iloc[:, 0].to_numpy() if self.inputs is None else list(self.targets)
+        return self.targets.iloc[:, 0].to_numpy() if self.is_pictures else list(self.targets)
 
     def take(self, rows: Array) -> "Examples":
-        """Return some of the examples."""
-        X = self.X[rows] if self.inputs is None else self.X.iloc[rows]
+        """Return some of the examples in X."""
+        X = self.X[rows] if self.is_pictures else self.X.iloc[rows]
         targets = None if self.targets is None else self.targets.iloc[rows]
-        return dataclasses.replace(self, X=X, targets=targets)
+        return dataclasses.replace(self, X=X, targets=targets, blocks=None)
+
+    def without(self, rows: Array) -> "Examples":
+        """Return all examples, sampled or not, but for some of those in X."""
+        rest = self.take(pd.RangeIndex(len(self)).difference(rows).to_numpy())
+        if self.blocks is None:
+            return rest
+        blocks = self.blocks.mapped(functools.partial(_without, self.X.index[rows]))
+        return dataclasses.replace(rest, blocks=blocks)
+
+    def labelled(self) -> "Examples":
+        """Return the examples with only those in X that can be scored, as they have a target."""
+        if self.targets is None or (is_known := has_target(self.targets)).all():
+            return self
+        if not is_known.any():
+            raise ValueError(f"No row has a value in {columns.listed(list(self.targets))}.")
+        return dataclasses.replace(self.take(is_known.nonzero()[0]), blocks=self.blocks)
+
+    def in_columns(self, names: list[str]) -> "Examples":
+        """Fix the columns to learn from. Among some of a table's rows, a row number has gaps."""
+        return dataclasses.replace(self, choice={"columns": names})
 
     def wrap(self, model: Any, *, scale: bool = True) -> Any:
-        """Return a model that takes these examples, or any part of them, by the same columns."""
-        if self.inputs is None:
+        """Return a model that takes these examples."""
+        if self.choice is None:
             return PictureModel(model)
-        return TableModel(model, columns=self.inputs, scale=scale)
+        return TableModel(model, **self.choice, scale=scale)
+
+
+def _without(numbers: Any, block: Block) -> Block:
+    return block.select((~block.X.index.isin(numbers)).nonzero()[0])
 
 
 def is_pictures(source: str) -> bool:
@@ -117,7 +153,7 @@ def read_examples(
     in_chunks: bool = False,
     chunk_rows: int | None = None,
 ) -> Examples:
-    """Read a table or pictures. Rows without a target, and useless columns, are left out."""
+    """Read a table or pictures. To prepare them is left to the model that `Examples.wrap` makes."""
     if is_pictures(source):
         refuse_pictures_in_chunks(is_asked=in_chunks)
         if target or wanted or unwanted:
@@ -129,45 +165,28 @@ def read_examples(
         has_labels = use_labels and pictures.labels is not None
         labels = pd.DataFrame({"label": pictures.labels}) if has_labels else None
         return Examples(pictures.pixels, labels, [note])
+    # Rows that are held out may have a word that the others lack, which is no fault of the table.
+    warnings.simplefilter("ignore", UnknownCategoryWarning)
     table = io.open_table(source, io.Layout(**layout))
-    target_names, wanted, unwanted = (
+    targets, wanted, unwanted = (
         columns.spelled(given, table.names) for given in (target, wanted, unwanted)
     )
-    used = {*(wanted or table.names)} - {*unwanted} | {*target_names}
+    used = {*(wanted or table.names)} - {*unwanted} | {*targets}
     kinds = {"spare_columns": [name for name in table.names if name not in used]}
+    blocks = None
     if in_chunks:
         parts = chunks("Reading", table, chunk_rows or usual_chunk_rows(len(table.names)), kinds)
-        whole = LargeTable(Spool(Block(chunk.numbered) for chunk in parts), target_names)
-        frame, notes = whole.sample(with_head=True)[0], _on_reading(table, whole.blocks.n_rows)
+        blocks = Spool(Block(chunk.numbered) for chunk in parts)
+        frame, notes = LargeTable(blocks, None).sample()[0], _on_reading(table, blocks.n_rows)
+        notes.append(
+            f"Learned from {counted(len(blocks.sizes), 'chunk')}, kept in a temporary file."
+        )
+        if len(frame) < blocks.n_rows:
+            notes.append(f"Scores and any report come from a sample of {len(frame):,} rows.")
     else:
         frame, notes = read_frame(table, **kinds)
-    # Columns are judged on the whole table: among some of its rows, a row number has gaps.
-    chosen, reasons = columns.choose(frame, wanted or None, unwanted + target_names)
-    notes += reasons
-    if in_chunks:
-        return _sampled(whole, target_names, notes, list(chosen))
-    if not target_names:
-        return Examples(frame, None, notes, list(chosen))
-    if not (is_known := has_target(frame[target_names])).any():
-        raise ValueError(f"No row has a value in {columns.listed(target_names)}.")
-    if not is_known.all():
-        notes.append(f"Left out {counted((~is_known).sum(), 'row')} with no target.")
-        frame = frame[is_known]
-    return Examples(frame, frame[target_names], notes, list(chosen))
-
-
-def _sampled(
-    whole: LargeTable, target_names: list[str], notes: list[str], inputs: list[str]
-) -> Examples:
-    table = whole.labelled() if target_names else whole
-    if n_left_out := whole.blocks.n_rows - table.blocks.n_rows:
-        notes.append(f"Left out {counted(n_left_out, 'row')} with no target.")
-    frame, _ = table.sample()
-    notes.append(
-        f"Learned from {counted(len(table.blocks.sizes), 'chunk')}, kept in a temporary file."
-    )
-    if len(frame) < table.blocks.n_rows:
-        notes.append(f"Scores and any report come from a sample of {len(frame):,} rows.")
-    return Examples(
-        frame, frame[target_names] if target_names else None, notes, inputs, table.blocks
-    )
+    choice = {
+        "columns": [name for name in wanted if name not in targets] if wanted else None,
+        "drop": [name for name in unwanted if name not in targets] or None,
+    }
+    return Examples(frame, frame[targets] if targets else None, notes, choice, blocks)

@@ -1,6 +1,8 @@
 """One model from each family of learning rules (Haykin, 1999), and their cross-validation."""
 
+import functools
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from hebbkit.cli import _scoring
 from hebbkit.cli._choice import CLASSIFICATION, REGRESSION, configure
 from hebbkit.cli._console import progress
 from hebbkit.cli._data import Examples
+from hebbkit.cli._scoring import Answers
 
 _MOST_HEBBIAN_UNITS = 16
 
@@ -42,56 +45,86 @@ CONTENDERS = {
 }
 
 
+def with_useful_columns(data: Examples) -> tuple[Examples, list[str]]:
+    """Return the examples that have a target, in the columns that all folds are to use."""
+    known, notes = data.labelled(), list(data.notes)
+    if data.is_pictures:
+        return known, notes
+    names, left_out = data.wrap(hebbkit.KNNClassifier()).choose_columns(data.X, data.y)
+    return known.in_columns(names), notes + left_out
+
+
 def cross_validate(
-    data: Examples, task: str, rows: Array, n_folds: int, seed: int, jobs: int | None
+    data: Examples,
+    task: str,
+    splits: list[tuple[Array, Array]],
+    metrics: list[str],
+    seed: int,
+    jobs: int | None,
 ) -> list[dict[str, Any]]:
-    """Return each contender's score and time, best first, and then the baseline's."""
-    folds = [[data.take(part) for part in _scoring.fold(rows, k, n_folds)] for k in range(n_folds)]
-    trivial = Contender("baseline", _scoring.BASELINES[task])
-    results = []
-    with progress("Comparing", (len(CONTENDERS[task]) + 1) * n_folds) as advance:
-        for contender in (trivial, *CONTENDERS[task]):
-            result: dict[str, Any] = {"family": contender.family}
-            result["model"] = " + ".join(filter(None, contender[1:]))
-            scores, times = [], []
+    """Return each contender's scores and time, best first, and then the baseline's."""
+    folds = [(data.take(train), data.take(test)) for train, test in splits]
+
+    def trivially(seen: Examples, unseen: Examples) -> Answers:
+        return _scoring.baseline(task, seen.targets, len(unseen))
+
+    results: list[dict[str, Any]] = []
+    with progress("Comparing", (len(CONTENDERS[task]) + 1) * len(folds)) as advance:
+        baseline = {"family": "baseline", "model": _scoring.BASELINES[task]}
+        baseline |= _measure(trivially, folds, metrics, advance)
+        for contender in CONTENDERS[task]:
+            result = {"family": contender.family, "model": " + ".join(filter(None, contender[1:]))}
+            answer = functools.partial(_answer, contender, seed, jobs)
             try:
-                for seen, unseen in folds:
-                    began = time.perf_counter()
-                    if contender is trivial:
-                        predicted = _scoring.baseline(task, seen.targets, len(unseen))
-                    else:
-                        predicted = _predict(contender, seen, unseen, seed, jobs)
-                    times.append(time.perf_counter() - began)
-                    scores.append(_scoring.score(task, unseen.targets, predicted))
-                    advance(1)
+                results.append(result | _measure(answer, folds, metrics, advance))
             except ValueError as error:
-                if contender is trivial:
-                    raise
-                result["error"] = str(error)
-            else:
-                # The median leaves out the first fold's compiling.
-                result |= {"score": np.mean(scores), "deviation": np.std(scores)}
-                result["seconds"] = np.median(times)
-            results.append(result)
-    if all("error" in result for result in results[1:]):
-        raise ValueError(results[1]["error"])
-    return [*sorted(results[1:], key=lambda result: -result.get("score", -np.inf)), results[0]]
+                results.append(result | {"error": str(error)})
+    if all("error" in result for result in results):
+        raise ValueError(results[0]["error"])
+    sign = 1 if _scoring.METRICS[metrics[0]].is_error else -1
+    places = np.argsort([sign * result.get("score", np.nan) for result in results], kind="stable")
+    return [*(results[place] for place in places), baseline]
 
 
-def _predict(
-    contender: Contender, seen: Examples, unseen: Examples, seed: int, jobs: int | None
-) -> Any:
+def _measure(
+    answer: Callable[[Examples, Examples], Answers],
+    folds: list[tuple[Examples, Examples]],
+    metrics: list[str],
+    advance: Callable[[int], Any],
+) -> dict[str, Any]:
+    rows, times = [], []
+    for seen, unseen in folds:
+        began = time.perf_counter()
+        answers = answer(seen, unseen)
+        times.append(time.perf_counter() - began)
+        rows.append({name: _scoring.score(name, unseen.targets, answers) for name in metrics})
+        advance(1)
+    # pandas passes over the folds that cannot give a score.
+    scores = pd.DataFrame(rows)
+    return {
+        "score": scores[metrics[0]].mean(),
+        "deviation": scores[metrics[0]].std(ddof=0),
+        "scores": scores.mean().to_dict(),
+        # The median leaves out the first fold's compiling.
+        "seconds": np.median(times),
+    }
+
+
+def _answer(
+    contender: Contender, seed: int, jobs: int | None, seen: Examples, unseen: Examples
+) -> Answers:
     """Learn the preparation and the model from ``seen`` alone, and answer ``unseen``."""
 
     def build(name: str, **defaults: Any) -> Any:
         return configure(getattr(hebbkit, name)(), {}, random_state=seed, n_jobs=jobs, **defaults)
 
+    def fit_features(layer: Any, rows: Array, _: Any) -> None:
+        configure(layer, {}, n_units=min(rows.shape[1], _MOST_HEBBIAN_UNITS)).fit(rows)
+
     model = seen.wrap(build(contender.model, n_neighbors=min(5, len(seen))))
     if contender.readout is None:
-        return model.fit(seen.X, seen.y).predict(unseen.X)
-    rows, _ = model.prepare(seen.X)
-    configure(model.model_, {}, n_units=min(rows.shape[1], _MOST_HEBBIAN_UNITS))
-    outputs = pd.DataFrame(model.model_.fit(rows).transform(rows))
+        return _scoring.ask(model.fit(seen.X, seen.y), unseen.X)
+    outputs = pd.DataFrame(model.fit_by(fit_features, seen.X).transform(seen.X))
     readout = hebbkit.TableModel(build(contender.readout), columns=list(map(str, outputs)))
-    readout.fit(outputs, seen.targets)
-    return readout.predict(pd.DataFrame(model.model_.transform(model.encode(unseen.X))))
+    readout.fit(outputs, seen.targets.iloc[:, 0])
+    return _scoring.ask(readout, pd.DataFrame(model.transform(unseen.X)))

@@ -1,20 +1,25 @@
 """Puts new tables and pictures to a saved model, whether or not it has a wrapper."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hebbkit import io
 from hebbkit._base import params
+from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.cli._options import LayoutFlags
 from hebbkit.io.model_file import read_model
-from hebbkit.tables import PictureModel, TableModel, columns
-from hebbkit.tables.coding import MOST_CATEGORIES, as_numbers
+from hebbkit.tables import PictureModel, Reading, TableModel, UnknownCategoryWarning, columns
+from hebbkit.tables.coding import as_numbers
+from hebbkit.tables.notes import on_unknown_words
+from hebbkit.tables.numbers import blank_out
 from hebbkit.tables.wrapper import Wrapper, counted
 
 _CHUNK_ROWS, _CHUNK_CELLS = 100_000, 10_000_000
@@ -24,6 +29,11 @@ _MOST_WORDS_KEPT = 100
 def usual_chunk_rows(width: int) -> int:
     """Return how many rows of this width to hold at a time."""
     return max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
+
+
+def keeps_rows(model: Any) -> bool:
+    """Say whether a bare model is of a kind that stores the rows which it is given."""
+    return MODELS[type(model).__name__].family in ("memory", "neighbors")
 
 
 class Saved:
@@ -38,6 +48,8 @@ class Saved:
         params.N_JOBS.check("--jobs", jobs)
         if "n_jobs" in self.inner.get_params(deep=False):
             self.inner.n_jobs = jobs
+        # The words of all chunks are named together, by `notes`.
+        warnings.simplefilter("ignore", UnknownCategoryWarning)
         self._unknown: dict[str, set[str]] = {}
 
     @property
@@ -57,40 +69,27 @@ class Saved:
         self._refuse_checkpoint()
         if isinstance(self.model, PictureModel):
             raise ValueError(f"This {self.name} was fitted on pictures, and {source} holds none.")
+        if isinstance(self.model, TableModel):
+            return io.open_table(source, io.Layout(**layout), like=self.model), {}
         table = io.open_table(source, io.Layout(**layout))
         used = set(self.places(table))
         spare = [name for place, name in enumerate(table.names) if place not in used]
-        if not isinstance(self.model, TableModel):
-            return table, {"spare_columns": spare}
-        own, known = table.names, self._names(table)
-        coding = self.model.coding_
-        texts, numbers = (columns.find(names, known) for names in (coding.texts, coding.numbers))
-        return table, {
-            "text_columns": [own[place] for place in texts],
-            "number_columns": [own[place] for place in numbers],
-            "spare_columns": spare,
-        }
-
-    def _names(self, table: Any) -> list[str]:
-        if isinstance(self.model, TableModel) and not table.has_header:
-            return self.model.names_by_position(len(table.names))
-        return table.names
+        return table, {"spare_columns": spare}
 
     def inputs(self, table: Any, frame: Any) -> Any:
         """Return rows of a table as the model takes them."""
-        frame = frame.set_axis(self._names(table), axis=1)
-        if isinstance(self.model, TableModel):
-            for name, words in self.model.coding_.unknown_words(frame).items():
-                if len(seen := self._unknown.setdefault(name, set())) < _MOST_WORDS_KEPT:
-                    seen.update(words[:_MOST_WORDS_KEPT])
-            return frame
-        used = frame.iloc[:, self.places(table)]
-        return self._as_fitted(as_numbers(used))
+        if not isinstance(self.model, TableModel):
+            return self._as_fitted(as_numbers(frame.iloc[:, self.places(table)]))
+        frame = Reading.renamed(frame, table.names_for(self.model))
+        for name, words in self.model.coding_.unknown_words(self.model.read(frame)).items():
+            if len(seen := self._unknown.setdefault(name, set())) < _MOST_WORDS_KEPT:
+                seen.update(words[:_MOST_WORDS_KEPT])
+        return frame
 
     def places(self, table: Any) -> list[int]:
         """Return where a table has each of the model's inputs."""
         if isinstance(self.model, TableModel):
-            return columns.find(self.model.input_names_, self._names(table))
+            return columns.find(self.model.input_names_, table.names_for(self.model))
         if table.has_header and hasattr(self.model, "feature_names_in_"):
             return columns.find(self.model.feature_names_in_, table.names)
         if len(table.names) != self.model.n_features_in_:
@@ -113,15 +112,45 @@ class Saved:
             return self.model
         return PictureModel.around(self.model, pixels.shape[1:])
 
-    def notes(self) -> Iterator[str]:
-        """Yield a sentence for each column that had words without a category."""
-        for name, words in self._unknown.items():
-            coding = self.model.coding_
-            is_full = len(coding.categories[coding.texts.index(name)]) == MOST_CATEGORIES
-            yield (
-                f"Column {name!r} has {'rare or ' * is_full}unknown categories, which count as "
-                f"none of the known ones: {columns.listed(sorted(words))}."
-            )
+    def passed_on(self, table: Any, chunk: Any) -> Any:
+        """Return a chunk to write out again, with nothing changed that was only read past."""
+        if table.is_typed:
+            return io.Chunk(chunk.cells, chunk.cells)
+        values, used = chunk.values, set(self.places(table))
+        for place, field in enumerate(values.schema):
+            if place not in used and field.type == pa.string():
+                cells = chunk.cells[place].combine_chunks()
+                values = values.set_column(place, field, blank_out(cells, [""]))
+        return io.Chunk(values, chunk.cells)
+
+    @contextlib.contextmanager
+    def answer_writer(
+        self, output: Path | None, table: Any, result: dict[str, Any] | None
+    ) -> Iterator[Any]:
+        """Yield a table writer. With no file to write, a JSON ``result`` gets the columns."""
+        if result is not None and not output:
+            yield (collected := _Collected())
+            frame = pd.concat(collected.frames).astype(object)
+            result["columns"] = frame.where(frame.notna(), None).to_dict("list")
+            return
+        options = {}
+        if table is not None:
+            options["byte_order_mark"] = table.has_byte_order_mark
+            options["number_columns"] = self._plain_numbers(table)
+        with io.table_writer(output, like=table, **options) as writer:
+            yield writer
+
+    def _plain_numbers(self, table: Any) -> list[str]:
+        """Return the table's columns that the model takes as numbers without a unit."""
+        places = self.places(table)
+        if isinstance(self.model, TableModel):
+            plain = set(self.model.coding_.numbers) - set(self.model.reading_.units)
+            places = columns.find(plain, table.names_for(self.model))
+        return [table.names[place] for place in places]
+
+    def notes(self) -> list[str]:
+        """Return a sentence for each column that had words which training did not meet."""
+        return [on_unknown_words(name, words) for name, words in self._unknown.items()]
 
 
 def as_columns(answers: Any, names: list[str]) -> Any:
@@ -142,15 +171,3 @@ class _Collected:
 
     def write(self, frame: Any, beside: Any = None) -> None:
         self.frames.append(frame if frame.shape[1] else beside.frame)
-
-
-@contextlib.contextmanager
-def answer_writer(output: Path | None, like: Any, result: dict[str, Any] | None) -> Iterator[Any]:
-    """Yield a table writer. With no file to write, a JSON ``result`` gets the columns instead."""
-    if output or result is None:
-        with io.table_writer(output, like=like) as writer:
-            yield writer
-        return
-    yield (collected := _Collected())
-    frame = pd.concat(collected.frames).astype(object)
-    result["columns"] = frame.where(frame.notna(), None).to_dict("list")

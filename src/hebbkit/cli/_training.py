@@ -5,7 +5,6 @@ from typing import Any
 
 from hebbkit._base.learner import Learner
 from hebbkit._large.spool import Spool
-from hebbkit.cli._cluster import scattered
 from hebbkit.io.checkpoints import fit_with_checkpoints
 
 
@@ -28,7 +27,10 @@ def train(client: Any, checkpoint: Path | None, model: Any, rows: Any, targets: 
         if isinstance(model, Learner) and model.shuffle and model._visits_rows():
             # A learner shuffles within a block only, and people's tables are often sorted.
             rows = rows.dealt()
-        rows = rows if client is None else scattered(client, rows)
+        if client is not None:
+            from hebbkit.cli._scattered import Scattered  # It needs Dask.
+
+            rows = Scattered(client, rows)
     if checkpoint:
         fit_with_checkpoints(model, rows, targets, path=checkpoint)
     else:

@@ -7,26 +7,32 @@ import typer
 
 from hebbkit._catalog import MODELS, model_class
 from hebbkit.cli import _options as options
-from hebbkit.cli._console import print_fields, print_json, print_table, printable, short
+from hebbkit.cli._console import on_rows_in, print_fields, print_json, print_table, printable, short
 
 _LONGEST_VALUE, _MOST_NAMES = 70, 30
 
 
 def inspect(model_file: options.ModelFile, *, json: options.Json = False) -> None:
     """Show a saved model's columns, parameters and fitted state."""
-    from hebbkit.cli._saved import Saved
+    from hebbkit.cli._saved import Saved, keeps_rows
+    from hebbkit.tables import Reading
 
     saved = Saved(model_file)
     model, inner = saved.model, saved.inner
+    reading = getattr(model, "reading_", Reading())
     facts = {
         "model": saved.name,
         "name": MODELS[saved.name].short_name,
         "inputs": list(getattr(model, "input_names_", getattr(model, "feature_names_in_", []))),
         "targets": getattr(model, "target_names_", []),
+        "gap markers": reading.missing,
+        "units": [f"{name} in {unit}" for name, unit in reading.units.items()],
         "picture shape": list(model.shape_) if type(model).__name__ == "PictureModel" else [],
         "classes": list(getattr(inner, "classes_", [])),
     }
-    notes, parameters = getattr(model, "notes_", []), inner.get_params()
+    notes, parameters = list(getattr(model, "notes_", [])), inner.get_params()
+    if keeps_rows(inner):
+        notes.append(on_rows_in(model_file))
     state = {
         name: _describe(getattr(inner, name), getattr(field, "axes", None))
         for name, field in inner._schema().items()

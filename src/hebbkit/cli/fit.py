@@ -4,15 +4,16 @@ import functools
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hebbkit.cli import _options as options
 from hebbkit.cli._cluster import connected
-from hebbkit.cli._console import print_fields, print_json, say
+from hebbkit.cli._console import on_rows_in, print_fields, print_json, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings
+from hebbkit.cli.report import Show, shown_columns, write_model_report
 
 
 @options.reads_tables
@@ -25,6 +26,7 @@ def fit(
     settings: options.Settings = None,
     output: Annotated[Path | None, options.output_option("Save the model here.")] = None,
     report: options.ReportFile = None,
+    show: Show = None,
     columns: options.Columns = None,
     drop: options.Drop = None,
     scale: Annotated[bool, typer.Option(help="Whether to scale a table's numbers.")] = True,
@@ -43,7 +45,7 @@ def fit(
     values = parse_settings(settings)
 
     import hebbkit
-    from hebbkit.cli import _choice, _data, _training
+    from hebbkit.cli import _choice, _data, _summary, _training
 
     task = _choice.read_task(task)
     use_labels = _choice.needs_targets(name) and task != _choice.UNSUPERVISED
@@ -61,64 +63,51 @@ def fit(
             in_chunks=in_chunks,
             chunk_rows=chunk_rows,
         )
-        inner, task, choice = _choice.choose(
-            name, data.targets, task, is_pictures=data.inputs is None
-        )
+        targets = data.labelled().targets
+        inner, task, choice = _choice.choose(name, targets, task, is_pictures=data.is_pictures)
         _choice.configure(
             inner, values, random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty()
         )
         _training.check_suited(inner, in_blocks=in_chunks, checkpoint=checkpoint)
+        shown = shown_columns(show, data.X, inner, report)
         resuming = [f"Went on from {checkpoint}."] if checkpoint and checkpoint.exists() else []
         model, began = data.wrap(inner, scale=scale), time.perf_counter()
-        train = functools.partial(_training.train, client, checkpoint)
-        model.fit_by(train, data.blocks if in_chunks else data.X, data.y)
+        model.fit_by(functools.partial(_training.train, client, checkpoint), data.all_rows, data.y)
         seconds = time.perf_counter() - began
-    scores, scoring_notes = _score(model, data, task, seed)
-    # Nothing is said until all is well, so that a mistake is the only line.
-    model.notes_ = [*(note for note in data.notes if note.startswith("Left out")), *model.notes_]
-    read = [note for note in data.notes if note not in model.notes_]
-    notes = [*read, *model.notes_, choice, *resuming, *scoring_notes]
+        train = functools.partial(_training.train, client, None)
+        scores, scoring_notes = _summary.scores_of(model, train, data, task, seed)
+    if getattr(inner, "verbose", False):
+        # The bar is for this terminal, not for whoever loads the file.
+        inner.verbose = model.model_.verbose = False
+    written = []
     if output:
         hebbkit.save(model, output)
+        written.append(f"Wrote {output}.")
+    if (output or checkpoint) and _summary.holds_rows(model, data):
+        written += [on_rows_in(path) for path in (output, checkpoint) if path]
     if report:
-        labels = data.y if data.inputs is None else None
         title = f"{type(inner).__name__} on {Path(source).name if source != '-' else 'a table'}"
-        page = hebbkit.report.model_report(
-            model, data.X, labels, title=title, read=read, scores=scores, is_training=True
+        written += write_model_report(
+            report,
+            model,
+            data.X,
+            data.y if data.is_pictures else None,
+            title=title,
+            read=data.notes,
+            scores=scores,
+            is_training=True,
+            show=shown,
+            n_rows=data.n_rows,
         )
-        page.save(report)
-    say(*notes, *(f"Wrote {path}." for path in (output, report) if path))
     if not (output or report):
-        say("Nothing was saved. Add -o model.hebb or --report report.html.")
-    result = {"model": type(inner).__name__, "rows": data.n_rows}
+        written.append("Nothing was saved. Add -o model.hebb or --report report.html.")
+    # Nothing is said until all is well, so that a mistake is the only line.
+    notes = [*data.notes, *model.notes_, choice, *resuming, *scoring_notes]
+    say(*notes, *written)
+    result = {"model": type(inner).__name__, "rows": _summary.count_learned(model, data)}
     if json:
         files = {"output": output, "report": report}
         details = {"task": task, "scores": scores, "seconds": seconds, "notes": notes}
         print_json(result | details | files)
     else:
         print_fields(result | scores)
-
-
-def _score(
-    model: Any, data: Any, task: str | None, seed: int
-) -> tuple[dict[str, float], list[str]]:
-    """Return a fitted model's scores, and sentences on how they were got."""
-    from hebbkit.cli import _summary
-
-    notes = []
-    if task is None or not hasattr(model.model, "predict"):
-        scores = _summary.unsupervised_scores(model, data)
-        if scores.get(_summary.STABLE, 1) < 1:
-            notes.append(
-                "This memory does not hold all of its patterns. modern-hopfield holds more."
-            )
-    elif _summary.can_split(data, task):
-        scores, note = _summary.held_out_scores(model, data, task, seed)
-        notes.append(note)
-    else:
-        scores = _summary.training_scores(model, data, task)
-        notes.append("Scored on the training rows, as there are too few to hold some out.")
-    if getattr(model.model, "verbose", False):
-        # The bar is for this terminal, not for whoever loads the file.
-        model.model.verbose = model.model_.verbose = False
-    return scores, notes

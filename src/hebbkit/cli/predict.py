@@ -52,11 +52,13 @@ def predict(
             chunks = _data.chunks("Predicting", table, size, kinds, shown=shown)
             stack.enter_context(contextlib.closing(chunks))
             parts = _answer_table(saved, table, chunks, client, probabilities, notes)
-        writer = stack.enter_context(_saved.answer_writer(output, table, result if json else None))
+        writer = stack.enter_context(saved.answer_writer(output, table, result if json else None))
         for added, chunk in parts:
             writer.write(added, beside=chunk)
             result["rows"] += len(added)
-    say(*notes, *[f"Wrote {result['rows']:,} rows to {output}."] * bool(output))
+    say(*notes)
+    if output:
+        say(f"Wrote {result['rows']:,} rows to {output}.")
     if json:
         print_json(result)
 
@@ -71,8 +73,13 @@ def _answer(model: Any, X: Any, probabilities: bool) -> Any:
     added = as_columns(ask(X), getattr(model, "target_names_", []))
     if not probabilities:
         return added
-    names = [f"probability_{label}" for label in model.classes_]
+    names = [f"probability_{_spelled(label)}" for label in model.classes_.tolist()]
     return pd.concat([added, pd.DataFrame(model.predict_proba(X), columns=names)], axis=1)
+
+
+def _spelled(label: Any) -> str:
+    """Write a label as its cell is: a column of whole numbers with gaps is read as floats."""
+    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
 
 
 def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
@@ -97,7 +104,7 @@ def _answer_table(
     answer, clashes = functools.partial(_answer, probabilities=probabilities), []
     for added, chunk in in_order(client, answer, saved.model, _questions(saved, table, chunks)):
         clashes = [name for name in added if name in table.names]
-        yield added.tail(len(chunk)).reset_index(drop=True), chunk
+        yield added.tail(len(chunk)).reset_index(drop=True), saved.passed_on(table, chunk)
     notes += [*table.notes, *saved.notes()]
     notes += [f"The table's own {name!r} stays, and the new one is numbered." for name in clashes]
 

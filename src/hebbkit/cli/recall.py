@@ -43,12 +43,14 @@ def recall(
     else:
         check_outputs([output], [model_file, source])
         table, kinds = saved.open_table(source, layout)
-        with _saved.answer_writer(output, table, result if json else None) as writer:
+        with saved.answer_writer(output, table, result if json else None) as writer:
             result |= _recall_table(saved, table, kinds, writer, gaps_only)
         result["notes"] = [*table.notes, *saved.notes()]
     if not hasattr(saved.inner, "recall"):
         result["notes"].append(f"{saved.name} fills only empty cells and transparent pixels.")
-    say(*result["notes"], *[f"Wrote {output}."] * bool(output))
+    say(*result["notes"])
+    if output:
+        say(f"Wrote {output}.")
     if json:
         print_json(result)
     elif output:
@@ -119,34 +121,27 @@ def _blank_transparent(cue: Any, path: Path) -> None:
 def _recall_table(
     saved: Any, table: Any, kinds: dict[str, list[str]], writer: Any, gaps_only: bool
 ) -> dict[str, Any]:
+    import numpy as np
     import pandas as pd
 
-    places, n_rows, n_gaps = saved.places(table), 0, 0
-    ask = getattr(saved.model, "recall", None) or saved.model.complete
+    from hebbkit.cli._restored import Restorer
+
+    restorer, n_rows, n_gaps = Restorer(table, saved.places(table)), 0, 0
+    model, gaps_only = saved.model, gaps_only or not hasattr(saved.inner, "recall")
     for chunk in table.chunks(saved.chunk_rows, **kinds):
-        recalled = ask(saved.inputs(table, chunk.numbered))
-        if isinstance(recalled, pd.DataFrame):
-            recalled = recalled[saved.model.input_names_].reset_index(drop=True)
+        cues = saved.inputs(table, chunk.numbered)
+        if model is saved.inner:
+            is_gap = np.isnan(np.asarray(cues))
+            recalled = pd.DataFrame((getattr(model, "recall", None) or model.complete)(cues))
+            recalled = recalled.astype(float)
         else:
-            recalled = pd.DataFrame(recalled, dtype=float)
-        restored = _with_columns(chunk, places, recalled, gaps_only)
-        writer.write(recalled.iloc[:, :0], beside=restored)
-        n_rows += len(recalled)
-        n_gaps += int(chunk.frame.iloc[:, places].isna().sum().sum())
+            is_gap = model.gaps(cues).to_numpy()
+            if gaps_only:
+                recalled = model.impute(cues).iloc[:, saved.places(table)]
+            else:
+                recalled = model.recall(cues)[model.input_names_]
+        is_new = is_gap if gaps_only else np.ones_like(is_gap)
+        restored = restorer.restore(saved.passed_on(table, chunk), recalled, is_new)
+        writer.write(pd.DataFrame(index=range(len(chunk))), beside=restored)
+        n_rows, n_gaps = n_rows + len(chunk), n_gaps + int(is_gap.sum())
     return {"rows": n_rows, "empty cells": n_gaps}
-
-
-def _with_columns(chunk: Any, places: list[int], recalled: Any, gaps_only: bool) -> Any:
-    """Return a chunk with the recalled columns in place of its own."""
-    import pyarrow as pa
-
-    from hebbkit.io import Chunk
-
-    values, cells = chunk.values, chunk.cells
-    for place, (_, column) in zip(places, recalled.items(), strict=True):
-        if gaps_only:
-            given = chunk.frame.iloc[:, place]
-            column = column.astype(object).where(given.isna(), given.astype(object))
-        name, array = values.column_names[place], pa.array(column, from_pandas=True)
-        values, cells = values.set_column(place, name, array), cells.set_column(place, name, array)
-    return Chunk(values, cells)

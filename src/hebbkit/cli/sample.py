@@ -52,10 +52,8 @@ def sample(
     else:
         _write(key, output)
         holds, target = _SAMPLES[key]
-        say(
-            *[f"Wrote {output}: {holds}." + f" The target is {target!r}." * bool(target)]
-            * bool(output)
-        )
+        if output:
+            say(f"Wrote {output}: {holds}." + (f" The target is {target!r}." if target else ""))
         if json:
             print_json(listing[key] | {"output": output})
 

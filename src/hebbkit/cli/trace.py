@@ -10,6 +10,7 @@ from hebbkit.cli import _options as options
 from hebbkit.cli._console import print_json, printable, progress, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings
+from hebbkit.cli.report import save_page
 
 
 @options.reads_tables
@@ -39,7 +40,7 @@ def trace(
 
     task, use_labels = _choice.read_task(task), _choice.needs_targets(name)
     data = _data.read_examples(source, layout, target, columns, drop, use_labels=use_labels)
-    model, _, choice = _choice.choose(name, data.targets, task)
+    model, _, choice = _choice.choose(name, data.labelled().targets, task)
     _choice.configure(model, values, random_state=seed, n_jobs=jobs, shuffle=False)
     X, y, notes = _raw_numbers(model, data)
     with hebbkit.io.table_writer(output) if output else contextlib.nullcontext() as writer:
@@ -47,10 +48,11 @@ def trace(
             steps = hebbkit.trace(model, X, y, every=every)
         if writer:
             writer.write(steps.to_frame())
+    written = [f"Wrote {output}."] if output else []
     if report:
-        hebbkit.report.trace_report(steps).save(report)
+        written += save_page(hebbkit.report.trace_report(steps), report)
     notes = [*data.notes, *notes, choice]
-    say(*notes, *(f"Wrote {path}." for path in (output, report) if path))
+    say(*notes, *written)
     if json:
         table = steps.to_frame().to_dict("records")
         print_json({"model": type(model).__name__, "steps": table, "notes": notes})
@@ -78,11 +80,13 @@ def _raw_numbers(model: Any, data: Any) -> tuple[Any, Any, list[str]]:
 
     wrapper = data.wrap(model, scale=False)
     X, y = wrapper.prepare(data.X, data.y)
-    if data.inputs is None:
+    if data.is_pictures:
         return X, y, wrapper.notes_
     names, notes = wrapper.coding_.feature_names, wrapper.notes_
+    data = data.labelled()
     if (raw := as_they_are(data.X[wrapper.input_names_])) is not None:
-        X, names, notes = raw, wrapper.input_names_, []
+        X, names = raw, wrapper.input_names_
+        notes = [note for note in notes if note.kind != "numbers"]
     if y is not None and task_of(model) is None and (raw := as_they_are(data.targets)) is not None:
         y = raw
     return X if columns.are_made_up(names) else pd.DataFrame(X, columns=names), y, notes

@@ -19,6 +19,12 @@ def completed_header(
     if top.cells[0] == "#n" and above.cells == [str(len(top.cells) - 1)]:
         # The SOM Toolbox states the width, then the names. A label ends each row.
         return n_titles, top._replace(cells=[*top.cells[1:], "label"])
+    is_numbered = all(row.cells[0].strip().isdigit() for row in sample[n_titles + 1 :])
+    if top.cells[0] == "#" and not is_numbered:
+        raise TableError(
+            f"line {top.line} is a comment with {size - 1} names for {size} columns. Complete it, "
+            f"or give --skip {top.line} --no-header."
+        )
     if not n_titles or len(used) < size:
         return None
     rows = sample[n_titles:]

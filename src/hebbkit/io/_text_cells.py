@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..tables.numbers import is_unit
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
 from ._numbers import looks_like_number, usual_mark
 from .layout import MAX_LINE_CHARACTERS, Layout, TableError, check_width
@@ -109,6 +110,14 @@ def _split(lines: list[str], first_line: int, sep: str, rest: _Lines | None) -> 
     return rows
 
 
+def _try_split(lines: list[str], sep: str) -> list[Row]:
+    """Return no rows for a separator that would leave a wide line as one overlong cell."""
+    try:
+        return _split(lines, 1, sep, None)
+    except TableError:
+        return []
+
+
 def _agreement(rows: list[Row]) -> tuple[int, int]:
     """Return the usual number of cells in a row, and how many rows have it."""
     return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0] if rows else (0, 0)
@@ -118,12 +127,14 @@ def _choose_separator(lines: list[str]) -> str:
     sep = _sniff(lines)
     if sep in (";", "|"):
         return sep
-    marked, spaced = (_split(lines, 1, mark, None) for mark in (sep or ",", " "))
+    marked, spaced = (_try_split(lines, mark) for mark in (sep or ",", " "))
     (width, n_marked), (spaced_width, n_spaced) = _agreement(marked), _agreement(spaced)
     last = [cell for row in spaced[-20:] for cell in row.cells]
     n_numbers = sum(map(looks_like_number, last))
     if sep is None:
+        is_one_measure = spaced_width == 2 and all(is_unit(row.cells[-1]) for row in spaced[1:])
         is_aligned = spaced_width > 1 and (n_numbers or n_spaced == len(spaced))
+        is_aligned = is_aligned and not (is_one_measure and len(spaced[0].cells) == 1)
     elif sep == ",":
         # Decimal commas between spaces: as separators they would leave cells such as "5 2".
         cut = [cell.strip() for row in marked[-20:] for cell in row.cells]

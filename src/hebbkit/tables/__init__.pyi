@@ -1,6 +1,6 @@
 from .coding import Coding as Coding
 from .model import TableModel as TableModel
-from .pictures import PictureModel as PictureModel
 from .notes import Note as Note
 from .notes import UnknownCategoryWarning as UnknownCategoryWarning
+from .pictures import PictureModel as PictureModel
 from .reading import Reading as Reading

@@ -114,6 +114,8 @@ class Answers(Preparation):
     def decision_function(self, X: Any) -> Array:
         """Return each class's score, or with two classes the second one's."""
         scores, order = self._call("decision_function", X), self._class_order
+        if self._ready_labels is None:
+            return scores
         if scores.ndim > 1:
             return scores[:, order]
         return -scores if order[0] else scores
@@ -212,13 +214,26 @@ class Answers(Preparation):
         else:
             rows = self._recall_rows(cues, **options)
         guesses = self.coding_.decode(with_likeliest(self.model_, rows, texts))
-        gaps = {text.name: text.codes == GAP for text in texts}
-        places = columns.find(guesses.columns, list(frame.columns))
+        table, gaps = self.name_columns(X).copy(deep=False), self.gaps(frame)
+        places = columns.find(guesses.columns, list(table.columns))
         for place, (name, guess) in zip(places, guesses.items(), strict=True):
-            column = frame.iloc[:, place]
-            if (is_gap := gaps.get(name, column.isna().to_numpy())).any():
-                frame.isetitem(place, _filled(column, is_gap, guess.to_numpy()))
-        return frame
+            if (is_gap := gaps[name].to_numpy()).any():
+                given, read = table.iloc[:, place], frame.iloc[:, place]
+                if name in self.coding_.texts:
+                    table.isetitem(place, _filled_words(given, is_gap, guess))
+                else:
+                    table.isetitem(place, _filled_numbers(given, read, guess))
+        return table
+
+    def gaps(self, X: Any) -> Any:
+        """Return a frame that says which cells of the model's columns it takes for gaps."""
+        frame, names = self.read(X), self.input_names_
+        gaps = (
+            frame.iloc[:, columns.find(names, list(frame.columns))].set_axis(names, axis=1).isna()
+        )
+        for text in self.coding_.text_columns(frame):
+            gaps[text.name] = text.codes == GAP
+        return gaps
 
     @offers("complete")
     def complete(self, X: Any, **options: Any) -> Any:
@@ -259,11 +274,23 @@ class Answers(Preparation):
         return coding.decode(with_likeliest(self.model_, rows, texts))
 
 
-def _filled(column: Any, is_gap: Array, guesses: Array) -> Any:
-    """Return a column with guesses in its gaps, in its own dtype if that can hold them."""
-    filled = column.astype(object).mask(is_gap, guesses.astype(object)).infer_objects()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        known = column.cat.categories
-        grown = known.append(pd.Index(filled.dropna().unique()).difference(known))
-        return filled.astype(pd.CategoricalDtype(grown, column.cat.ordered))
-    return filled.astype(column.dtype) if column.dtype.kind == "f" == filled.dtype.kind else filled
+def _filled_words(given: Any, is_gap: Array, guesses: Any) -> Any:
+    """Return a column with guesses in its gaps. Categories stay categories."""
+    filled = given.astype(object).mask(is_gap, guesses.to_numpy(object)).infer_objects()
+    if not isinstance(given.dtype, pd.CategoricalDtype):
+        return filled
+    known = given.cat.categories
+    grown = known.append(pd.Index(filled.dropna().unique()).difference(known))
+    return filled.astype(pd.CategoricalDtype(grown, given.cat.ordered))
+
+
+def _filled_numbers(given: Any, read: Any, guesses: Any) -> Any:
+    """Return a column with guesses in its gaps, in its own scale if percentages were rescaled."""
+    values = read.to_numpy(np.float64, na_value=np.nan)
+    filled = np.where(np.isnan(values), guesses, values)
+    if not columns.is_number(given):
+        return filled
+    own = given.to_numpy(np.float64, na_value=np.nan)
+    if (known := np.flatnonzero(np.abs(values) > 0)).size:
+        filled = np.where(np.isnan(values), filled * (own[known[0]] / values[known[0]]), own)
+    return pd.array(filled, given.dtype) if given.dtype.kind == "f" else filled

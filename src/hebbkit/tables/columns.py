@@ -34,6 +34,8 @@ def with_own_names(table: Any) -> Any:
     """Return a table as a pandas frame if its columns have names, and else None."""
     if isinstance(table, pd.DataFrame):
         return table
+    if sparse.issparse(table):
+        raise ValueError("A sparse matrix is not taken as a table. Give it to a bare model.")
     if type(table).__module__.startswith("polars"):
         table = table.collect() if hasattr(type(table), "collect") else table
         table = (table.to_frame() if hasattr(type(table), "to_frame") else table).to_arrow()
@@ -54,8 +56,6 @@ def _is_record(row: Any) -> bool:
 
 
 def _numbered(table: Any) -> Any:
-    if sparse.issparse(table):
-        raise ValueError("A sparse matrix needs no preparation. Give it to the model itself.")
     # As objects, the numbers in lists of mixed cells stay numbers.
     array = np.asanyarray(table, object if isinstance(table, list | tuple) else None)
     if array.ndim != 2:

@@ -39,6 +39,8 @@ class TableModel(Answers):
         What stands for a gap, such as -999 or "n.d.".
     scale : bool
         Whether to scale numbers.
+    random_state : int, optional
+        Replaces the model's own.
 
     Attributes
     ----------
@@ -74,12 +76,14 @@ class TableModel(Answers):
         drop: Sequence[str] | None = None,
         missing: Any = None,
         scale: bool = True,
+        random_state: Any = None,
     ) -> None:
         self.model = model
         self.columns = columns
         self.drop = drop
         self.missing = missing
         self.scale = scale
+        self.random_state = random_state
 
     @offers("fit_predict")
     def fit_predict(self, X: Any, y: Any = None, **fit_params: Any) -> Array:

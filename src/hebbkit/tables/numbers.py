@@ -73,7 +73,8 @@ def is_measure(cell: str) -> bool:
 
 def proven_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark that most cells prove. 1.011 proves neither."""
-    lead = sum(bool(_POINT.match(cell)) - bool(_COMMA.match(cell)) for cell in cells)
+    bare = (cell.replace(unit_of(cell), "").strip(f"()-{_SPACES}") for cell in cells)
+    lead = sum(bool(_POINT.match(cell)) - bool(_COMMA.match(cell)) for cell in bare)
     if not lead:
         return None
     return "." if lead > 0 else ","

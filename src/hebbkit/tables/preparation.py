@@ -1,6 +1,7 @@
 """The half of a `TableModel` that learns how to read and code a table."""
 
 import functools
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -53,6 +54,7 @@ class Preparation(Wrapper):
     drop: Sequence[str] | None
     missing: Any
     scale: bool
+    random_state: Any
     targets_: dict[str, Any] | None
     target_labels_: tuple[list[str], Array] | None
 
@@ -89,6 +91,14 @@ class Preparation(Wrapper):
         """Learn the preparation only, and return the rows and targets that ``model_`` is to fit."""
         return self._prepare_fit(X, y, {})[:2]
 
+    def choose_columns(self, X: Any, y: Any = None) -> tuple[list[str], list[Note]]:
+        """Return the columns that ``fit`` would learn from, and notes on what it leaves out."""
+        copy = clone(self)
+        copy.notes_ = []
+        frame, targets = copy._learn_reading(columns.as_frame(X), y)
+        known = labelled_rows(frame, targets, None)[0]
+        return list(copy._without_unlabelled(known, len(frame) - len(known))), copy.notes_
+
     def _prepare_fit(
         self, X: Any, y: Any, fit_params: dict[str, Any]
     ) -> tuple[Any, Any, dict[str, Any]]:
@@ -96,6 +106,8 @@ class Preparation(Wrapper):
         self._reset()
         self.model._check_params()
         self.model_, self.notes_ = clone(self.model), []
+        if self.random_state is not None and hasattr(self.model_, "random_state"):
+            self.model_.random_state = self.random_state
         options = dict(fit_params)
         weights, classes = options.pop("sample_weight", None), options.pop("classes", None)
         if comes_in_blocks(X):
@@ -106,10 +118,11 @@ class Preparation(Wrapper):
             frame, targets, weights = labelled_rows(frame, targets, weights)
             frame = self._without_unlabelled(frame, n_rows - len(frame))
             # A row of no weight must leave no trace, not even in a scale.
-            counts = slice(None) if weights is None else weights > 0
-            shown = frame[counts], None if targets is None else targets[counts]
-            census = Census.of(self._counted_targets(targets), frame[counts], targets)
-            self._learn_coding(*shown, census, classes)
+            shown = frame if weights is None else frame[weights > 0]
+            if weights is not None and targets is not None:
+                frame, targets, weights = shown, targets[weights > 0], weights[weights > 0]
+            census = Census.of(self._counted_targets(targets), shown, targets)
+            self._learn_coding(shown, targets, census, classes)
             rows, targets = self._code(frame, targets)
             options |= {} if weights is None else {"sample_weight": weights}
         if classes is not None:
@@ -139,16 +152,17 @@ class Preparation(Wrapper):
         self.n_features_in_ = frame.shape[1]
         given = [] if self.missing is None else np.ravel(np.array(self.missing, object))
         markers = list(map(str, given))
+        target_tags = get_tags(self.model).target_tags
         if targets is None or not takes_targets(self.model):
-            if get_tags(self.model).target_tags.required:
+            if target_tags.required:
                 raise ValueError(
                     f"{type(self.model).__name__} requires y to be passed, but the target y is "
                     "None. Give the name of a column, or the targets themselves."
                 )
             target_reading, targets, self.target_names_ = Reading(), None, []
         else:
-            if not is_named and np.shape(y)[1:] == (1,) and is_classifier(self.model):
-                column_or_1d(np.zeros((1, 1)), warn=True)
+            if isinstance(y, np.ndarray) and not target_tags.multi_output and y.shape[1:] == (1,):
+                column_or_1d(y, warn=True)
             self.target_names_ = list(targets.columns)
             labels = self.target_names_ if is_classifier(self.model) else []
             target_reading, targets = Reading.learn(targets, markers, labels)
@@ -246,7 +260,14 @@ class Preparation(Wrapper):
         is_made_up = columns.are_made_up(names) and (
             len(names) < len(known) if columns.are_made_up(known) else not {*names} & {*known}
         )
-        if named is None or is_made_up:
+        has_other_names = columns.are_made_up(known) and not columns.among_names(known, names)
+        if has_other_names:
+            warnings.warn(
+                "X has feature names, but TableModel was fitted without feature names. Its "
+                "columns are matched by position.",
+                stacklevel=2,
+            )
+        if named is None or is_made_up or has_other_names:
             return Reading.renamed(frame, self.names_by_position(len(names)))
         return frame
 
@@ -257,7 +278,11 @@ class Preparation(Wrapper):
     def read_targets(self, frame: Any, y: Any = None) -> Any:
         """Return a frame of the targets of a table. Unless given, they are found by name."""
         targets = split_targets(frame, self.target_names_ if y is None else y)[1]
-        return _read_targets(Reading.from_state(self.target_reading_), self.target_names_, targets)
+        reading = Reading.from_state(self.target_reading_)
+        targets = _read_targets(reading, self.target_names_, targets)
+        if self._ready_labels is not None:
+            targets.isetitem(0, self._ready_labels.with_gaps(targets.iloc[:, 0]))
+        return targets
 
     def encode(self, X: Any) -> Any:
         """Return raw rows as ``model_`` takes them."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
@@ -190,12 +189,12 @@ def _as_written(column: Any, decimal: str | None) -> _Written:
     proven = numbers.proven_mark(bare.drop_null()[:1000].to_pylist())
     # Python's own numbers are always written with a point.
     mark = proven or (decimal if types.infer_dtype(column) == "string" else None)
-    if mark is None and (doubtful := [word for word in words if "," in word]):
-        if all(map(numbers.is_measure, doubtful)) and not numbers.is_currency(unit):
-            raise ValueError(
-                f"{doubtful[0]!r} in column {column.name!r} may be a fraction or thousands. "
-                "Convert the column to numbers, or read its file with read_table(decimal=...)."
-            )
+    doubtful = next((word for word in words if "," in word and numbers.is_measure(word)), None)
+    if doubtful and mark is None and not numbers.is_currency(unit):
+        raise ValueError(
+            f"{doubtful!r} in column {column.name!r} may be a fraction or thousands. Convert the "
+            "column to numbers, or read its file with read_table(decimal=...)."
+        )
     fits = numbers.are_numbers(cells, bare, unit, mark or ".")
     is_number = fits.fill_null(False).to_numpy(zero_copy_only=False)
     values = np.full(len(cells), np.nan)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
+from hebbkit.tables.numbers import MISSING
 from hebbkit.tables.words import Spelling, as_words, match
 
 # More fractions than this, if they hardly repeat, are measurements and not names of classes.
@@ -88,6 +89,11 @@ class Labels:
             raise ValueError(f"The label {column[is_new].iloc[0]!r} is not like the earlier ones.")
         return grown
 
+    def with_gaps(self, column: Any) -> Any:
+        """Return a column in which words such as NA are gaps, unless they are labels."""
+        is_gap = column.isin(MISSING - set(self.spelling.words))
+        return column.mask(is_gap) if is_gap.any() else column
+
     def _typed(self, words: list[str]) -> Array:
         try:
             return np.array(words, str).astype(np.int64 if self._are_whole else str)
@@ -115,6 +121,8 @@ def _are_whole(values: Array) -> bool:
 
 def as_stored(column: Any) -> Array:
     """Return a column of values to store: words, or numbers that are integers where all can be."""
+    if column.dtype == bool:
+        return column.to_numpy()
     if not columns.is_number(column):
         codes, words = as_words(column)
         return np.array(words)[codes]
