@@ -2,8 +2,10 @@
 
 import contextlib
 import datetime
+import errno
 import io
 import math
+import os
 import re
 from collections.abc import Collection, Iterator
 from decimal import Decimal
@@ -80,8 +82,11 @@ class SheetSink:
                 sheet.append([_as_cell(sheet, value) for value in row])
             sheet.close()
             book.save(packed)
-        except BaseException:
+        except BaseException as error:
             _discard(sheet)
+            # Where lxml is installed openpyxl writes with it, and a full disk is its "IO_ENOSPC".
+            if number := getattr(errno, str(error).removeprefix("IO_"), None):
+                raise OSError(number, os.strerror(number)) from None
             raise
         self._stream.write(packed.getbuffer())
 
