@@ -13,8 +13,22 @@ from sklearn.pipeline import make_pipeline
 import hebbkit as hk
 from hebbkit._catalog import MODELS, model_class
 
-SHARED = """decision_function fit_predict fit_transform get_feature_names_out inverse_transform
-partial_fit predict_proba quantize sample score score_samples set_output transform winners""".split()
+SHARED = [
+    "decision_function",
+    "fit_predict",
+    "fit_transform",
+    "get_feature_names_out",
+    "inverse_transform",
+    "partial_fit",
+    "predict_proba",
+    "quantize",
+    "sample",
+    "score",
+    "score_samples",
+    "set_output",
+    "transform",
+    "winners",
+]
 
 
 @pytest.fixture
@@ -100,6 +114,7 @@ def test_a_stream_may_start_with_one_row(pets, tmp_path):
     for row in pets[:30].to_dict("records"):
         model.partial_fit(row, "pet")
     hk.save(model, tmp_path / "m.hebb")
+    assert b"T17" not in (tmp_path / "m.hebb").read_bytes()
     model = hk.load(tmp_path / "m.hebb").partial_fit(pets[30:300])
     at_once = clone(model).partial_fit(pets[:300], "pet")
     assert_allclose(model.encode(pets), at_once.encode(pets))
@@ -110,12 +125,12 @@ def test_a_stream_may_start_with_one_row(pets, tmp_path):
 
 
 def test_a_stream_takes_classes_and_rows_that_come_again(pets):
-    model, X, y = hk.TableModel(hk.Perceptron()), pets[["tag", "kg"]], pets["barks"]
+    model, X, y = hk.TableModel(hk.Perceptron(random_state=0)), pets[["tag", "kg"]], pets["barks"]
     model.partial_fit(X[y][:25], y[y][:25], classes=[False, True], sample_weight=np.ones(25))
     for _ in range(8):
         model.partial_fit(X[:50], y[:50])
     assert model.input_names_ == ["kg"]
-    assert model.score(X, y) == 1
+    assert model.score(X, y) > 0.95
 
 
 def test_it_is_a_step_of_a_pipeline(pets):

@@ -17,6 +17,7 @@ from hebbkit.cli._data import Examples
 from hebbkit.cli._scoring import Answers
 
 _MOST_HEBBIAN_UNITS = 16
+_READOUT_NOISE = 0.03
 
 
 class Contender(NamedTuple):
@@ -125,6 +126,9 @@ def _answer(
     if contender.readout is None:
         return _scoring.ask(model.fit(seen.X, seen.y), unseen.X)
     outputs = pd.DataFrame(model.fit_by(fit_features, seen.X).transform(seen.X))
+    if contender.family == "Boltzmann":
+        # Hidden units are nearly alike. Noise acts as a ridge, and keeps their weights small.
+        outputs += np.random.default_rng(seed).normal(0, _READOUT_NOISE, outputs.shape)
     readout = hebbkit.TableModel(build(contender.readout), columns=list(map(str, outputs)))
     readout.fit(outputs, seen.targets.iloc[:, 0])
     return _scoring.ask(readout, pd.DataFrame(model.transform(unseen.X)))

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from hebbkit._large.blocks import Block, Blocks, Result
 from hebbkit._large.dask_blocks import DaskBlocks

@@ -70,16 +70,20 @@ def _answer(model: Any, X: Any, probabilities: bool) -> Any:
 
     methods = ("predict",) if hasattr(model, "model_") else ("recall", "predict", "transform")
     ask = next(getattr(model, name) for name in methods if hasattr(model, name))
-    added = as_columns(ask(X), getattr(model, "target_names_", []))
+    answers = ask(X)
+    if hasattr(model, "classes_") and answers.ndim == 1:
+        answers = answers.astype(_as_written(model.classes_).dtype)
+    added = as_columns(answers, getattr(model, "target_names_", []))
     if not probabilities:
         return added
-    names = [f"probability_{_spelled(label)}" for label in model.classes_.tolist()]
+    names = [f"probability_{label}" for label in _as_written(model.classes_)]
     return pd.concat([added, pd.DataFrame(model.predict_proba(X), columns=names)], axis=1)
 
 
-def _spelled(label: Any) -> str:
-    """Write a label as its cell is: a column of whole numbers with gaps is read as floats."""
-    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+def _as_written(labels: Any) -> Any:
+    """Return whole labels as integers, though a column of them with gaps is read as floats."""
+    is_whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and abs(labels).max() < 2**63
+    return labels.astype(int) if is_whole else labels
 
 
 def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[Any, Any]]:

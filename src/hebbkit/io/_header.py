@@ -5,9 +5,10 @@ from collections import Counter
 
 import numpy as np
 
+from ..tables.columns import among_names
 from ..tables.numbers import MISSING_NUMBER, looks_like_number, unit_of
 from ._cells import Extent, Row
-from ._header_forms import completed_header, notes_on_units, units_in
+from ._header_forms import commented_names, completed_header, notes_on_units, units_in
 from .layout import Layout, TableError, check_distinct, check_width, numbered_names
 
 _ROWS_JUDGED = 200
@@ -113,7 +114,7 @@ def find_table(
     if layout.skip is None or len(sample[0].cells) != size:
         n_titles = next((n for n, row in enumerate(sample) if not _is_title(row, used, size)), 0)
     has_header = layout.header
-    if has_header is not False and (found := completed_header(sample, n_titles, used, size)):
+    if has_header is not False and (found := completed_header(sample, n_titles, used, size, notes)):
         n_titles, has_header = found[0], True
         sample = [*sample[:n_titles], found[1], *sample[n_titles + 1 :]]
     if layout.skip is not None:
@@ -141,6 +142,13 @@ def find_table(
     edges = _filled(top) + [p for row in rows if len(row.cells) == size for p in _filled(row)]
     start, stop = min(edges), max(edges) + 1
     if not has_header:
+        if (
+            layout.header is None
+            and titles
+            and (given := commented_names(titles[-1], stop - start))
+        ):
+            notes.append(f"The comment on line {titles[-1].line} names the columns.")
+            return given, Extent(top.line, start, stop, size), True
         if layout.header is None:
             notes.append(f"Line {top.line} is data, so the columns are called x1, x2 and so on.")
         return numbered_names(stop - start), Extent(top.line, start, stop, size), False
@@ -150,10 +158,12 @@ def find_table(
         raise TableError(f"line {rows[0].line} holds only dashes, like a rule. Delete the line.")
     first[0] = first[0].removeprefix("# ")
     names = [name or f"unnamed{place}" for place, name in enumerate(first[start:stop], 1)]
+    as_text = {name for given in layout.text or () for name in (given, *given.split(","))}
+    texts = [place for place, name in enumerate(names) if among_names([name], list(as_text))]
+    units = units_in(rows[0].line, [cells[start:stop] for cells in body], texts) if body else {}
     check_distinct(names, f"line {top.line}: ")
     if layout.header is None and any(map(looks_like_number, names)):
         notes.append(f"Line {top.line} is read as names, though some are numbers.")
-    units = units_in(rows[0].line, [cells[start:stop] for cells in body]) if body else {}
     rows = rows[1:] if units else rows
     shown = {place - start: sign for row in rows[:10] for place, sign in row.currencies.items()}
     notes += notes_on_units(names, shown | units)

@@ -12,7 +12,7 @@ _BRACKETED = re.compile(r"\((.+)\)|\[(.+)\]")
 
 
 def completed_header(
-    sample: list[Row], n_titles: int, used: list[int], size: int
+    sample: list[Row], n_titles: int, used: list[int], size: int, notes: list[str]
 ) -> tuple[int, Row] | None:
     """Find a header that has not one cell for each column. Return its place, and it completed."""
     top, above = sample[n_titles], sample[max(n_titles - 1, 0)]
@@ -25,23 +25,22 @@ def completed_header(
             f"line {top.line} is a comment with {size - 1} names for {size} columns. Complete it, "
             f"or give --skip {top.line} --no-header."
         )
-    if not n_titles or len(used) < size:
+    if top.line != above.line + 1 or len(used) < size or above.cells[0].startswith("#"):
         return None
-    rows = sample[n_titles:]
-    if above.cells[0].startswith("#"):
-        names = _commented_names(above, rows, size)
-    else:
-        names = _short_names(above, rows, size) if top.line == above.line + 1 else None
-    return None if names is None else (n_titles - 1, above._replace(cells=names))
+    if (names := _short_names(above, sample[n_titles:], size)) is None:
+        return None
+    notes.append(f"Line {above.line} has no name for the first column, as R writes row names.")
+    return n_titles - 1, above._replace(cells=names)
 
 
-def _commented_names(comment: Row, rows: list[Row], size: int) -> list[str] | None:
-    """Return the names in a last comment line, as NumPy's savetxt writes them above numbers."""
-    first, *others = comment.cells
-    names = [name for name in (first.lstrip("# "), *others) if name]
-    is_data = any(map(looks_like_number, rows[0].cells))
-    is_sentence = len(set(names)) < size or names[-1].endswith(".") or names[0].endswith(":")
-    return names if len(names) == size and is_data and not is_sentence else None
+def commented_names(line: Row, width: int) -> list[str] | None:
+    """Return the names in a comment that has one for each column, as NumPy's savetxt writes."""
+    first, *others = line.cells
+    names = [name.strip() for name in (first.lstrip("# "), *others) if name.strip()]
+    if not first.startswith("#") or not len(names) == len(set(names)) == width:
+        return None
+    is_sentence = names[-1].endswith(".") or names[0].endswith(":")
+    return None if is_sentence or any(map(looks_like_number, names)) else names
 
 
 def _short_names(header: Row, rows: list[Row], size: int) -> list[str] | None:
@@ -59,10 +58,10 @@ def _short_names(header: Row, rows: list[Row], size: int) -> list[str] | None:
     return ["", *names] if is_quoted or (size > 2 and (is_counted or is_named)) else None
 
 
-def units_in(line: int, rows: list[list[str]]) -> dict[int, str]:
+def units_in(line: int, rows: list[list[str]], texts: list[int]) -> dict[int, str]:
     """Return each column's unit if the first of the rows under a header holds units, else none.
 
-    A second row of any other names is refused.
+    A second row of any other names is refused. The columns at ``texts`` are known to hold words.
     """
     first, *below = rows
     of_numbers = [
@@ -70,13 +69,16 @@ def units_in(line: int, rows: list[list[str]]) -> dict[int, str]:
         for place in range(len(first))
         if (cells := [row[place] for row in below[:20] if row[place] not in MISSING_NUMBER])
         and all(map(looks_like_number, cells))
+        and place not in texts
     ]
     words = {place: first[place] for place in of_numbers if first[place] not in MISSING_NUMBER}
-    if not words or any(map(looks_like_number, words.values())):
+    labels = [(place, cell) for place, cell in enumerate(first) if cell not in MISSING_NUMBER]
+    is_data = any(row[place] == cell for place, cell in labels for row in below)
+    if not words or is_data or any(map(looks_like_number, words.values())):
         return {}
     units = {place: _unbracketed(word) for place, word in words.items()}
     n_known = sum(is_unit(units[at]) or units[at] != words[at] for at in words)
-    if 2 * n_known >= len(words):
+    if 2 * n_known > len(words):
         return units
     if len(set(words.values())) > 1:
         raise TableError(

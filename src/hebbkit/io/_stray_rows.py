@@ -13,8 +13,8 @@ from ._cells import Block, Cells, Extent
 from .layout import TableError
 
 _SUBTOTAL = r"(?i)\b(sub[- ]?total|zwischensumme|sous[- ]total|subtotaal|subtotale)\b"
-_TOTAL = r"(?i)\b(totals?|totale?s?|totaal|sum|summe|gesamt|ergebnis|all)\b"
-_MOST_COLUMNS, _ROWS_JUDGED = 12, 30
+_TOTAL = r"(?i)\b(totals?|totale?s?|totaal|sum|summe|gesamt|ergebnis)\b|^all$"
+_MOST_COLUMNS, _ROWS_JUDGED, _ROWS_SUMMED = 12, 30, 20_000
 # Sums are often written with fewer digits than they have.
 _ROUNDING = 1e-3
 # Whole numbers below this add up to the next by chance.
@@ -32,7 +32,8 @@ class CheckedCells:
         for place, block in enumerate(self._cells.blocks(extent)):
             # The first subtotal is that of the rows at the top, and one is enough to stop.
             if not place and len(block.lines):
-                _check_totals(block, self._decimal)
+                top = [column[:_ROWS_SUMMED] for column in block.columns]
+                _check_totals(Block(block.lines[:_ROWS_SUMMED], top), self._decimal)
             _check_comments(block)
             yield block
 
@@ -98,7 +99,7 @@ def _are_totals(values: Array, is_labelled: Array, is_blank: Array) -> Array:
     sizes, is_given = np.abs(values), values != 0
     is_sum = is_given & np.isclose(np.cumsum(values, axis=0) - values, values, _ROUNDING, 0)
     n_given, n_parts = is_given.sum(axis=1), np.cumsum(is_given, axis=0) - 1
-    is_total = is_labelled & (2 * is_sum.sum(axis=1) >= n_given)
+    is_total = is_labelled & (2 * is_sum.sum(axis=1) > n_given)
     # A total may also stand above its rows.
     if len(values) > 2 and is_labelled[0]:
         below = is_given[0] & np.isclose(np.cumsum(values[1:], axis=0), values[0], _ROUNDING, 0)
@@ -106,8 +107,10 @@ def _are_totals(values: Array, is_labelled: Array, is_blank: Array) -> Array:
     # Without a word for it, the row must tower over all before it.
     is_record = sizes > np.roll(np.maximum.accumulate(sizes, axis=0), 1, axis=0)
     is_telling = (sizes >= _LEAST_TELLING) | (values % 1 != 0) | (n_parts > 4)
+    is_telling[-1:] |= n_parts[-1:] > 2
     n_telling = (is_sum & is_record & is_telling).sum(axis=1)
     is_first_blank = (is_blank & (np.cumsum(is_blank, axis=0) == 1)).any(axis=1)
-    is_total |= is_first_blank & (n_telling > 0) & (2 * is_sum.sum(axis=1) >= n_given)
+    is_marked = is_labelled | is_first_blank
+    is_total |= is_marked & (n_telling > 0) & (2 * is_sum.sum(axis=1) >= n_given)
     is_long = n_parts.max(axis=1, initial=0) > 2
     return is_total | (is_long & (n_telling > 1) & (2 * is_sum.sum(axis=1) > n_given))

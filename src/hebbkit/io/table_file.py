@@ -77,7 +77,8 @@ def _fitted_layout(layout: Layout, cells: Cells, like: Any) -> Layout:
     reading, names = like.reading_, like.input_names_
     if not layout.decimal and cells.sep == reading.sep and cells.mark in (None, reading.decimal):
         layout = dataclasses.replace(layout, decimal=reading.decimal)
-    has_names = any(among_names(names, row.cells) == names for row in cells.sample[:_TITLE_ROWS])
+    rows = (row.cells for row in cells.sample[:_TITLE_ROWS] if not row.cells[0].startswith("#"))
+    has_names = any(among_names(names, row) == names for row in rows)
     if layout.header is None and has_names:
         layout = dataclasses.replace(layout, header=True)
     return layout

@@ -16,7 +16,7 @@ from hebbkit.tables.coding import GAP, TextColumn
 from hebbkit.tables.large import comes_in_blocks, lazily
 from hebbkit.tables.notes import UnknownCategoryWarning, on_unknown_words
 from hebbkit.tables.preparation import Preparation, labelled_rows
-from hebbkit.tables.wrapper import offers
+from hebbkit.tables.wrapper import offers, takes_bits
 
 _CONTAINERS = params.one_of("default", "pandas", "polars", None)
 
@@ -193,8 +193,10 @@ class Answers(Preparation):
 
     def _decode_recalled(self, recalled: Array, frame: Any, texts: list[TextColumn]) -> Any:
         if not self.target_names_:
-            rows = with_likeliest(self.model_, recalled, texts)
-            return self.coding_.decode(rows).set_axis(frame.index)
+            # A real-valued memory gives no category only where it stored a gap.
+            if takes_bits(self.model) or not hasattr(self.model, "recall"):
+                recalled = with_likeliest(self.model_, recalled, texts)
+            return self.coding_.decode(recalled).set_axis(frame.index)
         if self._ready_targets is None:
             return self._as_they_came(recalled)
         answers = self._ready_targets.decode(recalled.reshape(len(recalled), -1))

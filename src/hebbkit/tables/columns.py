@@ -83,6 +83,9 @@ def among_names(names: Iterable[str], among: Sequence[str]) -> list[str]:
 
 def find(names: Iterable[str], among: Sequence[str]) -> list[int]:
     """Return the place of each name: as it is written, or else in another case or padding."""
+    names, only = list(names), {name: place for place, name in enumerate(among)}
+    if len(only) == len(among) and all(name in only for name in names):
+        return [only[name] for name in names]
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for place, name in enumerate(among):

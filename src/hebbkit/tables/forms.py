@@ -59,7 +59,7 @@ def notes_on_coding(coding: Coding, n_gaps: int, *, keeps_gaps: bool) -> Iterato
         text = f"Coded {len(coding.texts):,} text columns as {count:,} categories."
         yield Note(text, "categories", coding.texts, count)
     for name, words, rare in zip(coding.texts, coding.categories, coding.rare, strict=True):
-        which = "the commonest " if np.size(rare) else ""
+        which = "the commonest " if rare is None or rare.size else ""
         if which or not is_many:
             text = f"Coded {name!r} as {which}{len(words)} categories."
             yield Note(text, "categories", [name], len(words))

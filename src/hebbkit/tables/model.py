@@ -12,7 +12,7 @@ from hebbkit.tables.preparation import labelled_rows
 from hebbkit.tables.targets import as_targets
 from hebbkit.tables.warmup import WARMUP_ROWS, Warmup
 from hebbkit.tables.words import Spelling
-from hebbkit.tables.wrapper import offers
+from hebbkit.tables.wrapper import calling, offers
 
 
 class TableModel(Answers):
@@ -113,7 +113,7 @@ class TableModel(Answers):
         return self
 
     def _start_stream(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
-        train = type(self.model).partial_fit
+        train = calling("partial_fit")
         if self.warmup_ is not None:
             frame = self.name_columns(X)
             targets = self.read_targets(frame, y) if self.target_names_ else None
@@ -131,7 +131,9 @@ class TableModel(Answers):
             self.drop = drop
         self._require_no_past()
         if len(rows.frame) < WARMUP_ROWS:
-            self.warmup_ = rows.judged(self.notes_).to_state()
+            self.warmup_ = rows.judged(
+                self.notes_, self.input_names_ + self.target_names_
+            ).to_state()
 
     def _continue_stream(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self._require_no_past()
@@ -139,6 +141,7 @@ class TableModel(Answers):
         weights = options.pop("sample_weight", None)
         if "classes" in options:
             options["classes"] = self.encode_targets(as_targets(options["classes"]))
+        rows: Any
         if comes_in_blocks(X):
             table = LargeTable.of(X, self.target_names_ or None if y is None else y, weights)
             read = self._block_reader(self.coding_.names)

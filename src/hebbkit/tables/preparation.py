@@ -150,7 +150,7 @@ class Preparation(Wrapper):
         is_named = are_names(y, self.column_names_, len(frame))
         frame, targets = split_targets(frame, y if is_named or takes_targets(self.model) else None)
         self.n_features_in_ = frame.shape[1]
-        given = [] if self.missing is None else np.ravel(np.array(self.missing, object))
+        given: Any = [] if self.missing is None else np.ravel(np.array(self.missing, object))
         markers = list(map(str, given))
         target_tags = get_tags(self.model).target_tags
         if targets is None or not takes_targets(self.model):
@@ -168,8 +168,10 @@ class Preparation(Wrapper):
             target_reading, targets = Reading.learn(targets, markers, labels)
         places = selection.candidates(list(frame.columns), self.columns, self.drop)
         reading, frame = Reading.learn(frame.iloc[:, places], markers, [])
-        self.input_reading_, self.target_reading_ = reading.to_state(), target_reading.to_state()
-        return self._keep_useful(frame, are_wanted=self.columns is not None), targets
+        frame = self._keep_useful(frame, are_wanted=self.columns is not None)
+        self.input_reading_ = reading.only([*frame, *self.target_names_]).to_state()
+        self.target_reading_ = target_reading.to_state()
+        return frame, targets
 
     def _keep_useful(self, frame: Any, *, are_wanted: bool) -> Any:
         frame, notes = selection.choose(frame, are_wanted=are_wanted)
@@ -184,8 +186,8 @@ class Preparation(Wrapper):
         return self._keep_useful(frame, are_wanted=True) if n_left_out else frame
 
     def _block_reader(self, names: list[str]) -> Any:
-        readings = map(Reading.from_state, (self.input_reading_, self.target_reading_))
-        return functools.partial(_read_parts, *readings, names, self.target_names_)
+        inputs, targets = map(Reading.from_state, (self.input_reading_, self.target_reading_))
+        return functools.partial(_read_parts, inputs, targets, names, self.target_names_)
 
     def _counted_targets(self, targets: Any) -> list[str]:
         """Return the targets whose values are classes or categories, and not quantities."""

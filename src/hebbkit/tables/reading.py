@@ -29,7 +29,11 @@ _OF_A_FILE: dict[str, Field] = {
         lambda units: isinstance(units, dict) and WORDS.accepts([*units, *units.values()]),
     ),
 }
-_SCHEMA = _OF_A_FILE | {"numbers": WORDS, "spans": Tensor("float64", "numbers 2")}
+_SCHEMA: dict[str, Field] = {
+    **_OF_A_FILE,
+    "numbers": WORDS,
+    "spans": Tensor("float64", "numbers 2"),
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,6 +117,17 @@ class Reading:
         spans = np.column_stack([least, greatest])
         reading = cls(markers, own.decimal, own.sep, own.text, units, names, spans)
         return reading, reading.attach(frame)
+
+    def only(self, names: Iterable[str]) -> "Reading":
+        """Return the reading of some of the columns."""
+        kept = set(names)
+        return dataclasses.replace(
+            self,
+            text=[name for name in self.text if name in kept],
+            units={name: unit for name, unit in self.units.items() if name in kept},
+            numbers=[name for name in self.numbers if name in kept],
+            spans=self.spans[[name in kept for name in self.numbers]],
+        )
 
     def apply(self, frame: Any, names: Sequence[str]) -> Any:
         """Return a frame whose named columns have the gaps, types and units of this reading."""

@@ -17,7 +17,7 @@ _IDENTIFIER_NAME = re.compile(
 )
 # With fewer rows, distinct values and a run of whole numbers happen by chance.
 LEAST_ROWS_TO_JUDGE = 20
-_REASONS = {
+REASONS = {
     "empty": "it is empty",
     "dates": "it holds dates or times",
     "identifier": "it looks like an identifier",
@@ -51,7 +51,7 @@ def choose(frame: Any, *, are_wanted: bool) -> tuple[Any, list[Note]]:
     is_alone = are_wanted or frame.shape[1] == 1
     kinds = [_useless_as(name, column, is_alone=is_alone) for name, column in frame.items()]
     notes = [
-        Note(f"Left out {name!r}: {_REASONS[kind]}.", kind, [name])
+        Note(f"Left out {name!r}: {REASONS[kind]}.", kind, [name])
         for name, kind in zip(frame.columns, kinds, strict=True)
         if kind
     ]

@@ -10,7 +10,7 @@ from hebbkit._base.targets import check_sample_weight
 from hebbkit.tables import columns
 from hebbkit.tables.notes import Note
 from hebbkit.tables.reading import Reading
-from hebbkit.tables.selection import LEAST_ROWS_TO_JUDGE
+from hebbkit.tables.selection import LEAST_ROWS_TO_JUDGE, REASONS
 from hebbkit.tables.targets import are_names, split_targets
 from hebbkit.tables.words import savable
 
@@ -41,7 +41,7 @@ class Warmup(NamedTuple):
         frame = frame.set_axis(names, axis=1)
         if targets is not None and isinstance(y, list):
             frame = frame.assign(**{name: column.array for name, column in targets.items()})
-        elif y is not None:
+        elif isinstance(y, pd.DataFrame):
             y = _stacked(y, targets) if targets is not None else None
         options = self.fit_params | fit_params
         if options.get("sample_weight") is not None or "sample_weight" in self.fit_params:
@@ -49,12 +49,17 @@ class Warmup(NamedTuple):
             options["sample_weight"] = np.concatenate([_weights(*part) for part in parts])
         return Warmup(_stacked(self.frame, frame), y, options, self.left_out)
 
-    def judged(self, notes: list[Note]) -> "Warmup":
-        """Keep which columns ``fit`` took for identifiers, if it saw enough rows to tell."""
-        if len(self.frame) < LEAST_ROWS_TO_JUDGE:
-            return self
-        found = [name for note in notes if note.kind == "identifier" for name in note.columns]
-        return self._replace(left_out=self.left_out + found)
+    def judged(self, notes: list[Note], used: list[str]) -> "Warmup":
+        """Keep only the cells that a later call may use: not those of dropped columns.
+
+        Identifiers are among those once ``fit`` has seen enough rows to tell.
+        """
+        is_sure = len(self.frame) >= LEAST_ROWS_TO_JUDGE
+        found = [note.columns[0] for note in notes if is_sure and note.kind == "identifier"]
+        useless = [note.columns[0] for note in notes if note.kind in REASONS]
+        unused = set(self.frame.columns) - ({*used, *useless} - {*found})
+        frame = self.frame.assign(**dict.fromkeys(unused))
+        return self._replace(frame=frame, left_out=self.left_out + found)
 
     def to_state(self) -> dict[str, Any]:
         """Return the fields, as a model file can hold them."""

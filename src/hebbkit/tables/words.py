@@ -83,7 +83,7 @@ def match(words: Sequence[str], known: Sequence[str]) -> Array:
     places = np.array([exact.get(word, -1) for word in words], np.int64)
     if (strangers := np.flatnonzero(places < 0)).size:
         amounts = np.array(list(map(_amount, known)))
-        for at in strangers:
+        for at in strangers.tolist():
             same = np.flatnonzero(amounts == _amount(words[at]))
             if len(same) == 1 and not is_padded(words[at]):
                 places[at] = same[0]

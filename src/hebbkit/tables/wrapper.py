@@ -52,6 +52,11 @@ def _on_the_model(name: str) -> Any:
     return offers(name)(method)
 
 
+def calling(name: str) -> Callable[..., Any]:
+    """Return a function that calls the method ``name`` of its first argument with the others."""
+    return lambda model, *arguments, **options: getattr(model, name)(*arguments, **options)
+
+
 def counted(number: int, noun: str) -> str:
     """Return "1 row" or "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -96,7 +101,7 @@ class Wrapper(Model):
 
         ``fit_params``, such as ``sample_weight``, go to the model's own ``fit``.
         """
-        return self.fit_by(type(self.model).fit, X, y, **fit_params)
+        return self.fit_by(calling("fit"), X, y, **fit_params)
 
     def fit_by(self, train: Callable[..., Any], X: Any, y: Any = None, **fit_params: Any) -> Self:
         """Do as `fit`, but have ``train(model, rows, targets, **fit_params)`` fit the copy."""

@@ -36,7 +36,13 @@ def _coding(coding: dict[str, Any]) -> None:
 
 
 def _reading(numbers: list[str], spans: Array) -> dict[str, Any]:
-    of_the_file = {"missing": [], "decimal": None, "sep": None, "text": [], "units": {}}
+    of_the_file: dict[str, Any] = {
+        "missing": [],
+        "decimal": None,
+        "sep": None,
+        "text": [],
+        "units": {},
+    }
     return of_the_file | {"numbers": numbers, "spans": spans}
 
 
