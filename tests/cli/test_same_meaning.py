@@ -1,6 +1,7 @@
 """Later tables are read as the first was, and what only passes through does not change."""
 
 import codecs
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+
+from hebbkit.tables import large
 
 
 def write(name, *lines):
@@ -93,3 +96,13 @@ def test_a_report_shows_only_what_is_used_or_asked_for(hebbkit_, birds, flag):
     assert "example.org" not in Path("r.html").read_text()
     hebbkit_(f"{line} --show owner")
     assert "o89@example.org" in Path("r.html").read_text()
+
+
+def test_a_report_on_chunks_numbers_rows_as_the_file_does(hebbkit_, monkeypatch):
+    monkeypatch.setattr(large, "_MOST_ROWS", 40)
+    kind = np.where(np.arange(200) < 30, None, np.resize(["x", "y"], 200))
+    pd.DataFrame({"a": np.arange(200) + 1001.25, "kind": kind}).to_csv("t.csv", index=False)
+    hebbkit_("fit som t.csv -t kind --chunk-rows 50 --report r.html")
+    listed = re.findall(r"(\d+)\D{1,40}1,?(\d{3})\.25", Path("r.html").read_text())
+    assert len(listed) > 25
+    assert all(int(row) == int(value) for row, value in listed)

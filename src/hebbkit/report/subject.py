@@ -30,7 +30,7 @@ def _take(table: Any, places: Array) -> Any:
 
 def require_listing(model: Any, argument: str) -> None:
     """Refuse more columns for a bare model, fitted or not, whose page lists no rows."""
-    if "lattice_" not in dir(model):
+    if not hasattr(type(model), "lattice_"):
         raise ValueError(
             f"{argument} adds columns to the rows that a map's report lists, but the report on a "
             f"{type(model).__name__} lists none."
@@ -148,14 +148,12 @@ class Subject:
         return self._in_target_units(np.asarray(self.inner.predict(self.rows)))
 
     def _split_table(self, data: Any, y: Any) -> tuple[Any, Any]:
-        frame, names = self.model.name_columns(data), self.model.target_names_
-        if y is None and names:
-            try:
-                columns.find(names, list(frame.columns))
-            except ValueError:
-                return frame, None
-            y = names
-        return frame, split_targets(frame, y)[1]
+        frame, names = self.model.read(data), self.model.target_names_
+        if not names:
+            return frame, split_targets(frame, y)[1]
+        if y is None and columns.among_names(names, list(frame.columns)) != names:
+            return frame, None
+        return frame, self.model.read_targets(frame, y)
 
     def _count_affordable_rows(self) -> int:
         held = ("rows_", "patterns_", "keys_", "parameters_", "weights_")
