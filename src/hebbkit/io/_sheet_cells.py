@@ -12,6 +12,7 @@ from typing import Any
 
 import openpyxl
 
+from ..tables.numbers import marked_numbers
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, to_block
 from ._numbers import usual_mark
 from ._sheet_parts import SheetParts
@@ -81,13 +82,13 @@ def _unit_shown(number_format: str) -> str:
     return found[0] if found else ""
 
 
-def _rows(sheet: Any, parts: SheetParts) -> Iterator[Row]:
+def _rows(sheet: Any, parts: SheetParts, markers: list[float]) -> Iterator[Row]:
     """Yield the rows that are not blank, with values for cells."""
     n_cells, percent_columns = 0, set()
     for line, row in enumerate(sheet.iter_rows(), 1):
         values, currencies = [cell.value for cell in row], {}
         for place, cell in enumerate(row):
-            if type(cell.value) in (int, float):
+            if type(cell.value) in (int, float) and cell.value not in markers:
                 unit = _unit_shown(cell.number_format or "")
                 # A cell that lost its format is still a fraction, like those above it.
                 if unit == "%" or place in percent_columns:
@@ -122,7 +123,8 @@ class SheetCells:
                 skip = layout.skip or 0
                 parts = SheetParts(stream, sheet)
                 parts.require_results(skip)
-                rows = [row for row in _rows(sheet, parts) if row.line > skip]
+                markers = marked_numbers(layout.missing or ())
+                rows = [row for row in _rows(sheet, parts, markers) if row.line > skip]
         except TableError:
             raise
         except Exception as error:  # openpyxl passes on whatever a damaged file causes.

@@ -165,6 +165,11 @@ class TableModel(Answers):
             state["target_labels_"] = Spelling(*self.target_labels_).to_state()
         return state
 
+    def _check_consistency(self) -> None:
+        super()._check_consistency()
+        if self.warmup_ is not None:
+            Warmup.from_state(self.warmup_)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True

@@ -172,7 +172,9 @@ def _without_markers(frame: Any, names: Iterable[str], markers: list[str]) -> An
             is_marker = numbers.is_among(pa.array(words, pa.string()), markers)
             is_gap = np.append(is_marker.to_numpy(zero_copy_only=False), False)[codes]
         if is_gap.any():
-            frame.isetitem(place, column.mask(is_gap))
+            # Integers stay so, as they may be labels.
+            kept = column.convert_dtypes() if column.dtype.kind in "iu" else column
+            frame.isetitem(place, kept.mask(is_gap))
     return frame
 
 
@@ -221,7 +223,7 @@ def _as_written(column: Any, decimal: str | None) -> _Written:
 def _as_quantity(column: Any, decimal: str | None) -> _Written | None:
     """Return a column that is not typed as numbers, read as such, or None if it holds words."""
     kind = types.infer_dtype(column)
-    if kind not in ("string", "decimal", "mixed", "mixed-integer", "mixed-integer-float"):
+    if not kind.startswith(("string", "decimal", "integer", "floating", "mixed")):
         return None
     codes, words = as_words(column)
     present = [word for word in words if word not in numbers.MISSING_NUMBER]

@@ -16,6 +16,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit.tables.numbers import is_padded
 
 _FLAGS = {"False": "0", "True": "1"}
+_WIDENED = ({"i"}, {"u", "i"}, {"f"})
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 
 
@@ -104,8 +105,10 @@ class Spelling(NamedTuple):
         values = [commonest[word] for word in words]
         if all(isinstance(value, str) for value in values):
             return cls(words, np.array(values, str))
-        is_plain = isinstance(dtype, np.dtype) and dtype.kind != "O"
-        return cls(words, pd.Series(values, dtype=dtype if is_plain else None).to_numpy())
+        array = pd.Series(values).to_numpy()
+        # Counting widened the values, as from int8 to int64.
+        is_alike = isinstance(dtype, np.dtype) and {dtype.kind, array.dtype.kind} in _WIDENED
+        return cls(words, array.astype(dtype) if is_alike else array)
 
     def only(self, words: Sequence[str]) -> "Spelling":
         """Return the spelling of some of the words."""
