@@ -52,11 +52,13 @@ def predict(
             chunks = _data.chunks("Predicting", table, size, kinds, shown=shown)
             stack.enter_context(contextlib.closing(chunks))
             parts = _answer_table(saved, table, chunks, client, probabilities, notes)
-        writer = stack.enter_context(_saved.answer_writer(output, table, result if json else None))
+        writer = stack.enter_context(saved.answer_writer(output, table, result if json else None))
         for added, chunk in parts:
             writer.write(added, beside=chunk)
             result["rows"] += len(added)
-    say(*notes, *[f"Wrote {result['rows']:,} rows to {output}."] * bool(output))
+    say(*notes)
+    if output:
+        say(f"Wrote {result['rows']:,} rows to {output}.")
     if json:
         print_json(result)
 
@@ -68,11 +70,20 @@ def _answer(model: Any, X: Any, probabilities: bool) -> Any:
 
     methods = ("predict",) if hasattr(model, "model_") else ("recall", "predict", "transform")
     ask = next(getattr(model, name) for name in methods if hasattr(model, name))
-    added = as_columns(ask(X), getattr(model, "target_names_", []))
+    answers = ask(X)
+    if hasattr(model, "classes_") and answers.ndim == 1:
+        answers = answers.astype(_as_written(model.classes_).dtype)
+    added = as_columns(answers, getattr(model, "target_names_", []))
     if not probabilities:
         return added
-    names = [f"probability_{label}" for label in model.classes_]
+    names = [f"probability_{label}" for label in _as_written(model.classes_)]
     return pd.concat([added, pd.DataFrame(model.predict_proba(X), columns=names)], axis=1)
+
+
+def _as_written(labels: Any) -> Any:
+    """Return whole labels as integers, though a column of them with gaps is read as floats."""
+    is_whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and abs(labels).max() < 2**63
+    return labels.astype(int) if is_whole else labels
 
 
 def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
@@ -97,7 +108,7 @@ def _answer_table(
     answer, clashes = functools.partial(_answer, probabilities=probabilities), []
     for added, chunk in in_order(client, answer, saved.model, _questions(saved, table, chunks)):
         clashes = [name for name in added if name in table.names]
-        yield added.tail(len(chunk)).reset_index(drop=True), chunk
+        yield added.tail(len(chunk)).reset_index(drop=True), saved.passed_on(table, chunk)
     notes += [*table.notes, *saved.notes()]
     notes += [f"The table's own {name!r} stays, and the new one is numbered." for name in clashes]
 

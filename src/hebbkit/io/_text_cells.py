@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..tables.numbers import is_unit
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
 from ._numbers import looks_like_number, usual_mark
 from .layout import MAX_LINE_CHARACTERS, Layout, TableError, check_width
@@ -65,15 +66,15 @@ class _Lines:
 def _sniff(lines: list[str]) -> str | None:
     """Return the separator of the first stretch of lines that agree on one, as titles do not."""
     bare = re.sub(r'"[^"]*"', "q", "".join(lines))
-    kept = [line[:100_000] for line in bare.split("\n") if line.strip() and line[0] != "#"]
+    # Other characters cannot be the answer, and the sniffer's patterns are slow on them.
+    kept = [line for line in bare.split("\n") if line.strip() and line[0] != "#"][:50]
+    kept = [re.sub(f"[^{_SEPARATORS}]+", "x", line) for line in kept]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     for length in (10, 3, 2):
         for start in range(min(40, max(1, len(kept) - length + 1))):
-            # Other characters cannot be the answer, and the sniffer's patterns are slow on them.
-            marks = [re.sub(f"[^{_SEPARATORS}]+", "x", line) for line in kept[start:][:length]]
             with contextlib.suppress(csv.Error):
-                return sniffer.sniff("\n".join(marks), _SEPARATORS).delimiter
+                return sniffer.sniff("\n".join(kept[start:][:length]), _SEPARATORS).delimiter
     return None
 
 
@@ -105,8 +106,16 @@ def _split(lines: list[str], first_line: int, sep: str, rest: _Lines | None) -> 
                 f"cell of over {csv.field_size_limit():,} characters. Correct the line."
             ) from None
         if not is_blank(cells):
-            rows.append(Row(first_line + done, cells))
+            rows.append(Row(first_line + done, cells, lines[done].startswith('"')))
     return rows
+
+
+def _try_split(lines: list[str], sep: str) -> list[Row]:
+    """Return no rows for a separator that would leave a wide line as one overlong cell."""
+    try:
+        return _split(lines, 1, sep, None)
+    except TableError:
+        return []
 
 
 def _agreement(rows: list[Row]) -> tuple[int, int]:
@@ -118,12 +127,14 @@ def _choose_separator(lines: list[str]) -> str:
     sep = _sniff(lines)
     if sep in (";", "|"):
         return sep
-    marked, spaced = (_split(lines, 1, mark, None) for mark in (sep or ",", " "))
+    marked, spaced = (_try_split(lines, mark) for mark in (sep or ",", " "))
     (width, n_marked), (spaced_width, n_spaced) = _agreement(marked), _agreement(spaced)
     last = [cell for row in spaced[-20:] for cell in row.cells]
     n_numbers = sum(map(looks_like_number, last))
     if sep is None:
+        is_one_measure = spaced_width == 2 and all(is_unit(row.cells[-1]) for row in spaced[1:])
         is_aligned = spaced_width > 1 and (n_numbers or n_spaced == len(spaced))
+        is_aligned = is_aligned and not (is_one_measure and len(spaced[0].cells) == 1)
     elif sep == ",":
         # Decimal commas between spaces: as separators they would leave cells such as "5 2".
         cut = [cell.strip() for row in marked[-20:] for cell in row.cells]
