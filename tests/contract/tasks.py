@@ -11,10 +11,12 @@ from sklearn.neighbors import NearestCentroid
 from hebbkit._catalog import MODELS, model_class
 from hebbkit.memory import flip_bits
 
-N_ROWS = 300
+N_ROWS, N_UNSEEN = 300, 4000
 # Groups of unequal size that overlap a little. They differ most along one axis.
 SHARES = [0.4, 0.3, 0.2, 0.1]
 CENTRES = np.array([[-6, 2, 0, 0, 0], [-2, -2, 0, 1, 0], [2, 1, 2, 0, 0], [6, -1, -2, 0, 0]]) + 0.0
+# Boxes find groups only where there are gaps between them.
+NOISES = {"FuzzyART": 0.3}
 BIT_CENTRES = np.kron(np.eye(4), np.ones(3))
 PATTERNS = np.random.default_rng(0).choice([-1.0, 1.0], (8, 96))
 
@@ -53,7 +55,7 @@ def draw(name, n_rows=N_ROWS, seed=0):
     if MODELS[name].takes_bits:
         X = np.abs(BIT_CENTRES[groups] - (rng.random((n_rows, 12)) < 0.03))
     else:
-        X = CENTRES[groups] + rng.normal(size=(n_rows, 5))
+        X = CENTRES[groups] + rng.normal(size=(n_rows, 5)) * NOISES.get(name, 1)
     if is_regressor(model):
         return Task(X, X @ [1, 0.5, 0, 0, 0] + rng.normal(size=n_rows), groups)
     return Task(X, groups if is_classifier(model) else None, groups)
@@ -62,10 +64,10 @@ def draw(name, n_rows=N_ROWS, seed=0):
 def quality(model, unseen=None):
     """Accuracy, R², recall from damaged cues, or how well the model's output tells the groups."""
     name = type(model).__name__
-    X, y, groups = unseen or draw(name, 1000, seed=99)
+    X, y, groups = unseen or draw(name, seed=99, n_rows=N_UNSEEN)
     if is_memory(name):
         recalled = model.recall(flip_bits(X, 0.05, 0).astype(X.dtype))
-        return (np.sign(recalled) == (X if y is None else y)).all(axis=1).mean()
+        return ((recalled > 0.5) == ((X if y is None else y) > 0)).all(axis=1).mean()
     if y is not None:
         return (
             (model.predict(X) == y).mean()

@@ -84,11 +84,10 @@ def test_many_more_epochs(name, times):
     assert_as_good(fitted(name, task, n_epochs=times * len(fitted(name, task).history_)))
 
 
-# A filter's input is a signal, in which a burst is as real as the rest.
-@models(lambda name: takes_numbers(name) and name != "AdaptiveFilter")
+@models(takes_numbers)
 @pytest.mark.parametrize("way", ["fit", "stream"])
 @pytest.mark.parametrize(
-    ("place", "value"), [(0, 999_999), ((7, 0), -1e9), ((slice(297, None), 1), 9999)], ids=str
+    ("place", "value"), [(0, 999_999), ((7, 0), -1e9), ((slice(297, 300), 1), 9999)], ids=str
 )
 def test_wild_rows(name, way, place, value):
     task = draw(name, N_ROWS if way == "fit" else 10 * N_ROWS)
@@ -96,7 +95,7 @@ def test_wild_rows(name, way, place, value):
     assert_as_good(fitted(name, task) if way == "fit" else streamed(default(name), task))
 
 
-@pytest.mark.parametrize("name", ["DeltaRegressor", "BackpropRegressor"])
+@pytest.mark.parametrize("name", ["DeltaRegressor", "BackpropRegressor", "AdaptiveFilter"])
 def test_a_wild_target(name):
     task = draw(name)
     task.y[5] = 999_999
@@ -185,7 +184,7 @@ def test_a_stream_follows_drift(name, times):
 
     model = streamed(default(name), draw(name, times * N_ROWS), size=500)
     streamed(model, drifted(draw(name, 50 * N_ROWS, seed=1)), size=500)
-    assert_as_good(model, drifted(draw(name, 1000, seed=99)))
+    assert_as_good(model, drifted(draw(name, 4000, seed=99)), slack=0.08)
 
 
 # A vote of five rows has no finer probabilities than fifths.

@@ -46,11 +46,14 @@ def other_values(name, parameter):
     return [v for v in values if allowed.accepts(v) and not np.array_equal(v, usual)]
 
 
-def outcome(name, path, **settings):
+def outcome(name, parameter, path, /, **settings):
     task, model = draw(name, 300 if path == "stream" else 120), default(name)
     if "n_epochs" not in settings and "learning_rate" in model.get_params() and not is_memory(name):
         model.set_params(n_epochs=3)
     model.set_params(**settings)
+    if name == "ModernHopfield" and parameter != "alphabet":
+        # For two-valued patterns, the metrics agree and recall needs no tolerance.
+        task = task._replace(X=task.X * np.arange(1.0, len(task.X) + 1)[:, None])
     if path == "stream":
         streamed(model, task, size=150)
     else:
@@ -59,7 +62,7 @@ def outcome(name, path, **settings):
     if is_memory(name):
         cues = cues * np.where(np.random.default_rng(0).random(cues.shape) < 0.4, -1, 1)
         return model.recall(cues, return_info=True)
-    return answers(model, cues), getattr(model, "weights_", None)
+    return answers(model, cues), getattr(model, "weights_", None), model.n_steps_
 
 
 def differ(first, second):
@@ -73,15 +76,15 @@ def differ(first, second):
 @pytest.mark.parametrize("path", ["fit", "stream", "blocks"])
 @pytest.mark.parametrize(("name", "parameter"), CASES)
 def test_it_counts_or_is_refused(name, parameter, path):
-    if path == "stream" and parameter in OF_EPOCHS and not is_memory(name):
-        pytest.skip("a stream has no epochs")
+    if parameter in OF_EPOCHS and (path == "stream" or is_memory(name)):
+        pytest.skip("limits the epochs, of which a stream or a closed form has none")
     if path == "blocks" and name in ("BAM", "ModernHopfield"):
         pytest.skip("refuses blocks")
     with dask.config.set(scheduler="synchronous"):
-        usual = outcome(name, path)
+        usual = outcome(name, parameter, path)
         for value in other_values(name, parameter):
             try:
-                if differ(outcome(name, path, **{parameter: value}), usual):
+                if differ(outcome(name, parameter, path, **{parameter: value}), usual):
                     return
             except ValueError as error:
                 if parameter in str(error).lower():

@@ -55,6 +55,10 @@ class Batch(NamedTuple):
             return self
         return self.take(np.flatnonzero(self.sample_weight))
 
+    def targets_as_rows(self) -> "Batch":
+        """Return a batch in memory whose X is this one's y."""
+        return Batch(read_only(self.y.reshape(self.n_rows, -1)), None, self.sample_weight)
+
     def mean_weight(self) -> float:
         """Return the mean of the rows' weights."""
         return float(self.total(_total_weight, 1 << 20, 1)[0] / self.n_rows)

@@ -327,12 +327,13 @@ class Learner(Model):
             Tensor("int64", "warmup").check("warmup_y_", codes, {})
             if ((codes < 0) | (codes >= self._count_codes(classes))).any():
                 raise ValueError("warmup_y_ points outside the classes.")
-        fence = state.get("fence_")
-        if isinstance(fence, np.ndarray) and fence.ndim == 2:
-            n_targets = fence.shape[1] - state.get("n_features_in_", 0)
-            if n_targets not in (0, state.get("n_outputs_")):
-                raise ValueError("fence_ does not have a column for each feature and target.")
         super()._import_state(state)
+        widths = self.n_features_in_, self.n_features_in_ + self._count_numeric_targets()
+        if self.fence_ is not None and self.fence_.shape[1] not in widths:
+            raise ValueError("fence_ does not have a column for each feature and target.")
+
+    def _count_numeric_targets(self) -> int:
+        return getattr(self, "n_outputs_", 0)
 
     def _count_codes(self, classes: Array) -> int:
         """Return how many values a row's coded label can take."""

@@ -63,11 +63,7 @@ def measure_columns(batch: Batch, n_jobs: int | None = 1) -> ColumnScale:
 
 def measure_targets(batch: Batch, n_jobs: int | None = 1) -> ColumnScale:
     """Measure the columns of y."""
-    return measure_columns(batch.mapped(_targets_as_rows), n_jobs)
-
-
-def _targets_as_rows(block: Batch) -> Batch:
-    return Batch(block.y, None, block.sample_weight)
+    return measure_columns(batch.mapped(Batch.targets_as_rows), n_jobs)
 
 
 def sorted_columns(batch: Batch) -> Array:

@@ -46,8 +46,8 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> Ar
     """Return the fence, of shape (2, columns), outside which only a few of these rows lie."""
     fence = _units(scaling.sorted_columns(batch), tolerance.is_isotropic)
     if tolerance.has_targets:
-        sample = batch.sample(1024, seed=0)
-        of_targets = _units(scaling.sorted_columns(Batch(sample.y, None, sample[2])), False)
+        targets = batch.sample(1024, seed=0).targets_as_rows()
+        of_targets = _units(scaling.sorted_columns(targets), False)
         fence = np.hstack([fence, of_targets * [[1], [_TARGET_GAIN]]])
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
@@ -89,9 +89,10 @@ def _furthest(fence: Array, count: int, block: Batch) -> tuple[list[Array]]:
 def reaches(fence: Array, block: Batch) -> Array:
     """Return each row's reach, or 0 if it is inside the fence or has no weight."""
     found, width = np.zeros(block.n_rows), block.X.shape[1]
-    _extend_reaches(read_only(block.X), read_only(fence), 0, found)
+    fence = read_only(fence)
+    _extend_reaches(read_only(block.X), fence, 0, found)
     if fence.shape[1] > width:
-        _extend_reaches(read_only(block.y), read_only(fence), width, found)
+        _extend_reaches(block.targets_as_rows().X, fence, width, found)
     if block.sample_weight is not None:
         found[block.sample_weight == 0] = 0
     return found
@@ -149,6 +150,6 @@ def follow(
     return fence / [[1], [_GAP * np.median(found[found > 0])]], 0.0
 
 
-def tame_scale(batch: Batch, tolerance: Tolerance = OF_CLASSIFIERS) -> scaling.ColumnScale:
+def tame_scale(batch: Batch) -> scaling.ColumnScale:
     """Measure the columns of X without its wild rows, for a caller that keeps no fence."""
-    return scaling.measure_columns(tame(find_fence(batch, tolerance), batch))
+    return scaling.measure_columns(tame(find_fence(batch, OF_DENSITIES), batch))

@@ -66,6 +66,12 @@ def inline(function: Function) -> Function:
     return function
 
 
+def stepwise(function: Function) -> Function:
+    """Mark a helper whose every operation is rounded by itself, as a published formula may assume."""
+    numba.extending.register_jitable(fastmath=False, error_model="numpy")(function)
+    return function
+
+
 def guarded(function: Function, *, allocates: bool = True) -> Function:
     """Compile a user's function, in which an index out of bounds raises an IndexError."""
     return cast(

@@ -18,6 +18,9 @@ from hebbkit._engine.arrays import CACHE_LINE, Array, aligned_zeros, padded_rows
 from hebbkit._engine.jit import inline
 from hebbkit._engine.metrics import COSINE, EUCLIDEAN, MANHATTAN
 
+#: A row whose weight takes its rate below this is wild, and must not decide where units go.
+LEAST_RATE = 1e-4
+
 
 def to_columns(weights: Array) -> Array:
     """Return weights of shape (units, features) as padded columns."""
@@ -140,6 +143,21 @@ def move_one(columns: Array, unit: int, x: Array, rate: float) -> None:
     for j in range(x.size):
         if x[j] == x[j]:
             columns[j, unit] += rate * (x[j] - columns[j, unit])
+
+
+@inline
+def revive(
+    columns: Array, revival: tuple[Array, int, int], at: int, winner: int, x: Array, is_new: bool
+) -> None:
+    """Note a win. If the unit whose turn it is has long had none, and x is new ground, move it there.
+
+    ``revival`` is the step of each unit's last win, the first step of this slice, and the patience.
+    """
+    won_at, first_step, patience = revival
+    won_at[winner] = step = first_step + at
+    if is_new and step - won_at[step % won_at.size] > patience:
+        won_at[step % won_at.size] = step
+        move_one(columns, step % won_at.size, x, 1.0)
 
 
 @inline

@@ -1,19 +1,13 @@
 """Blocks that wait in a temporary file."""
 
-import math
 import os
 import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
-import numpy as np
-
-from hebbkit._engine import random
 from hebbkit._large.blocks import Block, MappedBlocks, Result, apply, join
-
-_MOST_HANDS = 64
 
 
 class Spool(MappedBlocks):
@@ -57,19 +51,3 @@ class Spool(MappedBlocks):
     def mapped(self, function: Callable[[Block], Block]) -> "Spool":
         """Write what ``function`` makes of each block, so that no epoch repeats that work."""
         return Spool(self._run(place, function) for place in range(len(self.sizes)))
-
-    def dealt(self, seed: int = 0) -> "Spool":
-        """Deal the rows out like shuffled cards, so that each block has some from all over."""
-        n_blocks = math.ceil(self.n_rows / max(self.sizes))
-        n_hands, dealt, rng = min(n_blocks, _MOST_HANDS), Spool(), random.generator(seed)
-
-        def pieces() -> Iterator[tuple[int, Block]]:
-            for place, block in enumerate(map(self.fetch, range(len(self.sizes)))):
-                # Each hand gets as many rows, but chance says which, as rows may take turns.
-                hands = rng.permutation((block.first_row + np.arange(len(block.X))) % n_hands)
-                for hand in range(n_hands):
-                    rows = np.flatnonzero(hands == hand)
-                    yield (place * n_hands + hand) % n_blocks, block.select(rows)
-
-        dealt._store(pieces())
-        return dealt

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from hebbkit._base.batch import sample_rows
+from hebbkit._engine.random import sample_rows
 from hebbkit.cli import _scoring
 from hebbkit.cli._choice import CLASSIFICATION, REGRESSION
 from hebbkit.cli._data import Examples

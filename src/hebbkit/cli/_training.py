@@ -23,14 +23,10 @@ def check_suited(model: Any, *, in_blocks: bool, checkpoint: Path | None) -> Non
 
 def train(client: Any, checkpoint: Path | None, model: Any, rows: Any, targets: Any) -> None:
     """Fit a bare model on coded rows."""
-    if isinstance(rows, Spool):
-        if isinstance(model, Learner) and model.shuffle and model._visits_rows():
-            # A learner shuffles within a block only, and people's tables are often sorted.
-            rows = rows.dealt()
-        if client is not None:
-            from hebbkit.cli._scattered import Scattered  # It needs Dask.
+    if isinstance(rows, Spool) and client is not None:
+        from hebbkit.cli._scattered import Scattered  # It needs Dask.
 
-            rows = Scattered(client, rows)
+        rows = Scattered(client, rows)
     if checkpoint:
         fit_with_checkpoints(model, rows, targets, path=checkpoint)
     else:

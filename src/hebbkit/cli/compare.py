@@ -45,7 +45,7 @@ def compare(
     if group and ordered:
         raise ValueError("--group and --ordered are two ways to make folds. Give one of them.")
 
-    from hebbkit._base.batch import sample_rows
+    from hebbkit._engine.random import sample_rows
     from hebbkit.cli import _choice, _data, _families, _scoring
 
     task = _choice.read_task(task)

@@ -19,7 +19,7 @@ from hebbkit._engine.arrays import Array, read_only
 from hebbkit.competitive import _neighborhood, _seeding
 from hebbkit.competitive._cells import gather
 from hebbkit.competitive._neighborhood import Neighborhood
-from hebbkit.competitive._quantizer import Prototypes
+from hebbkit.competitive._quantizer import Prototypes, unused_in_batches
 from hebbkit.competitive.lattice import Lattice
 
 _LENGTH = params.integer(1)
@@ -219,7 +219,7 @@ class Map(Prototypes):
         return self.algorithm == "online"
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        return {} if partial or self._visits_rows() else {"learning_rate": "algorithm='online'"}
+        return unused_in_batches(self, partial=partial)
 
     def _auto_epochs(self, batch: Batch) -> int:
         if self._visits_rows():

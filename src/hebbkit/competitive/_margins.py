@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from hebbkit._base.batch import Batch
 from hebbkit._engine.arrays import Array
 
 # The least score of the winning class, so that a tie falls the same way as in `predict`.
 _TIE_BREAK = 1e-12
+_CONFIDENCES = np.geomspace(1, 0.01, 14)
 
 
 def class_margins(distances: Array, winners: Array, power: int) -> Array:
@@ -20,3 +22,17 @@ def class_margins(distances: Array, winners: Array, power: int) -> Array:
     margins[winning] = -1
     margins[winning] = np.maximum(-margins.max(axis=1), _TIE_BREAK)
     return margins
+
+
+def best_confidence(logits: Array, rows: Batch) -> float:
+    """Return the factor up to 1 on the ``logits`` under which the rows' labels are likeliest."""
+    logits = np.ascontiguousarray(logits.T - logits.max(axis=1))
+    own = logits[rows.y, np.arange(rows.n_rows)]
+    weights, own = rows.weights * np.isfinite(own), np.nan_to_num(own, neginf=0)
+    best, least = 1.0, np.inf
+    for confidence in _CONFIDENCES:
+        loss = weights @ (np.log(np.exp(confidence * logits).sum(axis=0)) - confidence * own)
+        if loss >= least:
+            break
+        best, least = float(confidence), loss
+    return best

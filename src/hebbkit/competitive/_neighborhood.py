@@ -7,7 +7,7 @@ import numpy as np
 from hebbkit._engine import online, simd, vector_math
 from hebbkit._engine.arrays import Array, padded_rows, read_only
 from hebbkit._engine.jit import inline, kernel, lean_kernel
-from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._engine.threads import block_rows, map_blocks, stack_blocks
 from hebbkit.competitive._cells import Cells
 from hebbkit.competitive.lattice import Lattice
 
@@ -113,6 +113,20 @@ def _pull_rows(grid: Neighborhood, first: int, radius: float, out: Array) -> Non
         _pulls(grid, grid.kind, first + row, radius, 1.0, _BATCH_REACH, out[row])
 
 
+def _pulls_on(grid: Neighborhood, radius: float, units: slice) -> Array:
+    padded = np.empty((units.stop - units.start, grid.positions.shape[1]))
+    _pull_rows(grid, units.start, radius, padded)
+    return padded[:, : grid.n_units]
+
+
+def spread(grid: Neighborhood, radius: float, values: Array, n_jobs: int | None) -> Array:
+    """Return for each unit the sum of all units' ``values``, weighted by their pull on it."""
+    block = block_rows(grid.n_units * (values.shape[1] + 32), least=32)
+    return stack_blocks(
+        lambda units: _pulls_on(grid, radius, units) @ values, grid.n_units, block, n_jobs
+    )
+
+
 def smooth(
     grid: Neighborhood, radius: float, cells: Cells, old: Array, n_jobs: int | None
 ) -> Array:
@@ -120,9 +134,7 @@ def smooth(
     new = old.astype(np.float64)
 
     def update(units: slice) -> None:
-        padded = np.empty((units.stop - units.start, grid.positions.shape[1]))
-        _pull_rows(grid, units.start, radius, padded)
-        pulls = padded[:, : grid.n_units]
+        pulls = _pulls_on(grid, radius, units)
         sums, weights = pulls @ cells.sums, pulls @ cells.weights
         if grid.kind == MEXICAN_HAT:
             # Pulls of both signs can cancel, so step towards the mean and do not divide by them.

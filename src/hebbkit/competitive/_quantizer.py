@@ -25,6 +25,7 @@ _METRIC = params.one_of("euclidean", "manhattan", "cosine")
 _MOST_AUTO_EPOCHS = 200
 # Fewer rows of bytes are not worth compiling the kernels again.
 _LEAST_BYTE_ROWS = 1024
+_LEAST_PATIENCE = 5000
 
 
 class Prototypes(Learner):
@@ -186,6 +187,11 @@ class Prototypes(Learner):
             rates = 1 - (1 - rates) ** (batch.sample_weight[rows] / self.mean_weight_)
         return batch.X, rows, rates, METRICS[self.metric_]
 
+    def _patience(self, batch: Batch) -> int:
+        """Return after how many steps without a win a unit is moved to where the rows now are."""
+        follows_drift = batch.is_stream and isinstance(self.learning_rate, str)
+        return max(_LEAST_PATIENCE, 200 * len(self.weights_)) if follows_drift else 1 << 62
+
     def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
         return tuple(batch.tally[1:3] / (batch.tally[0] or 1))
 
@@ -200,6 +206,15 @@ class Prototypes(Learner):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def unused_in_batches(model: Any, *, partial: bool) -> dict[str, str]:
+    """Return what a model with a batch and an online ``algorithm`` would ignore."""
+    if model.algorithm != "batch":
+        return {}
+    if partial:
+        return {"algorithm": "fit, since partial_fit is always online"}
+    return {"learning_rate": "algorithm='online'"}
 
 
 def floats_or_bytes(X: Array, *, dtype: Any = None, allow_nan: bool = False) -> Array:

@@ -20,8 +20,6 @@ from hebbkit.competitive._quantizer import Quantizer
 _NO_EDGE, _NEW_EDGE = 0, 1
 # Errors fade by the factor e over this many insertions.
 _ERROR_MEMORY = 10
-# A row whose weight takes its rate below this adds that much less to the errors.
-_LEAST_RATE = 1e-4
 
 
 class _Growth(NamedTuple):
@@ -106,7 +104,7 @@ def _grow(
         winner = online.first_least(distances, n_units)
         online.count_error(tally, distances[winner], metric)
         errors[winner] += (
-            min(rates[step] / _LEAST_RATE, 1) * online.length(distances[winner], metric) ** 2
+            min(rates[step] / online.LEAST_RATE, 1) * online.length(distances[winner], metric) ** 2
         )
         distances[winner] = np.inf
         runner_up, has_lost_edge = online.first_least(distances, n_units), False

@@ -25,7 +25,7 @@ from hebbkit._engine.nearest import Nearest, float_dtype
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive import _lvq_kernels as kernels
 from hebbkit.competitive._lvq_start import relocate, seed_classes, start_metric
-from hebbkit.competitive._margins import class_margins
+from hebbkit.competitive._margins import best_confidence, class_margins
 from hebbkit.competitive._quantizer import floats_or_bytes, require_squarable
 from hebbkit.competitive._seeding import given_prototypes
 
@@ -116,6 +116,8 @@ class LVQ(Classifier, Learner):
         "typical_weight_": params.number(above=0),
         # The first rows' mean squared distance from their mean, in the metric; 0 if unknown.
         "spread_": params.number(0),
+        # The share of the steepness that `predict_proba` uses.
+        "confidence_": params.number(above=0, most=1),
         "scale_": Tensor("float64", "features", optional=True, in_place=True),
         "projection_": Tensor("float64", "rank features", optional=True, in_place=True),
         "projection_gradient_": Tensor("float64", "rank features", optional=True, in_place=True),
@@ -179,15 +181,21 @@ class LVQ(Classifier, Learner):
         It is ``(dK - dJ) / (dK + dJ)``, for the squared distances to the class's nearest prototype
         and to the nearest of all others. With two classes, only the second's is returned.
         """
-        margins = self._margins(X)
+        margins = self._margins(self._points(X))
         return margins[:, 1] if margins.shape[1] == 2 else margins
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return a softmax of the margins: for two classes, GLVQ's sigmoid. It is uncalibrated."""
-        logits = self._margins(X) * (self._steepness() / 2)
+        """Return a softmax of the margins: for two classes, GLVQ's sigmoid.
+
+        ``fit`` flattens it, as far as that makes the training labels likelier.
+        """
+        return softmax(self._logits(self._points(X)) * self.confidence_, axis=1)
+
+    def _logits(self, points: Array) -> Array:
+        logits = self._margins(points) * (self._steepness() / 2)
         logits[:, np.bincount(self._ready_codes, minlength=len(self.classes_)) == 0] = -np.inf
-        return np.asarray(softmax(logits, axis=1))
+        return logits
 
     @rowwise
     def project(self, X: ArrayLike) -> Array:
@@ -236,8 +244,7 @@ class LVQ(Classifier, Learner):
             found = self._ready_search.search(points, 1, self.n_jobs)[1]
         return self._ready_units[found[:, 0]]
 
-    def _margins(self, X: ArrayLike) -> Array:
-        points = self._points(X)
+    def _margins(self, points: Array) -> Array:
         block = block_rows(len(self._ready_codes) * (points.shape[1] + 64), least=64)
         return map_rows(self._margins_of, points, block, self.n_jobs)
 
@@ -284,7 +291,7 @@ class LVQ(Classifier, Learner):
         require_memory(24 * sizes.sum(dtype=float) * batch.X.shape[1], "prototypes_per_class")
         self.unit_classes_ = np.repeat(np.arange(n_classes), sizes)
         self.last_seen_, self.gaps_ = np.full(n_classes, -1), np.full(n_classes, float(n_classes))
-        self.typical_weight_ = 1.0
+        self.typical_weight_ = self.confidence_ = 1.0
         if (weights := batch.sample_weight) is not None:
             self.typical_weight_ = float(np.average(weights, weights=weights / weights.max()))
             batch = batch.take(np.flatnonzero(weights))
@@ -320,6 +327,8 @@ class LVQ(Classifier, Learner):
         super()._run_epochs(batch, n_epochs)
         if is_auto:
             self._relocate(sample)
+        self._prepare()
+        self.confidence_ = best_confidence(self._logits(self._in_metric(sample.X)), sample)
 
     def _relocate(self, sample: Batch) -> None:
         is_used = self.counts_ > 0

@@ -8,6 +8,7 @@ from hebbkit import schedules
 from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
+from hebbkit._base.state import Tensor
 from hebbkit._engine import online, simd, vector_math
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, lean_kernel
@@ -71,6 +72,7 @@ def _diffuse(
     columns: Array,
     n_units: int,
     radii: Array,
+    revival: tuple[Array, int, int],
     tally: Array,
     scratch: Array,
     room: Array,
@@ -96,6 +98,8 @@ def _diffuse(
         winner = online.first_least(distances, n_units)
         online.count_error(tally, distances[winner], metric)
         online.move_all(columns, x, pulls)
+        is_new = rates[step] > online.LEAST_RATE and distances[winner] > 0
+        online.revive(columns, revival, step, winner, x, is_new)
     return winner
 
 
@@ -129,6 +133,7 @@ class NeuralGas(Quantizer):
         "final_radius": params.number(above=0),
         "init": params.one_of("k-means++", "sample") | params.ARRAY,
     }
+    _state = {"won_at_": Tensor("int64", "units", in_place=True)}
 
     def __init__(
         self,
@@ -159,6 +164,7 @@ class NeuralGas(Quantizer):
 
     def _initialise(self, batch: Batch) -> None:
         self._start_at(batch, int(self.n_units))
+        self.won_at_ = np.zeros(len(self.weights_), np.int64)
 
     def _auto_epochs(self, batch: Batch) -> int:
         return self._epochs_for(400 * len(self.weights_), batch)
@@ -175,11 +181,13 @@ class NeuralGas(Quantizer):
         cooling = schedules.exponential(radius, self.final_radius)
         radii = self._scheduled(cooling, stop - start, "radius")
         steps = self._steps(batch, start, stop)
+        revival = self.won_at_, self.n_steps_, self._patience(batch)
         batch.notes["winner"] = _diffuse(
             *steps,
             columns,
             n_units,
             radii,
+            revival,
             batch.tally,
             online.scratch(columns),
             np.empty((3, n_units), np.int64),

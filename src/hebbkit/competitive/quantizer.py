@@ -14,7 +14,7 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import lean_kernel
 from hebbkit.competitive import _seeding
 from hebbkit.competitive._cells import gather
-from hebbkit.competitive._quantizer import Quantizer
+from hebbkit.competitive._quantizer import Quantizer, unused_in_batches
 
 _MOST_BATCH_EPOCHS = 100
 # Batch learning ends once an epoch lowers the squared error by less than this share.
@@ -33,6 +33,7 @@ def _compete(
     columns: Array,
     n_units: int,
     wins: Array,
+    revival: tuple[Array, int, int],
     tally: Array,
     scratch: Array,
 ) -> int:
@@ -51,6 +52,8 @@ def _compete(
             wins[winner] += 1
         online.count_error(tally, distances[winner], metric)
         online.move_one(columns, winner, x, rates[step])
+        is_new = rates[step] > online.LEAST_RATE and distances[winner] > 0
+        online.revive(columns, revival, step, winner, x, is_new)
     return winner
 
 
@@ -97,7 +100,10 @@ class VectorQuantizer(Quantizer):
         "conscience": params.FLAG,
         "init": params.one_of("k-means++", "sample") | params.ARRAY,
     }
-    _state = {"wins_": Tensor("int64", "units", in_place=True)}
+    _state = {
+        "wins_": Tensor("int64", "units", in_place=True),
+        "won_at_": Tensor("int64", "units", in_place=True),
+    }
 
     def __init__(
         self,
@@ -132,7 +138,7 @@ class VectorQuantizer(Quantizer):
             raise ValueError("conscience=True needs algorithm='online'.")
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        return {} if partial or self._visits_rows() else {"learning_rate": "algorithm='online'"}
+        return unused_in_batches(self, partial=partial)
 
     def _visits_rows(self) -> bool:
         if self.algorithm == "auto":
@@ -141,7 +147,7 @@ class VectorQuantizer(Quantizer):
 
     def _initialise(self, batch: Batch) -> None:
         self._start_at(batch, int(self.n_units))
-        self.wins_ = np.zeros(len(self.weights_), np.int64)
+        self.wins_, self.won_at_ = np.zeros((2, len(self.weights_)), np.int64)
 
     def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         # One start often misses a small cluster. A stream restarts too often to afford more.
@@ -177,8 +183,9 @@ class VectorQuantizer(Quantizer):
         columns = online.to_columns(self.weights_)
         wins = self.wins_ if self.conscience else self.wins_[:0]
         steps = self._steps(batch, start, stop)
+        revival = self.won_at_, self.n_steps_, self._patience(batch)
         batch.notes["winner"] = _compete(
-            *steps, columns, len(self.weights_), wins, batch.tally, online.scratch(columns)
+            *steps, columns, len(self.weights_), wins, revival, batch.tally, online.scratch(columns)
         )
         self.weights_ = online.from_columns(columns, len(self.weights_))
 

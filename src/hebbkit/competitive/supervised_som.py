@@ -13,10 +13,12 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.competitive import _neighborhood
-from hebbkit.competitive._cells import gather
+from hebbkit.competitive._cells import Cells, gather
 from hebbkit.competitive._map import Map
 
-_WIDE, _PRIOR_ROWS, _OVERALL_SHARE = 1.0, 1.0, 0.05
+# A unit's output is drawn towards the mean around it, over one of these radii and by the weight of
+# one of these numbers of rows. That mean has a little of the mean of all rows in it.
+_RADII, _PRIOR_ROWS, _OVERALL_ROWS = (1.0, 2.0, 4.0), (0.1, 1.0, 3.0, 10.0, 100.0), 0.2
 
 
 class _LabelledMap(Map):
@@ -41,16 +43,47 @@ class _LabelledMap(Map):
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         if not partial:
-            cells = gather(batch, self.weights_, self.metric_, self.n_jobs, of_targets=True)
+            cells = gather(
+                batch.mapped(_with_squares),
+                self.weights_,
+                self.metric_,
+                self.n_jobs,
+                of_targets=True,
+            )
             radius = _neighborhood.TARGET_RADIUS_SHARE * self._radius_schedule().end
             grid = self._grid(_neighborhood.GAUSSIAN)
-            # A unit with few rows would give their noise, and certainty that they cannot justify.
-            wider = _neighborhood.smooth(grid, _WIDE, cells, self.outputs_, self.n_jobs)
-            overall = cells.sums.sum(axis=0) / cells.hits.sum()
-            weight = _PRIOR_ROWS * self.mean_weight_ * (cells.weights > 0)
-            prior = wider + _OVERALL_SHARE * (overall - wider)
-            cells = cells._replace(sums=cells.sums + weight * prior, weights=cells.weights + weight)
-            self.outputs_ = _neighborhood.smooth(grid, radius, cells, self.outputs_, self.n_jobs)
+            self.outputs_ = _neighborhood.smooth(
+                grid, radius, self._shrunk(cells), self.outputs_, self.n_jobs
+            )
+
+    def _shrunk(self, cells: Cells) -> Cells:
+        """Add to each unit's targets as much of its surroundings' as best predicts a row left out.
+
+        A unit with few rows would give their noise, and certainty that they cannot justify.
+        """
+        counts = cells.hits[:, None] / self.mean_weight_
+        sums, squares = np.hsplit(cells.sums / self.mean_weight_, 2)
+        # Errors do not depend on the targets' offset, but their rounding does.
+        overall = sums.sum(axis=0) / (counts.sum() or 1)
+        squares, sums = squares - 2 * overall * sums + counts * overall**2, sums - counts * overall
+        grid, own = self._grid(_neighborhood.GAUSSIAN), np.minimum(counts, 1)
+        options: list[tuple[float, int, float, Array]] = []
+        for radius in _RADII:
+            around = _neighborhood.spread(grid, radius, np.hstack([counts, sums]), self.n_jobs)
+            weight, near = around[:, :1] + _OVERALL_ROWS, around[:, 1:]
+            for n_rows in _PRIOR_ROWS:
+                # Without a row y, its unit's output is level - slope * y.
+                share = n_rows / (weight - own)
+                level, slope = sums + share * near, own * (1 + share)
+                level, slope = (part / (counts - own + n_rows) for part in (level, slope))
+                errors = (
+                    (1 + slope) ** 2 * squares - 2 * (1 + slope) * level * sums + counts * level**2
+                )
+                options.append((errors.sum(), len(options), n_rows, near / weight))
+        _, _, n_rows, prior = min(options)
+        added = n_rows * (counts > 0)
+        weights = counts + added
+        return cells._replace(sums=sums + added * prior + weights * overall, weights=weights)
 
     def _outputs(self, X: ArrayLike) -> Array:
         """Return the winners' outputs, and for an empty row the mean of all units'."""
@@ -66,6 +99,10 @@ class _LabelledMap(Map):
             raise ValueError("outputs_ and weights_ differ in dtype.")
         if self.warmup_y_ is not None and self.warmup_y_.shape[1:] != self.outputs_.shape[1:]:
             raise ValueError("warmup_y_ and outputs_ differ in width.")
+
+
+def _with_squares(block: Batch) -> Batch:
+    return block._replace(y=read_only(np.hstack([block.y, block.y * block.y])))
 
 
 class SOMClassifier(Classifier, _LabelledMap):

@@ -95,7 +95,7 @@ class DeltaUnits(LinearUnits):
         if self.weight_decay == "auto" and not batch.is_stream:
             precision, slope = self._find_prior(self._tame(batch))
             self.auto_decay_ = precision / batch.n_rows
-        self._decorrelate(batch, self._decay() / slope)
+        self._decorrelate(self._tame(batch), self._decay() / slope)
         if isinstance(self.init, str) and self.activation_ == "linear":
             self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 

@@ -9,13 +9,14 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from hebbkit import schedules
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.model import DivergenceError
+from hebbkit._base.scaling import is_rounding_noise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -223,12 +224,27 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             column_or_1d(desired, warn=True)
         return Batch(rows, read_only(desired[:, 0], np.float64))
 
+    def _takes_table(self) -> bool:
+        """Say whether nothing speaks of a signal, so that the columns may be any measures."""
+        return self.rule == "auto" and self.n_taps is None and self.learning_rate == "auto"
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return wild.OF_REGRESSORS if self._takes_table() else None
+
+    def _count_numeric_targets(self) -> int:
+        return 1
+
+    def _discount(self, batch: Batch, is_fresh: bool) -> Batch:
+        batch = super()._discount(batch, is_fresh)
+        return batch.mapped(_as_least_squares) if self._takes_table() else batch
+
     def _initialise(self, batch: Batch) -> None:
         width = self.n_features_in_
         self.rule_, self.weights_ = self.rule, np.zeros((1, width))
         if self.rule == "auto":
-            is_table = self.n_taps is None and self.learning_rate == "auto"
-            self.rule_ = "rls" if is_table and width <= _MOST_AUTO_RLS_WEIGHTS else "nlms"
+            self.rule_ = (
+                "rls" if self._takes_table() and width <= _MOST_AUTO_RLS_WEIGHTS else "nlms"
+            )
         self.delay_line_ = self.correlation_factors_ = None
         self.mean_energy_, self.n_active_, self.peak_desired_ = 0.0, 0, 0.0
         if self.rule_ == "rls":
@@ -254,7 +270,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         if self.rule == "rls":
             return {"learning_rate": "rule='lms' or 'nlms'"}
-        if self.rule == "auto" and self.n_taps is None and self.learning_rate == "auto":
+        if self._takes_table():
             return {}
         unused = {"forgetting": "rule='rls'"}
         return unused | {"epsilon": "rule='nlms' or 'rls'"} if self.rule == "lms" else unused
@@ -315,6 +331,17 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             raise ValueError("delay_line_ does not fit the number of weights.")
         if self.warmup_X_ is not None:
             raise ValueError("warmup_X_ must be empty: a filter keeps no rows.")
+
+
+def _as_least_squares(block: Batch) -> Batch:
+    """Fold the rows' weights into them, and clear the columns that are zero but for rounding."""
+    X, y, sizes = block.X, block.y, np.abs(block.X[:256]).max(axis=0).astype(np.float64)
+    if (is_noise := is_rounding_noise(-sizes, sizes, X[:256].T) & (sizes > 0)).any():
+        X = np.where(is_noise & (np.abs(X) < 100 * sizes), 0, X)
+    if block.sample_weight is not None:
+        roots = np.sqrt(block.sample_weight)
+        X, y = X * roots[:, None], y * roots
+    return block._replace(X=read_only(X), y=read_only(y), sample_weight=None)
 
 
 def _check_signal(values: Any, name: str) -> Array:

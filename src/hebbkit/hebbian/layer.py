@@ -17,7 +17,6 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
-from hebbkit._base.targets import require_y
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.hebbian._trial import out_of_bounds, try_rule
@@ -272,7 +271,10 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             self.supervised_ = is_taught if self.supervised == "auto" else bool(self.supervised)
         if not self.supervised_:
             return Batch(X)
-        require_y(self, y)
+        if y is None:
+            raise ValueError(
+                "A supervised layer requires y to be passed, but the target y is None."
+            )
         y, width = np.asanyarray(y), self.n_units
         Y = as_floats(check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=dtype)
         check_same_length(X, Y, "y")
@@ -385,6 +387,9 @@ class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner): 
             first_step=self.n_steps_,
         )
         train, rates = plasticity.trainer(function, traits.layer), self._rates(stop - start)
+        if batch.is_stream and is_auto:
+            # A stream has no last step at which to come to rest.
+            rates = np.maximum(rates, self._auto_rate().start / 50)
         shares = np.ones(len(rows)) if batch.sample_weight is None else batch.sample_weight[rows]
         try:
             train(batch.X, batch.y, rows, shares, rates, layer, regime, numbers, batch.tally)

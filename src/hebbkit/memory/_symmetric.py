@@ -96,7 +96,7 @@ class SymmetricMemory(PatternMemory):
         self.matrix_ = _storage.zero_weights(n_units) if self.rule == "storkey" else None
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        rules = {"ridge": "pseudoinverse", "margin": "perceptron", "n_epochs": "perceptron"}
+        rules = {"ridge": "pseudoinverse", "margin": "perceptron"}
         return {name: f"rule={rule!r}" for name, rule in rules.items() if rule != self.rule}
 
     def _check_storage(self) -> None:

@@ -80,7 +80,7 @@ class _Associator(PatternMemory):
         self.rule_ = self.rule
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        rules = {"ridge": "pseudoinverse", "learning_rate": "delta", "n_epochs": "delta"}
+        rules = {"ridge": "pseudoinverse", "learning_rate": "delta"}
         return {name: f"rule={rule!r}" for name, rule in rules.items() if rule != self.rule}
 
     def _check_traceable(self) -> None:

@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import Function, inline, lean_kernel
+from hebbkit._engine.jit import inline, lean_kernel, stepwise
 
 METRICS = ("euclidean", "EUC_2D", "CEIL_2D", "ATT", "GEO", "explicit")
 _EUCLIDEAN, _ROUNDED, _ROUNDED_UP, _ATT, _GEO, _EXPLICIT = range(len(METRICS))
@@ -46,21 +45,13 @@ class Route(NamedTuple):
         return cls(order, np.argsort(order), *stack, journal, counts, np.zeros(1))
 
 
-def _stepwise(function: Function) -> Function:
-    """Mark a helper whose every step is rounded by itself, as TSPLIB's lengths assume.
-
-    A fused multiply-add can move a distance that lies on a half to the other whole number.
-    """
-    register_jitable(fastmath=False, error_model="numpy")(function)
-    return function
-
-
-@_stepwise
+# A fused multiply-add can move a length that lies on a half to the other whole number.
+@stepwise
 def _squared_length(across: float, up: float) -> float:
     return across * across + up * up
 
 
-@_stepwise
+@stepwise
 def _great_circle(radians: Array, a: int, b: int) -> float:
     across = math.cos(radians[a, 1] - radians[b, 1])
     apart = math.cos(radians[a, 0] - radians[b, 0])

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from hebbkit._base import params
-from hebbkit._base.batch import sample_rows
+from hebbkit._base import params, wild
+from hebbkit._base.batch import Batch
 from hebbkit._base.state import Field, Tensor, check_state
-from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.random import sample_rows
 from hebbkit.tables import columns
 from hebbkit.tables.numbers import MISSING
 from hebbkit.tables.words import Spelling, as_words, count_values, count_words, match
@@ -260,21 +260,18 @@ def _column_as_numbers(column: Any) -> Array:
 
 
 def _scaling(values: Array, form: str) -> tuple[str, Array, Array]:
+    found = wild.tame_scale(Batch(read_only(values)))
     if form == "centred":
-        return form, np.nanmean(values, axis=0), np.ones(values.shape[1])
-    if form == "standard" and values.shape[1] < _LEAST_COLUMNS_OF_ONE_UNIT:
-        scaler = StandardScaler().fit(values)
-        return form, scaler.mean_, scaler.scale_
-    ranges = MinMaxScaler().fit(values)
+        return form, found.mean, np.ones(values.shape[1])
+    ranges = found.high - found.low
     if form == "unit":
-        return form, ranges.data_min_, 1 / ranges.scale_
-    low, high = ranges.data_min_.min(), ranges.data_max_.max()
-    is_full = (ranges.data_min_ == low) & (ranges.data_range_ > 0.9 * (high - low))
-    if is_full.mean() > 0.5:
+        return form, found.low, np.where(found.is_constant, found.scale, ranges)
+    low, span = found.low.min(), found.high.max() - found.low.min()
+    is_full = (found.low - low <= 1e-5 * span) & (ranges > 0.9 * span) & ~found.is_constant
+    if len(ranges) >= _LEAST_COLUMNS_OF_ONE_UNIT and is_full.mean() > 0.5:
         # Scaled alone, a pixel that is hardly ever lit would outweigh all the others.
-        return "shared", np.full(len(is_full), low), np.full(len(is_full), high - low)
-    scaler = StandardScaler().fit(values)
-    return form, scaler.mean_, scaler.scale_
+        return "shared", np.full(len(ranges), low), np.full(len(ranges), span)
+    return form, found.mean, np.where(found.is_constant, found.scale, found.deviation)
 
 
 def _quantile_cuts(sample: Array, fills: Array) -> tuple[Array, Array]:

@@ -164,8 +164,9 @@ class Wrapper(Model):
         return super()._export_state() | {"notes_": [note.to_state() for note in self.notes_]}
 
     def _import_state(self, state: Mapping[str, Any]) -> None:
-        super()._import_state(state)
-        self.notes_ = [Note(*fields) for fields in state["notes_"]]
+        with self._all_or_nothing():
+            super()._import_state(state)
+            self.notes_ = [Note(*fields) for fields in state["notes_"]]
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.model)

@@ -19,12 +19,17 @@ def _prototypes(params: Fields, state: Fields) -> None:
     state["row_length_"] = None
 
 
+def _quantizer(params: Fields, state: Fields) -> None:
+    state["won_at_"] = np.full(len(state["weights_"]), state["n_steps_"], np.int64)
+
+
 def _lvq(params: Fields, state: Fields) -> None:
     points = state["weights_"].astype(np.float64)
     if state["projection_"] is not None:
         points = (points / state["scale_"]) @ state["projection_"].T
     # The rows are gone. They lie further apart than their prototypes, by a share that is unknown.
     state["spread_"] = 4 * float(points.var(axis=0).sum())
+    state["confidence_"] = 1.0
 
 
 def _perceptron(params: Fields, state: Fields) -> None:
@@ -44,14 +49,6 @@ def _in_turn(
         step(params, state)
 
 
-_MAPS_AND_QUANTIZERS = (
-    "SOM",
-    "SOMClassifier",
-    "SOMRegressor",
-    "VectorQuantizer",
-    "NeuralGas",
-    "GrowingNeuralGas",
-)
 _OTHER_LEARNERS = (
     "ART1",
     "AdaptiveFilter",
@@ -66,7 +63,8 @@ _OTHER_LEARNERS = (
 )
 _STEPS = {
     **dict.fromkeys(_OTHER_LEARNERS, ()),
-    **dict.fromkeys(_MAPS_AND_QUANTIZERS, (_prototypes,)),
+    **dict.fromkeys(("SOM", "SOMClassifier", "SOMRegressor", "GrowingNeuralGas"), (_prototypes,)),
+    **dict.fromkeys(("VectorQuantizer", "NeuralGas"), (_prototypes, _quantizer)),
     **dict.fromkeys(("DeltaClassifier", "DeltaRegressor"), (_delta,)),
     "LVQ": (_lvq,),
     "Perceptron": (_perceptron,),
