@@ -161,3 +161,13 @@ def test_pseudo_likelihood_agrees_with_free_energies_for_any_weights(size):
     flipped = energies[np.arange(len(X))[:, None] ^ 1 << np.arange(5)]
     expected = -np.logaddexp(0, energies[:, None] - flipped).sum(axis=1)
     np.testing.assert_allclose(model.pseudo_log_likelihood(X), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("top", [1, 1 + 2e-16, 1 + 1e-7])
+def test_the_kind_of_unit_follows_the_values_and_not_their_last_bit(top):
+    rng = np.random.default_rng(0)
+    measures = rng.normal(size=(200, 6))
+    measures = (measures - measures.min(axis=0)) / np.ptp(measures, axis=0)
+    pixels = rng.beta(0.1, 0.3, (200, 6)).round(2)
+    assert RBM(n_epochs=1).fit(top * measures).visible_ == "gaussian"
+    assert RBM(n_epochs=1).fit(top * pixels).partial_fit(top * pixels).visible_ == "bernoulli"

@@ -148,3 +148,25 @@ def test_a_wide_start_is_the_same_on_any_threads(rule):
     rank = 3 if rule == "gmlvq" else "auto"
     one, two = (LVQ(2, rule, rank=rank, n_epochs=1, random_state=0, n_jobs=n) for n in (1, 2))
     assert np.array_equal(one.fit(X, y).weights_, two.fit(X, y).weights_)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_repeated_rows_with_mixed_labels_get_their_commonest(seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.choice(8, 2000, p=rng.dirichlet(np.ones(8)))
+    X, y = (kinds[:, None] >> np.arange(3)) & 1, rng.random(2000) < rng.uniform(0.1, 0.7, 8)[kinds]
+    best = np.bincount(2 * kinds + y, minlength=16).reshape(8, 2).max(axis=1).sum() / len(y)
+    assert LVQ(random_state=seed).fit(X, y).score(X, y) > best - 0.02
+
+
+@pytest.mark.parametrize("rule", ["glvq", "gmlvq", "lvq1", "lvq2.1", "lvq3"])
+def test_prototypes_of_overlapping_classes_stay_among_the_rows(rule):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=100_000)
+    X = np.eye(3, 4)[y] * 0.8 + rng.normal(size=(len(y), 4))
+    fitted, stream = LVQ(rule=rule, random_state=0).fit(X, y), LVQ(rule=rule, random_state=0)
+    for _ in range(10):
+        stream.partial_fit(X, y)
+    for model in (fitted, stream):
+        assert model.score(X, y) > 0.55
+        assert np.abs(model.weights_).max() < 6

@@ -89,3 +89,12 @@ def test_online_steps_refuse_rows_whose_squares_vanish(rng, model):
     X = (rng.normal(size=(50, 3)) * 1e-25).astype(np.float32)
     with pytest.raises(ValueError, match="squares vanish in float32"):
         model.fit(X, np.arange(50) % 2)
+
+
+@pytest.mark.parametrize("n_units", [100, 300])
+def test_a_gas_of_any_size_pulls_by_rank(n_units):
+    start = np.random.default_rng(0).lognormal(2, size=(n_units, 2)).round()
+    ranks = np.square(start - start[7]).sum(axis=1).argsort(kind="stable").argsort()
+    gas = NeuralGas(n_units, radius=5, final_radius=5, learning_rate=0.5, init=start)
+    expected = start + 0.5 * np.exp(-ranks / 5)[:, None] * (start[7] - start)
+    np.testing.assert_allclose(gas.partial_fit(start[7:8]).weights_, expected, atol=1e-3)

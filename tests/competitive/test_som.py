@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -207,3 +208,21 @@ def test_a_classifier_learns_from_a_short_stream():
     for rows in np.array_split(np.arange(len(X)), 30):
         model.partial_fit(X[rows], y[rows], classes=range(10))
     assert model.score(X, y) > 0.85
+
+
+def test_clusters_keep_their_numbers_in_a_stream(rng):
+    X = 9 * np.eye(4)[rng.integers(4, size=6000)] + rng.normal(size=(6000, 4))
+    som = SOM((10, 10), n_clusters=4, random_state=0)
+    found = [som.partial_fit(rows).predict(9 * np.eye(4)).tolist() for rows in np.split(X, 30)]
+    assert sorted(found[-1]) == [0, 1, 2, 3]
+    assert all(labels == found[-1] for labels in found[10:])
+
+
+def test_more_clusters_than_kinds_of_row_are_warned_of():
+    with pytest.warns(ConvergenceWarning, match="n_clusters is 8, but the rows fall into only 5"):
+        SOM(n_clusters=8).fit(np.eye(5).repeat(20, axis=0))
+
+
+def test_under_cosine_gaps_are_filled_at_the_rows_own_length():
+    som = SOM(2, metric="cosine").fit([[1, 2, 0], [30, 60, 0], [0, 0, 5]] * 9)
+    assert_allclose(som.impute([[500, np.nan, 0]]), [[500, 1000, 0]], rtol=0.01)

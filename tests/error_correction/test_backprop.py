@@ -248,3 +248,24 @@ def test_two_hidden_units_learn_xor(activation, seed):
     assert (
         BackpropClassifier(2, activation=activation, random_state=seed).fit(*XOR).score(*XOR) == 1
     )
+
+
+@pytest.mark.parametrize("hidden", [(64, 64, 64), (32, 32, 32, 32)])
+def test_the_automatic_decay_leaves_a_deep_network_alive(hidden):
+    x = np.linspace(0, 44, 440)[:, None]
+    model = BackpropRegressor(hidden, random_state=0).fit(x, np.cos(x).ravel())
+    assert model.score(x + 0.05, np.cos(x + 0.05).ravel()) > 0.5
+
+
+def test_copies_of_rows_do_not_hide_overfitting():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 20)), rng.random(1200) < 0.3
+    model = BackpropClassifier(random_state=0).fit(X[:200].repeat(5, axis=0), y[:200].repeat(5))
+    assert log_loss(y[200:], model.predict_proba(X[200:])) < 0.7
+
+
+@pytest.mark.parametrize("task", ["parity", "one row a class"])
+def test_a_table_to_learn_by_heart_is_learned(task):
+    X = (np.arange(64)[:, None] >> np.arange(6)) & 1
+    y = X.sum(axis=1) % 2 if task == "parity" else np.arange(64)
+    assert BackpropClassifier(random_state=0).fit(X, y).score(X, y) == 1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
 from hebbkit import DeltaClassifier, DeltaRegressor
 from tests.reference import linear as reference
@@ -112,3 +113,35 @@ def test_declared_classes_hold_throughout_a_stream():
         np.testing.assert_allclose(shares.sum(axis=1), 1)
     with pytest.raises(ValueError, match="not among the classes"):
         model.partial_fit(ROWS[:1], ["d"])
+
+
+@pytest.mark.parametrize("size", [1, 16, "full"])
+@pytest.mark.parametrize("mixing", [0, 3])
+def test_weight_decay_is_ridge_regression(size, mixing):
+    X = ROWS + mixing * ROWS[:, :1]
+    model = DeltaRegressor(weight_decay=0.5, batch_size=size, random_state=0).fit(X, VALUES)
+    expected = Ridge(0.5 * len(X)).fit(X / X.std(axis=0), VALUES).coef_
+    np.testing.assert_allclose(model.weights_[0] * X.std(axis=0), expected, atol=0.01)
+
+
+def test_with_a_given_rate_the_decay_is_the_textbooks():
+    model = DeltaRegressor(learning_rate=0.1, weight_decay=2, init=[[1, 5]]).partial_fit([[3]], [9])
+    assert (model.weights_[0, 0], model.bias_[0]) == pytest.approx((1 + 0.1 * (3 - 2), 5.1))
+
+
+def test_the_automatic_penalty_suits_wide_noise_and_exact_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1060, 50))
+    exact = X @ rng.normal(size=50)
+    noisy = exact + 7 * rng.normal(size=len(X))
+    assert DeltaRegressor(random_state=0).fit(X[:60], exact[:60]).score(X, exact) > 1 - 1e-6
+    found = DeltaRegressor(random_state=0).fit(X[:60], noisy[:60]).score(X[60:], noisy[60:])
+    assert found > RidgeCV([1, 10, 100]).fit(X[:60], noisy[:60]).score(X[60:], noisy[60:]) - 0.03
+
+
+def test_softmax_units_learn_multinomial_regression():
+    y = np.digitize(VALUES + 3 * np.random.default_rng(0).normal(size=300), [2, 6])
+    model = DeltaClassifier(weight_decay=0.01, random_state=0).fit(ROWS, y)
+    scaled = ROWS / ROWS.std(axis=0)
+    expected = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8).fit(scaled, y)
+    np.testing.assert_allclose(model.predict_proba(ROWS), expected.predict_proba(scaled), atol=0.01)

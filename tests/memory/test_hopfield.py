@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
+import hebbkit
 from hebbkit import ContinuousHopfield, Hopfield, trace_recall
 from hebbkit.memory import capacity_curve, flip_bits
 from tests.reference import memory as reference
@@ -173,3 +174,24 @@ def test_continuous_recall_ends_at_a_fixed_point(rng):
     assert (slower.steps > 3 * info.steps).all()
     with pytest.raises(ValueError, match="between 0 and 1"):
         memory.recall(np.full(80, 1.5))
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_loop_of_hot_recalls_does_not_freeze(rng, seed):
+    states = [spins(rng, 1, 500)[0]]
+    memory = Hopfield("hebb", temperature=2, max_steps=1, random_state=seed).fit(states)
+    for _ in range(200):
+        states.append(memory.recall(states[-1]))
+    assert np.square(np.mean(states[100:], axis=0)).mean() < 0.05
+
+
+def test_pairs_are_refused():
+    with pytest.raises(ValueError, match="takes no Y"):
+        Hopfield().fit([[1, -1]], Y=[[1]])
+
+
+def test_a_silent_answer_has_no_overlap_with_a_sparse_pattern():
+    curve = hebbkit.memory.capacity_curve(
+        Hopfield("hebb"), 500, [1.0], activity=0.02, random_state=0
+    )
+    assert curve.overlap == pytest.approx(0, abs=0.01)

@@ -1,8 +1,11 @@
 """Inputs that are large enough to be cut into blocks."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
+import hebbkit
 from hebbkit import BAM, AutoAssociator, HeteroAssociator, Hopfield, ModernHopfield
 
 
@@ -53,3 +56,31 @@ def test_sharpness_comes_from_the_closest_distinct_pair():
     X[[50, 199]] = X[3]
     X[199, 0] += 0.25
     assert ModernHopfield().fit(X).beta_ == pytest.approx(64 / (0.25**2 / 2))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hebbkit.ModernHopfield(),
+        hebbkit.ModernHopfield(beta=1e-5),
+        hebbkit.AutoAssociator(),
+        hebbkit.RBM(4, n_epochs=1, random_state=0),
+    ],
+    ids=repr,
+)
+def test_bytes_are_not_copied_into_floats(model, rng):
+    X = rng.integers(256, size=(60_000, 300), dtype=np.uint8) * (np.arange(300) > 9).astype(
+        np.uint8
+    )
+    cues = np.where(np.arange(300) == 20, np.nan, X[:3] + 0.5)
+    answer = model.complete if isinstance(model, hebbkit.RBM) else model.recall
+    model.fit(X[:2000] * 1.0)
+    expected = answer(cues)
+    model.fit(X[:2000])
+    np.testing.assert_allclose(answer(cues), expected, atol=1e-6)
+    tracemalloc.start()
+    model.fit(X)
+    answer(cues)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * X.nbytes

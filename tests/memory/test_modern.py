@@ -77,3 +77,14 @@ def test_memory_does_not_grow_with_cues_times_patterns(rng):
     tracemalloc.stop()
     assert_array_equal(recalled, X)
     assert peak < 40e6
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e-18, 1e15])
+def test_float32_patterns_of_any_size_are_recalled(rng, size):
+    X = (rng.normal(size=(200, 17)) * size).astype(np.float32)
+    np.testing.assert_array_equal(ModernHopfield().fit(X).recall(X * np.float32(1.01)), X)
+
+
+def test_patterns_whose_squares_vanish_are_refused(rng):
+    with pytest.raises(ValueError, match="differ by too little"):
+        ModernHopfield().fit(rng.normal(size=(9, 5)) * 1e-170)

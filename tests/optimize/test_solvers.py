@@ -122,3 +122,8 @@ def test_a_sparse_problem_stays_sparse():
 def test_bad_problems_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_dict_has_only_the_variables_that_it_names():
+    solution = solve_qubo({(102, 102): -2, (101, 101): -3, (101, 102): 9}, random_state=0)
+    assert solution.assignment == {101: 1, 102: 0}

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
-import sklearn
 
 from hebbkit import _large
 from hebbkit._base import alphabet
@@ -231,29 +230,6 @@ def rowwise(method: Method) -> Method:
         blocks = _large.as_blocks(X)
         blocks.n_jobs = model.n_jobs
         return _stacked(blocks.each(dict.fromkeys(range(len(blocks.sizes)), lambda b: call(b.X))))
-
-    return cast(Method, answer)
-
-
-def keep_lazy(transform: Method) -> Method:
-    """Stop scikit-learn's ``set_output`` around a ``transform`` from loading a Dask array."""
-
-    @functools.wraps(transform)
-    def answer(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if type(X) is np.ndarray or not _large.is_dask(X):
-            return transform(model, X, *arguments, **options)
-        answers = cast(Any, transform).__wrapped__(model, X, *arguments, **options)
-        chosen = getattr(model, "_sklearn_output_config", {})
-        container = chosen.get("transform", sklearn.get_config()["transform_output"])
-        if container == "default":
-            return answers
-        if container != "pandas":
-            raise ValueError(
-                f"A Dask collection has no {container} form. Use set_output('pandas')."
-            )
-        from hebbkit._large.dask_blocks import as_frame
-
-        return as_frame(answers, model.get_feature_names_out(), X)
 
     return cast(Method, answer)
 

@@ -77,12 +77,6 @@ class Model(BaseEstimator):  # type: ignore[misc]
     n_steps_: int
     seed_: int
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        own = vars(cls).get("transform")
-        super().__init_subclass__(**options)
-        if inspect.isfunction(own) and cls.transform is not own:
-            cls.transform = large.keep_lazy(cls.transform)
-
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         """Validate training data. With ``reset``, record what later data must agree with."""
         raise NotImplementedError

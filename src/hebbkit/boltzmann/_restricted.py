@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit._base import alphabet, params
 from hebbkit._base.fitted import fitted_property
@@ -13,6 +12,7 @@ from hebbkit._base.inputs import as_floats, check_rows, first_place
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
+from hebbkit._base.transformer import Transformer
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.boltzmann._distribution import Distribution
@@ -24,7 +24,7 @@ KINDS = params.one_of("bernoulli", "gaussian")
 ROUNDING = 1e-6
 
 
-class Restricted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
+class Restricted(Transformer, Learner):
     """The parameters of a restricted Boltzmann machine, and inference from them."""
 
     _state = {

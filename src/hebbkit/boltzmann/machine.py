@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit._base import alphabet as alphabets
 from hebbkit._base import params
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
+from hebbkit._base.transformer import Transformer
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.boltzmann._enumeration import harmony
 from hebbkit.boltzmann._equilibrium import Equilibrium
@@ -18,7 +18,7 @@ from hebbkit.boltzmann._learning import BoltzmannLearner
 from hebbkit.boltzmann.likelihood import LogPartition
 
 
-class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BoltzmannLearner):  # type: ignore[misc]
+class BoltzmannMachine(Transformer, BoltzmannLearner):
     r"""A network of -1/+1 units, visible and hidden, that learns a distribution of patterns.
 
     .. math:: E = -\tfrac12 \sum_{kj} w_{kj} x_k x_j - \sum_k b_k x_k, \qquad

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
@@ -14,6 +13,7 @@ from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import check_sample_weight
+from hebbkit._base.transformer import Transformer
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.metrics import METRICS
 from hebbkit._engine.nearest import Nearest, float_dtype, has_nan
@@ -257,7 +257,7 @@ def _count_present(block: Batch) -> tuple[Array]:
     return (np.count_nonzero(~np.isnan(block.X), axis=0),)
 
 
-class Quantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes):  # type: ignore[misc]
+class Quantizer(Transformer, Prototypes):
     """Prototypes learned without targets."""
 
     _state: ClassVar[Any] = {"labels_": Tensor("int64", "rows", optional=True)}

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from hebbkit import schedules
@@ -16,6 +15,7 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.transformer import Transformer
 from hebbkit._engine import pairwise, random, simd
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.jit import inline, lean_kernel
@@ -108,7 +108,7 @@ def _learn_layer(
                         weights[unit, line] = kept + share * lines[line]
 
 
-class CompetitiveNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
+class CompetitiveNetwork(Transformer, Learner):
     r"""Layers of clusters, in each of which the unit with the largest input wins and learns.
 
     .. math:: \Delta w_j = \eta \, (c_j / n - w_j)

@@ -37,6 +37,8 @@ _MOST_UNTRIED_EPOCHS = 15
 _RAMP = 0.25
 # An epoch's loss that is this many times that of the untrained network has run away.
 _RUNAWAY = 1e3
+# At this many times the automatic rate, a constant answer is the rate's doing and not the data's.
+_TOO_FAST = 3
 
 
 @dataclasses.dataclass
@@ -221,7 +223,7 @@ class Backprop(Learner):
         if self.weight_decay != "auto" or not self._standardizes():
             return
         is_long = self.n_epochs == "auto" or int(self.n_epochs) > _MOST_UNTRIED_EPOCHS
-        if is_long and not self.early_stopping and batch.n_rows >= _trials.LEAST_ROWS:
+        if is_long and not self.early_stopping and _trials.can_judge(batch, self._count_outputs()):
             self.auto_decay_ = _trials.choose_precision(self, batch) / batch.n_rows
         else:
             self.auto_decay_ = _PLAIN_PRECISION / max(batch.n_rows, 100)
@@ -254,8 +256,8 @@ class Backprop(Learner):
         return max(epochs, min(_LEAST_AUTO_STEPS // steps, _TINY_DATA_EPOCHS))
 
     def _auto_rate(self) -> Schedule:
-        fan_in = int(self.layer_sizes_[:-1].max())
-        return _optimizers.auto_rate(self.optimizer, fan_in, float(self.momentum))
+        fan_in, depth = int(self.layer_sizes_[:-1].max()), len(self.layer_sizes_) - 2
+        return _optimizers.auto_rate(self.optimizer, fan_in, depth, float(self.momentum))
 
     def _step_rates(self, batch: Batch, start: int, stop: int) -> Array:
         rates, size = self._rates(stop - start), self._rows_per_step(batch)
@@ -364,25 +366,23 @@ class Backprop(Learner):
         sample = batch.sample(256, self.seed_)
         self._ready_untrained_loss = max(self._total(sample, None)[0] / sample.n_rows, 1.0)
         super()._run_epochs(batch, n_epochs)
-        if self.learning_rate != "auto" and self.n_steps_ > 100:
+        if self.learning_rate != "auto" and len(self.layer_sizes_) > 2:
             self._refuse_collapse(sample)
 
     def _refuse_collapse(self, sample: Batch) -> None:
         """Raise if steps that were too long have left a network that ignores its input."""
-        if (
-            isinstance(self.init, str)
-            and len(self.layer_sizes_) > 2
-            and np.ptp(sample.X, axis=0).any()
-        ):
-            outputs = _layers.outputs(self._for_kernels(), sample.X)
-            has_penalty = self._decay(sample._replace(is_stream=True)) > 1e-3
-            if np.ptp(sample.y, axis=0).any() and not (
-                np.ptp(outputs, axis=0).any() or has_penalty
-            ):
-                raise DivergenceError(
-                    "Training collapsed: every hidden unit is dead or saturated, and all rows get "
-                    f"the same answer. {self._explain_divergence()}"
-                )
+        first_rate = self.learning_rate
+        if callable(first_rate):
+            first_rate = first_rate.start if isinstance(first_rate, Schedule) else first_rate(0)
+        if float(first_rate) < _TOO_FAST * self._auto_rate().start or not self._standardizes():
+            return
+        outputs = _layers.outputs(self._for_kernels(), sample.X)
+        parts = (outputs, sample.X, sample.y)
+        if [np.ptp(part, axis=0).any() for part in parts] == [False, True, True]:
+            raise DivergenceError(
+                "Training collapsed: the hidden units are dead or saturated, and all rows get the "
+                f"same answer. {self._explain_divergence()}"
+            )
 
     def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if self.early_stopping and not partial:

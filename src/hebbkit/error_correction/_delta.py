@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 from scipy.special import expit, softmax
 
-from hebbkit._base import params
+from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import float_dtype
 from hebbkit._base.model import DivergenceError
@@ -81,6 +81,13 @@ class DeltaUnits(LinearUnits):
             self._require_unchanged("activation")
         return super()._check_batch(X, y, reset=reset, **options)
 
+    def _tolerance(self) -> wild.Tolerance | None:
+        tolerance = super()._tolerance()
+        # Nothing bounds the error of a linear unit.
+        return (
+            tolerance._replace(power=4) if tolerance and self.activation == "linear" else tolerance
+        )
+
     def _chosen_activation(self) -> str:
         return self.activation
 
@@ -95,7 +102,10 @@ class DeltaUnits(LinearUnits):
         if self.weight_decay == "auto" and not batch.is_stream:
             precision, slope = self._find_prior(self._tame(batch))
             self.auto_decay_ = precision / batch.n_rows
-        self._decorrelate(self._tame(batch), self._decay() / slope)
+        # A wild row saturates any but a linear unit, and then adds no curvature.
+        self._decorrelate(
+            batch if self.activation_ == "linear" else self._tame(batch), self._decay() / slope
+        )
         if isinstance(self.init, str) and self.activation_ == "linear":
             self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 

@@ -45,8 +45,10 @@ def unbiased(rates: Array, first_step: int, momentum: float) -> Array:
 
 
 @functools.lru_cache
-def auto_rate(name: str, fan_in: int, momentum: float) -> schedules.Schedule:
+def auto_rate(name: str, fan_in: int, depth: int, momentum: float) -> schedules.Schedule:
     """Return the schedule for standardised inputs and full-sized mini-batches."""
     # Adam moves every weight by about the rate, so a unit with more inputs needs a lower one.
     starts = {"sgd": 0.5, "momentum": 1 - momentum, "adam": min(0.03, 0.12 / math.sqrt(fan_in))}
-    return schedules.cosine(starts[name], starts[name] / 50)
+    # The steps of all hidden layers add up, and ones that are too long kill rectified units.
+    start = starts[name] / max(depth, 1) ** 1.25 if name == "adam" else starts[name]
+    return schedules.cosine(start, start / 50)

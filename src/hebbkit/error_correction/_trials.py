@@ -17,7 +17,9 @@ from hebbkit.error_correction import _layers, _network, _optimizers
 PRECISIONS = np.geomspace(0.01, 300, 10)
 # Most tables want about this one. One that is ten times off must gain this much log-likelihood.
 _USUAL_PRECISION, _DOUBT = 5.0, 6.0
-LEAST_ROWS = 20
+# A held-out loss below this many times the training loss shows no overfitting.
+_OVERFIT = 1.05
+_LEAST_ROWS = 20
 _MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 12_000, 1000, 4
 _FIRST_STEPS, _STAGE_STEPS = 1500, 250
 # Once the held-out loss is this many times its least, a stronger penalty will not bring it back.
@@ -64,6 +66,25 @@ class _Trial:
         return _layers.loss_and_gradient(self._network, self._model._teacher(), None, batch)[0]
 
 
+def can_judge(batch: Batch, n_outputs: int) -> bool:
+    """Say whether held-out rows can show what penalty to use.
+
+    They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
+    letter, or a whole truth table such as parity, whose rows say nothing of each other.
+    """
+    if batch.n_rows < max(_LEAST_ROWS, 3 * n_outputs):
+        return False
+    width = batch.X.shape[1]
+    if batch.is_large or batch.n_rows < 2**width:
+        return True
+    is_on = batch.X == batch.X.max(axis=0)
+    if not (is_on | (batch.X == batch.X.min(axis=0))).all() or len(np.unique(batch.y)) > 2:
+        return True
+    n_inputs = len(distinct_rows(is_on).firsts)
+    n_pairs = len(distinct_rows(np.column_stack([is_on, batch.y])).firsts)
+    return not n_inputs == n_pairs == 2**width
+
+
 def choose_precision(model: Any, batch: Batch) -> float:
     """Return the one of `PRECISIONS` that does best on held-out rows.
 
@@ -74,6 +95,7 @@ def choose_precision(model: Any, batch: Batch) -> float:
     rest, held_out = _folds(batch, model.seed_)
     trials = [_Trial(model, model.parameters_, rows, fold) for fold, rows in enumerate(rest)]
     losses: list[float] = []
+    n_held_out, usual = sum(rows.n_rows for rows in held_out), _USUAL_PRECISION
 
     def advance(folds: slice) -> float:
         trial, decay = trials[folds.start], PRECISIONS[len(losses)] / rest[folds.start].n_rows
@@ -82,15 +104,19 @@ def choose_precision(model: Any, batch: Batch) -> float:
 
     for precision in PRECISIONS:
         losses.append(sum(map_blocks(advance, len(trials), 1, model.n_jobs)))
-        if precision > _USUAL_PRECISION and losses[-1] > _HOPELESS * min(losses):
+        if len(losses) == 1:
+            seen = sum(trial.loss(rows) for trial, rows in zip(trials, rest, strict=True))
+            if losses[0] / n_held_out < _OVERFIT * seen / sum(rows.n_rows for rows in rest):
+                # The network is still finding its way into a hard task, which a penalty would bar.
+                usual = PRECISIONS[0]
+        if precision > usual and losses[-1] > _HOPELESS * min(losses):
             break
     surprise = np.array(losses)
     if model._output_units()[1]:
         # Squared errors are Gaussian, with the variance that they show.
-        n_held_out = sum(rows.n_rows for rows in held_out)
         surprise = n_held_out / 2 * np.log(surprise + 1e-300)
     # Few held-out rows are weak evidence, on which a weak penalty is too often lucky.
-    surprise += _DOUBT * np.log10(PRECISIONS[: len(losses)] / _USUAL_PRECISION) ** 2
+    surprise += _DOUBT * np.log10(PRECISIONS[: len(losses)] / usual) ** 2
     return float(PRECISIONS[np.argmin(surprise)])
 
 
@@ -107,7 +133,7 @@ def _folds(batch: Batch, seed: int) -> tuple[list[Batch], list[Batch]]:
 def _groups_of_copies(batch: Batch) -> Array:
     groups = distinct_rows(batch.X).groups
     # Few kinds of row are a table of categories, whose later rows will be of the same kinds.
-    return groups if groups.max() >= LEAST_ROWS else np.arange(batch.n_rows)
+    return groups if groups.max() >= _LEAST_ROWS else np.arange(batch.n_rows)
 
 
 def choose_start(model: Any, batch: Batch) -> Array:

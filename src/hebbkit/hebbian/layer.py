@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hebbkit import rules, schedules
 from hebbkit._base import params, wild
@@ -17,6 +16,7 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.transformer import Transformer
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.hebbian._trial import out_of_bounds, try_rule
@@ -35,7 +35,7 @@ _LIMITS = {
 }
 
 
-class HebbianLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
+class HebbianLayer(Transformer, Learner):
     r"""Units :math:`y = f(W (x - \bar x))` whose weights follow the activity at their two ends.
 
     Parameters

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._base.batch import sample_rows
+from .._engine.random import sample_rows
 from ..tables import numbers as written
 from ..tables.notes import Note
 from ..tables.numbers import MISSING, MISSING_NUMBER, blank_out
