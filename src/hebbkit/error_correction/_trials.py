@@ -21,7 +21,8 @@ _USUAL_PRECISION, _DOUBT = 5.0, 6.0
 _OVERFIT = 1.05
 _LEAST_ROWS = 20
 _MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 12_000, 1000, 4
-_FIRST_STEPS, _STAGE_STEPS = 1500, 250
+_FIRST_STEPS, _STAGE_STEPS = 750, 250
+_MOST_FIRST_ROUNDS, _STILL_FALLING = 4, 0.97
 # Once the held-out loss is this many times its least, a stronger penalty will not bring it back.
 _HOPELESS = 1.25
 # A layer this narrow often ends in a local minimum, and this few rows make another start cheap.
@@ -94,27 +95,34 @@ def choose_precision(model: Any, batch: Batch) -> float:
     batch = batch.sample(min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1]), model.seed_)
     rest, held_out = _folds(batch, model.seed_)
     trials = [_Trial(model, model.parameters_, rows, fold) for fold, rows in enumerate(rest)]
-    losses: list[float] = []
-    n_held_out, usual = sum(rows.n_rows for rows in held_out), _USUAL_PRECISION
+    n_seen, n_unseen = (sum(rows.n_rows for rows in part) for part in (rest, held_out))
 
-    def advance(folds: slice) -> float:
-        trial, decay = trials[folds.start], PRECISIONS[len(losses)] / rest[folds.start].n_rows
-        trial.train(_STAGE_STEPS if losses else _FIRST_STEPS, float(decay))
-        return trial.loss(held_out[folds.start])
+    def train(n_steps: int, precision: float) -> float:
+        def advance(folds: slice) -> float:
+            trials[folds.start].train(n_steps, float(precision / rest[folds.start].n_rows))
+            return trials[folds.start].loss(held_out[folds.start])
 
-    for precision in PRECISIONS:
-        losses.append(sum(map_blocks(advance, len(trials), 1, model.n_jobs)))
-        if len(losses) == 1:
-            seen = sum(trial.loss(rows) for trial, rows in zip(trials, rest, strict=True))
-            if losses[0] / n_held_out < _OVERFIT * seen / sum(rows.n_rows for rows in rest):
-                # The network is still finding its way into a hard task, which a penalty would bar.
-                usual = PRECISIONS[0]
+        return sum(map_blocks(advance, len(trials), 1, model.n_jobs))
+
+    # Until the held-out loss stops falling, the gain of more steps would pass for the penalty's.
+    losses = [train(_FIRST_STEPS, PRECISIONS[0])]
+    for _ in range(_MOST_FIRST_ROUNDS):
+        before, losses[0] = losses[0], train(_FIRST_STEPS, PRECISIONS[0])
+        if losses[0] > _STILL_FALLING * before:
+            break
+    else:
+        return float(PRECISIONS[0])
+    seen = sum(trial.loss(rows) for trial, rows in zip(trials, rest, strict=True))
+    # A network that does not overfit may be on its way into a hard task, which a penalty would bar.
+    usual = _USUAL_PRECISION if losses[0] / n_unseen > _OVERFIT * seen / n_seen else PRECISIONS[0]
+    for precision in PRECISIONS[1:]:
+        losses.append(train(_STAGE_STEPS, precision))
         if precision > usual and losses[-1] > _HOPELESS * min(losses):
             break
     surprise = np.array(losses)
     if model._output_units()[1]:
         # Squared errors are Gaussian, with the variance that they show.
-        surprise = n_held_out / 2 * np.log(surprise + 1e-300)
+        surprise = n_unseen / 2 * np.log(surprise + 1e-300)
     # Few held-out rows are weak evidence, on which a weak penalty is too often lucky.
     surprise += _DOUBT * np.log10(PRECISIONS[: len(losses)] / usual) ** 2
     return float(PRECISIONS[np.argmin(surprise)])
@@ -144,7 +152,7 @@ def choose_start(model: Any, batch: Batch) -> Array:
     for attempt in range(_MOST_STARTS):
         start = model._random_start(attempt)
         trial = _Trial(model, start, batch, attempt)
-        trial.train(_FIRST_STEPS, 0.0)
+        trial.train(2 * _FIRST_STEPS, 0.0)
         tried.append((trial.loss(batch) / batch.n_rows, attempt, start))
         if tried[-1][0] <= _SOLVED_LOSS:
             break
