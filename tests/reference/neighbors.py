@@ -6,7 +6,7 @@ from tests.reference.nearest import distances
 
 
 def weights(reach, k, weighting="uniform", bandwidth=None):
-    """Each stored row's weight, from its distance. Rows at the k-th share the votes that are left."""
+    """Each stored row's weight. Rows at the k-th distance share the votes that are left."""
     kth = np.sort(reach)[k - 1]
     is_tied = np.isclose(reach, kth, rtol=1e-10, atol=0)
     is_nearer = (reach < kth) & ~is_tied

@@ -68,7 +68,7 @@ class Batch(NamedTuple):
         return self._replace(X=self.X.mapped(function)) if self.is_large else function(self)
 
     def split(self, count: int, seed: int) -> tuple["Batch", "Batch"]:
-        """Return the other rows, and ``count`` random ones; from blocks, as many as fit in memory."""
+        """Return the other rows, and ``count`` random ones; from blocks, as many as fit."""
         if self.is_large:
             rest, held_out = self.X.split(count, seed)
             return Batch(rest), held_out

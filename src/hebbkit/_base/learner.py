@@ -204,7 +204,7 @@ class Learner(Model):
         return batch
 
     def _tame(self, batch: Batch) -> Batch:
-        """Return the batch without weight on its wild rows, from which to take a scale or a start."""
+        """Return the batch with no weight on its wild rows, to take a scale or a start from."""
         if self.fence_ is None or not (batch.is_large or batch.sample_weight is not None):
             return batch
         return batch.mapped(functools.partial(wild.tame, self.fence_))

@@ -236,7 +236,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
             raise AttributeError(f"{name} is fitted state, and is read-only.{advice}")
 
     def _seed_of_call(self, random_state: Any = None) -> int:
-        """Return the seed of one call's noise: as given, or the model's, or if it has none a new one."""
+        """Return the seed of one call's noise: the one given, or the model's, or else a new one."""
         params.RANDOM_STATE.check("random_state", random_state)
         if random_state is None and getattr(self, "random_state", None) is not None:
             return self.seed_

@@ -83,7 +83,7 @@ def medians(columns: Array) -> Array:
 
 
 def is_rounding_noise(low: Array, high: Array, columns: Array) -> Array:
-    """Say which columns differ by rounding alone, given their ranges and a line of each's values."""
+    """Say which columns differ by rounding alone, given their ranges and some of their values."""
     span, size = high - low, np.maximum(np.abs(low), np.abs(high))
     is_noise = span <= _DOUBLE_ROUNDING * size
     # Numbers that were once float32 keep its rounding. Whole numbers have none.

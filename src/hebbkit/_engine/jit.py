@@ -67,7 +67,7 @@ def inline(function: Function) -> Function:
 
 
 def stepwise(function: Function) -> Function:
-    """Mark a helper whose every operation is rounded by itself, as a published formula may assume."""
+    """Mark a helper that rounds each operation by itself, as a published formula may assume."""
     numba.extending.register_jitable(fastmath=False, error_model="numpy")(function)
     return function
 

@@ -149,7 +149,7 @@ def move_one(columns: Array, unit: int, x: Array, rate: float) -> None:
 def revive(
     columns: Array, revival: tuple[Array, int, int], at: int, winner: int, x: Array, is_new: bool
 ) -> None:
-    """Note a win. If the unit whose turn it is has long had none, and x is new ground, move it there.
+    """Note a win. If the unit whose turn it is has long had none, move it to a new row x.
 
     ``revival`` is the step of each unit's last win, the first step of this slice, and the patience.
     """

@@ -145,7 +145,7 @@ def _compiled(rule: Any, is_layer_rule: bool, fingerprint: str) -> Any:
 
 
 def compiled_rule(rule: Any, is_layer_rule: bool) -> Any:
-    """Return a user's rule compiled on the values that it reads now. Only a layer rule has arrays."""
+    """Compile a user's rule on the values that it reads now. Only a layer rule may make arrays."""
     return _compiled(rule, is_layer_rule, user_code.fingerprint(rule))
 
 
@@ -158,7 +158,7 @@ def _seed_generators(seed: int) -> None:
 
 @functools.lru_cache(maxsize=64)
 def trainer(rule: Any, is_layer_rule: bool) -> Callable[..., None]:
-    """Return the training kernel for a `compiled_rule`, or a built-in one, which is kept on disk."""
+    """Return the training kernel for a `compiled_rule`, or the cached one for a built-in rule."""
     digest = hashlib.blake2s(marshal.dumps(rule.__code__, 2), digest_size=4).hexdigest()
     is_built_in = not is_jitted(rule)
     change = inline(rule) if is_built_in else rule

@@ -94,7 +94,7 @@ def _may_optimise(X: Any, *others: Any) -> bool:
     if any(_shuffles(part, optimise=False) != _shuffles(X, optimise=False) for part in given):
         raise ValueError(
             "X and y, or the weights, do not come from the same Dask shuffle, merge or sort, and "
-            "those give rows in no fixed order. Pass columns of one dataframe, or persist() it first."
+            "those give rows in no fixed order. Pass columns of one dataframe, or persist() it."
         )
     return False
 
@@ -239,7 +239,7 @@ def example_row(X: Any) -> Any:
 
 
 def as_frame(answers: Any, columns: Any, X: Any) -> Any:
-    """Return the lazy answers to the rows of X as a Dask dataframe, with X's index if it has one."""
+    """Return the lazy answers to X's rows as a Dask dataframe, with X's index if it has one."""
     import dask.dataframe
 
     index = None if isinstance(_collection(X), dask.array.Array) else X.index

@@ -1,5 +1,6 @@
 """Blocks that each have rows from all over a table, for learners that depend on the order."""
 
+import errno
 import itertools
 import math
 import tempfile
@@ -33,12 +34,12 @@ class Shuffler:
             try:
                 self._blocks = Spool.of_pieces(self._deal())
             except OSError as error:
-                if error.filename:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise
                 raise OSError(
                     error.errno,
-                    f"Cannot shuffle the rows in {tempfile.gettempdir()}: {error.strerror or error}."
-                    " Set TMPDIR to a folder with room, or shuffle=False if they are in random order.",
+                    f"Cannot shuffle the rows in {tempfile.gettempdir()}: {error.strerror}. Set "
+                    "TMPDIR to a folder with room, or shuffle=False if they are in random order.",
                 ) from error
 
     def _deal(self) -> Iterator[tuple[int, Block]]:

@@ -208,7 +208,7 @@ class FuzzyResonator(Resonator):
         return super()._count_warmup_rows() if reads_rows else 0
 
     def _tolerance(self) -> wild.Tolerance | None:
-        # A wild row must not set the bounds. It is learned like any other, as a category of its own.
+        # A wild row must not set the bounds. It is learned, as a category of its own.
         return wild.OF_CLASSIFIERS if self._count_warmup_rows() else None
 
     def _initialise(self, batch: Batch) -> None:

@@ -122,7 +122,7 @@ class DeltaUnits(LinearUnits):
         return self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
 
     def _decorrelate(self, batch: Batch, ridge: float) -> None:
-        """Whiten the inputs, as far as their curvature exceeds the ``ridge`` that the penalty adds."""
+        """Whiten the inputs, as far as their curvature exceeds the penalty's ``ridge``."""
         width = self.n_features_in_
         # The largest eigenvalue of the inner inputs' correlations with the ridge, or a bound on it.
         self._ready_curvature = width + ridge
@@ -231,7 +231,7 @@ class DeltaUnits(LinearUnits):
         weights, x = self._working_arrays(len(rows))
         outputs = np.empty(len(weights))
         whitener = _NO_WHITENER if self.whitener_ is None else self.whitener_
-        # Shrinking takes as long as a step for each input, and an automatic step is that much shorter.
+        # Shrinking costs a step for each input, and automatic steps are that much shorter.
         period = max(1, len(x) // size) if self.is_auto_ else 1
         decay = Decay(self._decay(), period, self.n_steps_, whitener, np.empty(len(x)))
         activation, tally = ACTIVATIONS[self.activation_], batch.tally

@@ -1,7 +1,7 @@
-"""The penalty on a layer's weights under which its data is likeliest (MacKay, 1992).
+"""The penalty on a layer's weights under which its data is likeliest: its evidence is greatest.
 
-The penalty is ``precision * |w|^2 / 2`` on the sum of the rows' costs, so it counts for less as rows
-grow in number, and a sample of them is enough to find it.
+The penalty is ``precision * |w|^2 / 2`` on the sum of the rows' costs, so it counts for less as
+rows grow in number, and a sample of them is enough to find it.
 """
 
 from collections.abc import Callable

@@ -78,8 +78,8 @@ def can_judge(batch: Batch, n_outputs: int) -> bool:
     width = batch.X.shape[1]
     if batch.is_large or batch.n_rows < 2**width:
         return True
-    is_on = batch.X == batch.X.max(axis=0)
-    if not (is_on | (batch.X == batch.X.min(axis=0))).all() or len(np.unique(batch.y)) > 2:
+    is_on = batch.X.max(axis=0) == batch.X
+    if not (is_on | (batch.X.min(axis=0) == batch.X)).all() or len(np.unique(batch.y)) > 2:
         return True
     n_inputs = len(distinct_rows(is_on).firsts)
     n_pairs = len(distinct_rows(np.column_stack([is_on, batch.y])).firsts)
@@ -89,7 +89,7 @@ def can_judge(batch: Batch, n_outputs: int) -> bool:
 def choose_precision(model: Any, batch: Batch) -> float:
     """Return the one of `PRECISIONS` that does best on held-out rows.
 
-    Each fold trains one network under the weakest penalty, and then goes on under each stronger one.
+    Each fold trains one network under the weakest penalty, and goes on under each stronger one.
     The other way round, a strong penalty would have silenced units that never wake again.
     """
     batch = batch.sample(min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1]), model.seed_)

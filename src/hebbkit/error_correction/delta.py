@@ -40,7 +40,7 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
         or schedule applies the rule to raw inputs, and raises if it diverges.
     weight_decay
         Adds this times each weight to its gradient, but not to the bias. With the automatic rate,
-        "auto" is the strength under which the data is likeliest (MacKay, 1992), and else it is 0.
+        "auto" is the strength under which the data is likeliest, and else it is 0.
     batch_size
         The rows whose mean change makes one step, or "full" for all of them.
     n_epochs
@@ -121,7 +121,8 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
     Parameters
     ----------
     activation : {"auto", "softmax", "logistic", "linear", "tanh"}
-        "auto" is "softmax" with the automatic rate, and else "logistic". For two classes they are one.
+        "auto" is "softmax" with the automatic rate, and else "logistic".
+        For two classes they are the same.
     class_weight : None, "balanced" or dict
         Multiplies ``sample_weight``.
 

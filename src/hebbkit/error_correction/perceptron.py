@@ -22,7 +22,7 @@ from hebbkit.schedules import Schedule, constant
 _ALGORITHM = params.one_of(*ALGORITHMS)
 # The lead that the averaged perceptron asks of a row by default, for each input.
 _MARGIN = 3.0
-# A stream's average and pocket half forget what lies this many steps back, or more for many weights.
+# A stream's average and pocket halve their past every so many steps, or more for many weights.
 _MEMORY = 2000
 
 
@@ -33,7 +33,7 @@ class Perceptron(LinearClassifier):
 
     The target t is -1 or +1, and the bias is a weight on the input 1. With more than two classes,
     a mistake adds the row to the unit of its class and takes it from the strongest rival. ``fit``
-    stops after an epoch without corrections, and then every algorithm gives the weights of that epoch.
+    stops after an epoch without corrections, and then every algorithm gives that epoch's weights.
 
     Parameters
     ----------
@@ -42,7 +42,7 @@ class Perceptron(LinearClassifier):
         "plain" with the last, and "pocket" with the best that it has met (Gallant, 1990).
     learning_rate
         "auto" learns on standardised columns. There "averaged" also corrects rows that lead by too
-        small a margin (Krauth and Mézard, 1987). A number or schedule applies the rule to raw inputs.
+        small a margin. A number or schedule applies the rule to raw inputs.
     n_epochs
         The most passes that ``fit`` makes. "auto" is 10 to 1,000, fewer for more rows.
     init

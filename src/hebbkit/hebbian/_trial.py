@@ -68,8 +68,9 @@ def _refuse_rebinding(rule: Any) -> None:
         for name in {arguments[0], arguments[4]}.intersection(stored[is_in_place:]):
             line = step.positions.lineno if step.positions else None
             raise ValueError(
-                f"The rule {rule.__name__} gives the name {name} to a new array, so the layer would "
-                f"learn nothing. Write in place, as {name} += ... or {name}[:] = ..., at {_at(rule, line)}"
+                f"The rule {rule.__name__} gives the name {name} to a new array, so the layer "
+                f"would learn nothing. Write in place, as {name} += ... or {name}[:] = ..., at "
+                + _at(rule, line)
             )
 
 

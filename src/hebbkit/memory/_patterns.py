@@ -134,7 +134,7 @@ class PatternMemory(Memory):
             append_rows(self, "targets_", batch.y[start:stop].copy())
 
     def _check_storage(self) -> None:
-        """Raise a ValueError if `_finish` cannot work with these parameters and kinds of pattern."""
+        """Raise a ValueError if `_finish` cannot work with these parameters and patterns."""
 
     def _learn_batch(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
         if is_fresh:

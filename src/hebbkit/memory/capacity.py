@@ -117,7 +117,7 @@ def capacity_curve(
         probe = memory.fit(draw_patterns(count, n_units), targets)._probe()
         cued = rng.permutation(count)[:n_cues]
         is_right, is_on = probe.elements_right(cued, noise, rng), probe.expected[cued] > 0
-        # An on bit weighs 1 - a and an off bit a, for the activity a (Tsodyks and Feigel'man, 1988).
+        # An on bit weighs 1 - a and an off bit a, for the activity a.
         weights = np.where(is_on, 1 - activity, activity)
         overlaps = 2 * np.average(is_right, axis=1, weights=weights) - 1
         return np.array([1 - is_right.mean(axis=1), overlaps])

@@ -123,7 +123,7 @@ class Groups:
         self.index = Nearest(rows[firsts] if self.are_merged else rows, metric)
 
     def search(self, X: Array | None, k: int, n_jobs: int | None) -> Iterator[tuple[Array, Found]]:
-        """Yield some queries at a time, with all that they found. None asks about each stored row."""
+        """Yield runs of queries, with all that they found. None asks about each stored row."""
         queries = self._rows if X is None else X
         waiting, count = np.arange(len(queries)), k + 1 + (X is None)
         while waiting.size:
@@ -144,7 +144,7 @@ class Groups:
     def nearest_rows(
         self, X: Array, k: int, n_jobs: int | None
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield some queries at a time, with the distances and the indices of their k nearest rows."""
+        """Yield runs of queries, with the distances and the indices of their k nearest rows."""
         blocks = self._blocks(X, np.arange(len(X)), min(k, len(self.sizes)), n_jobs)
         if not self.are_merged:
             yield from blocks

@@ -59,7 +59,7 @@ def elect(
     class_weights: Array,
     default: int,
 ) -> Array:
-    """Return the class with the most weight; of equals, that with the nearest member, or the first."""
+    """Return the class with the most weight; of equals the nearest, and then the first."""
     winners, totals = np.empty(len(weights), np.int64), np.zeros(class_weights.size)
     for query in range(len(weights)):
         _add_votes(found, weights, ballots, own_labels, class_weights, query, totals)

@@ -21,9 +21,9 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     .. math:: P(c \mid x) = \sum_{i \in N_k(x)} w_i \, [y_i = c] \Big/ \sum_{i \in N_k(x)} w_i
 
     The neighbours are exactly those of a float64 brute-force search. All rows at the k-th
-    distance share the votes that are left, and a tied vote goes to the class with the nearest member.
-    Rows with NaN are compared on the features that both have, and a row
-    that shares none with any stored row gets the frequencies of the classes.
+    distance share the votes that are left, and a tied vote goes to the class with the nearest
+    member. Rows with NaN are compared on the features that both have, and a row that shares none
+    with any stored row gets the frequencies of the classes.
 
     Parameters
     ----------
@@ -130,7 +130,7 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         )
 
     def _poll(self, rows: Array, found: Found) -> tuple[_votes.Ballots, Array, Array, Array]:
-        """Return the ballots, any stored queries' own labels, and the classes' weights and shares."""
+        """Return the ballots, the queries' own labels, and the classes' weights and shares."""
         ballots, totals = self._tallied()
         own_labels = self.labels_[rows[: len(found.own)]]
         if self.class_weight is None:
