@@ -1,7 +1,8 @@
 """Model files that a release wrote must open, and answer the same, for ever.
 
 ``python -m tests.io.test_released_files`` adds a file for each model that has none yet. A file that
-is in the folder is never written again.
+is in the folder is never written again once its format is released. Those named "-stream" were
+saved after the first nine rows of a stream.
 """
 
 from pathlib import Path
@@ -42,6 +43,19 @@ def test_it_loads_and_answers_as_it_did(path):
             np.testing.assert_allclose(getattr(model, name)(X), then, rtol=1e-4, atol=1e-5)
         else:
             np.testing.assert_array_equal(getattr(model, name)(X), then)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.hebb")), ids=lambda path: path.stem)
+def test_it_goes_on_learning(path, tmp_path):
+    model = hebbkit.load(path)
+    example = next(each for each in (*EXAMPLES, *WRAPPED) if type(each.model) is type(model))
+    if not hasattr(model, "partial_fit"):
+        pytest.skip("learns from whole data sets only")
+    hebbkit.save(model, tmp_path / "new.hebb")
+    saved_again, n_steps = hebbkit.load(tmp_path / "new.hebb"), model.n_steps_
+    for each in (model, saved_again):
+        assert each.partial_fit(example.X, example.y).n_steps_ > n_steps
+    np.testing.assert_equal(answers(model, example.X), answers(saved_again, example.X))
 
 
 if __name__ == "__main__":

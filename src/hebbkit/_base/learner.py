@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import psutil
 
 from hebbkit._base import large, params, wild
 from hebbkit._base.batch import Batch, merge
@@ -17,7 +18,6 @@ from hebbkit._base.scaling import ColumnScale, measure_columns
 from hebbkit._base.state import Tensor
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.room import available_memory
 from hebbkit._engine.user_code import fingerprint
 from hebbkit._large.blocks import Blocks
 from hebbkit.schedules import Schedule
@@ -272,7 +272,7 @@ class Learner(Model):
     def _reads_in_place(self, X: Any) -> bool:
         # Steps in a random order jump about the file, which is quick only while it is all cached.
         is_usable = isinstance(X, np.memmap) and X.dtype.char in "fd" and X.flags.c_contiguous
-        return is_usable and self._visits_rows() and X.nbytes < available_memory() / 2
+        return is_usable and self._visits_rows() and X.nbytes < psutil.virtual_memory().total / 2
 
     def _learn_blocks(
         self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any

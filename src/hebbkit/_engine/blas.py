@@ -6,7 +6,13 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
+
+# From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and calls from the
+# others do nothing. Ours may be set by one thread and restored by another.
+_release: Callable[..., None] = getattr(
+    OpenBLASController, "clear_controlling_thread", lambda force: None
+)
 
 
 @functools.cache
@@ -21,36 +27,31 @@ def _libraries(*, per_thread: bool) -> list[Any]:
     return [blas for blas in found if is_per_thread(blas) == per_thread]
 
 
-def _set_threads(blas: Any, count: int) -> None:
-    # From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and calls from the
-    # others do nothing. Ours may be set by one thread and restored by another.
-    release: Callable[..., None] = getattr(blas, "clear_controlling_thread", lambda force: None)
-    release(force=True)
-    blas.set_num_threads(count)
-    release(force=True)
+def _set_threads(counts: list[tuple[Any, int]]) -> None:
+    _release(force=True)
+    for blas, count in counts:
+        blas.set_num_threads(count)
+    _release(force=True)
 
 
 class _Hold:
     """Limits some libraries from the first `enter` to the last `leave`."""
 
-    def __init__(self, *, per_thread: bool) -> None:
-        self._per_thread, self._depth = per_thread, 0
-        self._before: list[tuple[Any, int]] = []
+    def __init__(self, libraries: list[Any]) -> None:
+        self._limits, self._depth = [(blas, 1) for blas in libraries], 0
+        self._before = self._limits
 
     def enter(self) -> None:
         if not self._depth:
-            libraries = _libraries(per_thread=self._per_thread)
-            counts = ((blas, blas.get_num_threads()) for blas in libraries)
-            self._before = [(blas, count) for blas, count in counts if count != 1]
-            for blas, _ in self._before:
-                _set_threads(blas, 1)
+            self._before = [(blas, blas.get_num_threads()) for blas, _ in self._limits]
+            if self._before != self._limits:
+                _set_threads(self._limits)
         self._depth += 1
 
     def leave(self) -> None:
         self._depth -= 1
-        if not self._depth:
-            for blas, count in self._before:
-                _set_threads(blas, count)
+        if not self._depth and self._before != self._limits:
+            _set_threads(self._before)
 
 
 class _ThreadHold(_Hold, threading.local):
@@ -60,15 +61,22 @@ class _ThreadHold(_Hold, threading.local):
 class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._of_process, self._of_thread = _Hold(per_thread=False), _ThreadHold(per_thread=True)
+        self._of_process: Any = None
+        self._of_thread: _ThreadHold | None = None
 
     def __enter__(self) -> None:
         with self._lock:
+            if self._of_process is None:
+                self._of_process = _Hold(_libraries(per_thread=False))
+                if libraries := _libraries(per_thread=True):
+                    self._of_thread = _ThreadHold(libraries)
             self._of_process.enter()
-        self._of_thread.enter()
+        if self._of_thread:
+            self._of_thread.enter()
 
     def __exit__(self, *_: object) -> None:
-        self._of_thread.leave()
+        if self._of_thread:
+            self._of_thread.leave()
         with self._lock:
             self._of_process.leave()
 

@@ -15,7 +15,6 @@ from hebbkit._base.scaling import measure_targets
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.threads import block_rows, map_blocks
-from hebbkit.error_correction._evidence import Prior, find_prior
 from hebbkit.error_correction._linear import MOST_AUTO_EPOCHS, LinearUnits
 from hebbkit.error_correction._linear_kernels import (
     ACTIVATIONS,
@@ -24,6 +23,7 @@ from hebbkit.error_correction._linear_kernels import (
     online_steps,
     write_inputs,
 )
+from hebbkit.error_correction._penalty import Prior, find_prior
 from hebbkit.schedules import exponential
 
 _ACTIVATION = params.one_of(*ACTIVATIONS)
@@ -41,7 +41,7 @@ _MOST_WHITENED_COLUMNS = 2048
 _MILD_SPREAD = 4
 _NO_SHARES, _NO_WHITENER = np.empty(0), np.empty((0, 0))
 # The penalty is found from this many rows, or from ten for each input if that is more.
-_EVIDENCE_ROWS, _MOST_EVIDENCE_ROWS = 1000, 2000
+_PENALTY_ROWS, _MOST_PENALTY_ROWS = 1000, 2000
 # A stream's rate stops falling after this many rows, so that the weights follow drifting data.
 _SETTLING_ROWS = 20_000
 
@@ -110,7 +110,7 @@ class DeltaUnits(LinearUnits):
             self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 
     def _find_prior(self, batch: Batch) -> Prior:
-        count = min(max(_EVIDENCE_ROWS, 10 * self.n_features_in_), _MOST_EVIDENCE_ROWS)
+        count = min(max(_PENALTY_ROWS, 10 * self.n_features_in_), _MOST_PENALTY_ROWS)
         sample = batch.sample(min(count, 16 + (1 << 24) // self.n_features_in_), seed=0)
         sample = sample.with_weight()
         if not sample.weights.any():

@@ -19,7 +19,7 @@ PRECISIONS = np.geomspace(0.01, 300, 10)
 _USUAL_PRECISION, _DOUBT = 5.0, 6.0
 # A held-out loss below this many times the training loss shows no overfitting.
 _OVERFIT = 1.05
-_LEAST_ROWS = 20
+_LEAST_ROWS = 10
 _MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 12_000, 1000, 4
 _FIRST_STEPS, _STAGE_STEPS = 750, 250
 _MOST_FIRST_ROUNDS, _STILL_FALLING = 4, 0.97

@@ -1,4 +1,4 @@
-"""The penalty on a layer's weights under which its data is likeliest: its evidence is greatest.
+"""Chooses the penalty on a layer's weights from the data.
 
 The penalty is ``precision * |w|^2 / 2`` on the sum of the rows' costs, so it counts for less as
 rows grow in number, and a sample of them is enough to find it.
@@ -12,11 +12,16 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.random import sample_rows
 
 _LEAST_PRECISION, _MOST_PRECISION = 0.01, 1e5
 _MOST_ROUNDS, _ITERATIONS = 12, 12
 # The precision has settled once a round changes it by less than this factor.
 _SETTLED = 1.1
+# The evidence suits answers that are averaged over all likely weights, which are milder than those
+# of the likeliest. These shares of its precision predict best, with one unit and with several.
+_ONE_UNIT, _SEVERAL_UNITS = 0.7, 0.35
+_MOST_OUTPUTS = 16
 
 
 class Prior(NamedTuple):
@@ -53,19 +58,22 @@ def _principal_scores(inputs: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _of_linear_units(scores: Array, powers: Array, targets: Array, weights: Array) -> float:
-    """The evidence has a closed form, with each output's noise at its likeliest."""
+    """Take the least error on each row when it is left out, which has a closed form."""
     targets = targets - np.average(targets, axis=0, weights=weights)
     targets = targets[:, targets.any(axis=0)]
     if not targets.size:
         return 1.0
+    targets = targets[:, sample_rows(targets.shape[1], _MOST_OUTPUTS)]
     targets /= np.abs(targets).max(axis=0)
-    targets /= np.sqrt(weights @ targets**2)
-    explained = (scores.T @ (targets * weights[:, None])) ** 2 / powers[:, None]
-    candidates = np.geomspace(1e-12, 10, 131)[:, None] * powers[-1]
-    unexplained = np.maximum(1 - explained.sum(axis=0), 1e-15)
-    left = unexplained + (candidates / (powers + candidates)) @ explained
-    misfit = (weights.sum() - 1) * np.log(left).mean(axis=1)
-    return float(candidates[np.argmin(misfit + np.log1p(powers / candidates).sum(axis=1)), 0])
+    candidates = np.geomspace(10, 1e-12, 66) * powers[-1]
+    gains = 1 / (powers + candidates[:, None])
+    # One minus each row's pull on its own output. Near zero it is lost in rounding.
+    freedom = 1 - (gains @ np.square(scores).T + 1 / weights.sum()) * weights
+    errors = np.where(freedom.min(axis=1) > 1e-7, 0.0, np.inf)
+    for output in targets.T:
+        residuals = output - (gains * (output * weights @ scores)) @ scores.T
+        errors += np.square(residuals / np.maximum(freedom, 1e-7)) @ weights / (output**2 @ weights)
+    return float(candidates[errors.argmin()])
 
 
 def _logistic(nets: Array, targets: Array) -> tuple[Array, Array]:
@@ -84,7 +92,10 @@ def _of_logistic_units(
     weights: Array,
     cost: Callable[[Array, Array], tuple[Array, Array]],
 ) -> Prior:
-    """Alternate between the likeliest weights and ``precision = well-determined ones / |w|^2``."""
+    """Maximise the evidence: find the likeliest weights, then the precision that they suggest.
+
+    That is the number of well-determined weights over their sum of squares.
+    """
     inputs, targets = np.vstack([scores.T, np.ones(len(scores))]), np.ascontiguousarray(targets.T)
     powers, is_weight = np.append(powers, weights.sum()), np.append(np.ones(len(powers)), 0)
     layer, slopes = np.zeros((len(targets), len(inputs))), np.full((len(targets), 1), 0.1)
@@ -96,7 +107,7 @@ def _of_logistic_units(
         gradient = ((outputs - targets) * weights) @ inputs.T + pull
         return (costs @ weights).sum() + np.vdot(pull, trial) / 2, (gradient * steps).ravel()
 
-    precision = 3.0
+    precision, share = 3.0, _ONE_UNIT if len(targets) == 1 else _SEVERAL_UNITS
     for _ in range(_MOST_ROUNDS):
         steps = 1 / np.sqrt(slopes * powers + precision)
         start, options = (layer / steps).ravel(), {"maxiter": _ITERATIONS}
@@ -109,7 +120,7 @@ def _of_logistic_units(
         size = np.square(layer[:, :-1]).sum()
         before = precision
         precision = float(
-            np.clip(determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
+            np.clip(share * determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
         )
         if before / _SETTLED < precision < before * _SETTLED:
             break
