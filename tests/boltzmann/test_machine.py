@@ -86,8 +86,7 @@ def test_a_row_has_one_answer_alone_or_in_a_batch(spins, algorithm):
 
     assert_array_equal(infer(spins), np.vstack([infer(row[None]) for row in spins]))
     assert (machine.sample(9) != machine.sample(9)).any()
-    machine.set_params(random_state=0)
-    assert_array_equal(machine.sample(9), machine.sample(9))
+    assert_array_equal(machine.sample(9, random_state=0), machine.sample(9, random_state=0))
     assert (machine.sample(9, hidden=True) != machine.sample(9, hidden=True, random_state=1)).any()
     assert all(value is before[name] for name, value in vars(machine).items())
 

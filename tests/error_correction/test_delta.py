@@ -145,3 +145,24 @@ def test_softmax_units_learn_multinomial_regression():
     scaled = ROWS / ROWS.std(axis=0)
     expected = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8).fit(scaled, y)
     np.testing.assert_allclose(model.predict_proba(ROWS), expected.predict_proba(scaled), atol=0.01)
+
+
+def test_a_table_to_learn_by_heart_is_learned():
+    X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert DeltaClassifier(random_state=0).fit(X, [0, 0, 0, 1]).predict(X).tolist() == [0, 0, 0, 1]
+    found = DeltaRegressor(random_state=0).fit(np.eye(5), range(5)).predict(np.eye(5))
+    np.testing.assert_allclose(found, range(5), atol=1e-6)
+
+
+def test_a_rare_flag_keeps_its_effect_among_noise():
+    rng, is_flagged = np.random.default_rng(0), np.arange(20_000) % 1000 == 7
+    X, y = (
+        np.c_[rng.normal(size=(20_000, 3)), is_flagged],
+        300 * is_flagged + rng.normal(size=20_000),
+    )
+    assert DeltaRegressor(random_state=0).fit(X, y).weights_[0, -1] == pytest.approx(300, rel=0.05)
+
+
+def test_rows_of_a_class_without_weight_leave_a_stream_as_it_is():
+    model = DeltaClassifier(class_weight={0: 0, 1: 1}).partial_fit(ROWS, VALUES > 4)
+    assert model.partial_fit(ROWS[:2], [0, 0]).n_steps_ == len(ROWS)

@@ -21,7 +21,7 @@ def decay(post, w):
     return ALPHA * post * w
 
 
-@numba.njit
+@numba.extending.register_jitable
 def nudge(w, unit, step):
     w[unit + 1, 0] += step
 
@@ -84,6 +84,15 @@ def past_it_by_an_array(w, pre, post, rate, state):
 def test_an_index_out_of_bounds_is_an_error_at_any_step(rule):
     with pytest.raises(ValueError, match="indexes past the end"):
         hk.HebbianLayer(3, rule, random_state=0).fit(ROWS)
+
+
+def test_an_index_that_cannot_be_checked_is_refused():
+    @hk.rule(layer=True)
+    def flattened(w, pre, post, rate, state):
+        w.flat[10**8] = 1
+
+    with pytest.raises(ValueError, match="uses flat"):
+        hk.HebbianLayer(1, flattened).fit(ROWS)
 
 
 @hk.rule(layer=True)

@@ -55,6 +55,24 @@ class Batch(NamedTuple):
             return self
         return self.take(np.flatnonzero(self.sample_weight))
 
+    def class_codes(self) -> Array:
+        """Return each row's class as a number, whether y holds that or a target for each unit."""
+        if self.y.ndim == 1:
+            return self.y
+        return self.y.argmax(axis=1) if self.y.shape[1] > 1 else (self.y[:, 0] > 0).astype(np.intp)
+
+    def sample_classes(self, most: int, least: int, seed: int) -> "Batch":
+        """Like `sample`, with more rows of a rare class: ``least``, or all that it has."""
+        rows = self.sample(max(most, self.X.n_examples), seed) if self.is_large else self
+        if rows.n_rows <= most:
+            return rows
+        chosen, codes = random.sample_rows(rows.n_rows, most, seed), rows.class_codes()
+        counts = np.bincount(codes[chosen], minlength=codes.max() + 1)
+        least = min(least, most // len(counts))
+        more = [np.flatnonzero(codes == code) for code in np.flatnonzero(counts < least)]
+        more = [own[random.sample_rows(len(own), least, seed)] for own in more]
+        return rows.take(np.unique(np.concatenate([chosen, *more])))
+
     def targets_as_rows(self) -> "Batch":
         """Return a batch in memory whose X is this one's y."""
         return Batch(read_only(self.y.reshape(self.n_rows, -1)), None, self.sample_weight)

@@ -79,7 +79,7 @@ class Learner(Model):
         "warmup_settings_": params.instance("a string", str) | params.NONE,
         # See `wild`. None if the model takes every row as it comes.
         "fence_": Tensor("float64", "2 fenced", optional=True),
-        "fence_evidence_": params.number(0),
+        "fence_evidence_": Tensor("float64", "2"),
     }
     #: The names of the values that `_end_epoch` returns.
     _history_columns: ClassVar[tuple[str, ...]] = ("error",)
@@ -96,7 +96,7 @@ class Learner(Model):
     warmup_weight_: Array | None
     warmup_settings_: str | None
     fence_: Array | None
-    fence_evidence_: float
+    fence_evidence_: Array
 
     def _auto_epochs(self, batch: Batch) -> int:
         """Resolve ``n_epochs="auto"``. It is asked after `_initialise`."""
@@ -184,7 +184,7 @@ class Learner(Model):
         tolerance = self._tolerance()
         if is_fresh:
             self.fence_ = wild.find_fence(batch, tolerance, self.n_jobs) if tolerance else None
-            self.fence_evidence_ = 0.0
+            self.fence_evidence_ = np.zeros(2)
         if tolerance is None or self.fence_ is None:
             return batch
         if not is_fresh:
@@ -194,7 +194,7 @@ class Learner(Model):
     def _follow_fence(self, batch: Batch, tolerance: wild.Tolerance) -> Batch:
         assert self.fence_ is not None
         reaches = wild.reaches(self.fence_, batch)
-        if self.fence_evidence_ or reaches.any():
+        if self.fence_evidence_[0] or reaches.any():
             fence, self.fence_evidence_ = wild.follow(
                 self.fence_, self.fence_evidence_, reaches, tolerance
             )
@@ -232,7 +232,7 @@ class Learner(Model):
         self.history_ = np.zeros(0, [(name, np.float64) for name in self._history_columns])
         self._end_warmup()
         if "fence_" not in vars(self):
-            self.fence_, self.fence_evidence_ = None, 0.0
+            self.fence_, self.fence_evidence_ = None, np.zeros(2)
         self._initialise(batch)
 
     def _run_epochs(self, batch: Batch, n_epochs: int) -> None:

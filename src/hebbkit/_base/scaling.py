@@ -90,7 +90,7 @@ def is_rounding_noise(low: Array, high: Array, columns: Array) -> Array:
     for column in np.flatnonzero(~is_noise & (span <= _SINGLE_ROUNDING * size) & (span < 1)):
         is_noise[column] = _have_few_bits(columns[column], 24)
     # What is left of a - b for equal a and b is tiny, and unlike a tiny measure has few digits.
-    for column in np.flatnonzero(~is_noise & (size < 1e-5 * min(span.max(), 1))):
+    for column in np.flatnonzero(~is_noise & (size < _SINGLE_ROUNDING * min(span.max(), 1))):
         is_noise[column] = _have_few_bits(columns[column], 10)
     return is_noise
 

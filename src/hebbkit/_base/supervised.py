@@ -42,6 +42,8 @@ class Classifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
             options["sample_weight"] = class_weights.weigh_rows(
                 self.class_weight, rows, classes
             ).sample_weight
+            if partial and self.__sklearn_is_fitted__() and not options["sample_weight"].any():
+                return self
         return super()._learn(X, y, partial=partial, **options)
 
     def partial_fit(

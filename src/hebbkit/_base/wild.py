@@ -5,6 +5,7 @@ A *fence* is a centre and a gain for each column of X, and then of numeric targe
 """
 
 import functools
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,44 +20,74 @@ from hebbkit._engine.threads import block_rows
 _FAR, _GAP = 20.0, 5.0
 # Discounting a target biases the mean that is learned, so it must lie further out.
 _TARGET_GAIN = 0.4
-_MOST_ACCIDENTS = 3
+# More different far values than this are a population, and count in full. One value that keeps
+# coming is a code such as -9999, unless it fills more than this share of the rows.
+_MOST_ACCIDENTS, _MOST_CODED = 5, 0.02
+# A stream forgets an accident in so many rows.
+_ROWS_AN_ACCIDENT = 2000
 _LEAST_VALUES = 5
 
 
 class Tolerance(NamedTuple):
     """How a kind of model treats wild rows."""
 
-    #: More far rows than this share, and than three, are a population and count in full.
-    share: float
     #: The rows' weights fall as their reach to this power.
     power: float
+    #: The share of the rows that may be wild, besides a few accidents.
+    share: float = 0.0
     #: Whether the model measures distance in the data's units, and not in each column's own.
     is_isotropic: bool = False
-    has_targets: bool = False
+    #: What y holds: "numbers", which may be wild too, or "classes", of which none is as a whole.
+    targets: str | None = None
 
 
-#: An error that is bounded lets a far row teach as much as one at the fence.
-OF_CLASSIFIERS = Tolerance(0.02, 1)
-OF_REGRESSORS = Tolerance(0.002, 4, has_targets=True)
-OF_DENSITIES = Tolerance(0.002, 4)
-OF_PROTOTYPES = Tolerance(0.0005, 4, is_isotropic=True)
+#: An error that is bounded lets a far row teach as much as one at the fence, so little is lost.
+OF_CLASSIFIERS = Tolerance(1, 0.02, targets="classes")
+OF_REGRESSORS = Tolerance(4, targets="numbers")
+OF_DENSITIES = Tolerance(4)
+OF_PROTOTYPES = Tolerance(4, is_isotropic=True)
 
 
 def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> Array:
     """Return the fence, of shape (2, columns), outside which only a few of these rows lie."""
     fence = _units(scaling.sorted_columns(batch), tolerance.is_isotropic)
-    if tolerance.has_targets:
+    if tolerance.targets == "numbers":
         targets = batch.sample(1024, seed=0).targets_as_rows()
         of_targets = _units(scaling.sorted_columns(targets), False)
         fence = np.hstack([fence, of_targets * [[1], [_TARGET_GAIN]]])
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
-    most = int(min(_MOST_ACCIDENTS + tolerance.share * batch.n_rows, batch.n_rows / 10))
-    furthest = functools.partial(_furthest, fence, most + 1)
-    (parts,) = batch.total(furthest, block_rows(4 * fence.shape[1]), n_jobs)
-    last_tame = np.sort(np.concatenate(parts))[-most - 1 :][0]
-    fence[1] /= _GAP * max(last_tame, 1)
+    outside = functools.partial(_outside, fence, tolerance.targets == "classes")
+    reach, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), n_jobs)
+    reach, codes = np.concatenate(reach), np.concatenate(codes)
+    last_tame = _last_tame(reach, batch.n_rows, tolerance.share)
+    for code in np.unique(codes):
+        own = reach[codes == code]
+        if len(own) > max(totals[code] / 2, 1):
+            last_tame = max(last_tame, float(np.median(own)))
+    fence[1] /= _GAP * last_tame
     return fence
+
+
+def _outside(
+    fence: Array, has_classes: bool, block: Batch
+) -> tuple[list[Array], list[Array], Counter[int]]:
+    """Return the reaches and classes of the rows outside a fence, and each class's size."""
+    found = reaches(fence, block)
+    rows = np.flatnonzero(found)
+    if not has_classes:
+        return [found[rows]], [rows[:0]], Counter()
+    codes = block.class_codes()
+    return [found[rows]], [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+
+
+def _last_tame(reach: Array, n_rows: int, share: float) -> float:
+    """Return the largest reach, at least 1, after those that may be wild."""
+    values, counts = np.unique(reach, return_counts=True)
+    most_values = _MOST_ACCIDENTS + share * n_rows
+    most_rows = min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10)
+    n_wild = min(int(most_values), np.count_nonzero(counts[::-1].cumsum() <= most_rows))
+    return float(values[-n_wild - 1]) if n_wild < len(values) else 1.0
 
 
 def _units(columns: Array, is_isotropic: bool) -> Array:
@@ -79,11 +110,6 @@ def _units(columns: Array, is_isotropic: bool) -> Array:
     if is_isotropic and gain.any():
         gain[:] = gain[gain > 0].min()
     return np.array([centre, gain])
-
-
-def _furthest(fence: Array, count: int, block: Batch) -> tuple[list[Array]]:
-    found = reaches(fence, block)
-    return ([np.partition(found, -count)[-count:] if len(found) > count else found],)
 
 
 def reaches(fence: Array, block: Batch) -> Array:
@@ -137,17 +163,21 @@ def tame(fence: Array, block: Batch) -> Batch:
 
 
 def follow(
-    fence: Array, evidence: float, found: Array, tolerance: Tolerance
-) -> tuple[Array, float]:
+    fence: Array, evidence: Array, found: Array, tolerance: Tolerance
+) -> tuple[Array, Array]:
     """Widen a stream's fence once far rows keep coming, and return it with the new evidence.
 
-    The evidence counts far rows, less the share that is tolerated (Page, 1954). So a lasting
-    change builds it up over calls of any size, and accidents fade from it.
+    The evidence is a count of far rows less those that are tolerated (Page, 1954), and the last
+    far reach. A lasting change builds it up over calls of any size, and accidents fade from it.
     """
-    evidence = max(evidence + np.count_nonzero(found) - tolerance.share * len(found), 0.0)
-    if evidence <= _MOST_ACCIDENTS or not found.any():
-        return fence, float(evidence)
-    return fence / [[1], [_GAP * np.median(found[found > 0])]], 0.0
+    far, (count, last) = found[found > 0], evidence
+    if far.size:
+        n_new = np.count_nonzero(np.unique(far) != last)
+        count, last = count + n_new + _MOST_CODED * (far.size - n_new), far[-1]
+    count = max(count - (tolerance.share + 1 / _ROWS_AN_ACCIDENT) * len(found), 0)
+    if count <= _MOST_ACCIDENTS or not far.size:
+        return fence, np.array([count, last])
+    return fence / [[1], [_GAP * np.median(far)]], np.zeros(2)
 
 
 def tame_scale(batch: Batch) -> scaling.ColumnScale:

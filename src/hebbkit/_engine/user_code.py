@@ -1,6 +1,7 @@
 """Compiles users' functions safely, and knows what they read from outside themselves."""
 
 import hashlib
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,11 @@ import numpy as np
 from numba.extending import is_jitted
 
 from hebbkit._engine.jit import guarded
+
+# Numba has versions of these packages' functions, so they are not compiled from their source.
+_LIBRARIES = {"numba", "numpy", "scipy", "hebbkit", *sys.stdlib_module_names} - {"__main__"}
+# These reach memory without a bounds check.
+_UNCHECKED = {"flat", "ctypes", "as_strided", "carray", "farray"}
 
 
 def _names(code: types.CodeType) -> list[str]:
@@ -21,12 +27,18 @@ def _plain(value: Any) -> Any:
     return value.py_func if is_jitted(value) else value
 
 
+def _is_helper(value: Any) -> bool:
+    """Say whether a value is a user's function, with or without one of Numba's decorators."""
+    is_plain = isinstance(value, types.FunctionType)
+    return is_jitted(value) or (is_plain and str(value.__module__).split(".")[0] not in _LIBRARIES)
+
+
 def _outside_values(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
     """Yield a value, and all that code with these ``names`` can reach through it."""
     yield value
     if isinstance(function := _plain(value), types.FunctionType) and id(function) not in seen:
         # What a function of a library reads does not change.
-        if not seen or is_jitted(value):
+        if not seen or _is_helper(value):
             seen, names = seen | {id(function)}, _names(function.__code__)
             known = function.__globals__
             reached = [known[name] for name in names if name in known]
@@ -81,10 +93,10 @@ def compile_afresh(function: Any, *, allocates: bool) -> Any:
     def renewed(value: Any, names: list[str]) -> Any:
         if id(value) in copies:
             return copies[id(value)]
-        if is_jitted(value):
+        if _is_helper(value):
             return compiled(value, allocates=True)
         if isinstance(value, types.ModuleType):
-            helpers = [name for name in names if is_jitted(vars(value).get(name))]
+            helpers = [name for name in names if _is_helper(vars(value).get(name))]
             if helpers:
                 module = types.ModuleType(value.__name__)
                 vars(module).update(vars(value))
@@ -95,6 +107,11 @@ def compile_afresh(function: Any, *, allocates: bool) -> Any:
     def compiled(value: Any, *, allocates: bool) -> Any:
         source = _plain(value)
         known, names = dict(source.__globals__), _names(source.__code__)
+        if unchecked := _UNCHECKED.intersection(names):
+            raise ValueError(
+                f"{source.__name__} uses {min(unchecked)}, whose indices cannot be checked. Index "
+                "the array itself, or its ravel()."
+            )
         cells = tuple(types.CellType(cell.cell_contents) for cell in source.__closure__ or ())
         copy = types.FunctionType(source.__code__, known, None, source.__defaults__, cells or None)
         copies[id(value)] = guarded(copy, allocates=allocates)

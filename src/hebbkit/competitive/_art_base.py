@@ -209,7 +209,7 @@ class FuzzyResonator(Resonator):
 
     def _tolerance(self) -> wild.Tolerance | None:
         # A wild row must not set the bounds. It is learned, as a category of its own.
-        return wild.OF_CLASSIFIERS if self._count_warmup_rows() else None
+        return wild.OF_CLASSIFIERS._replace(targets=None) if self._count_warmup_rows() else None
 
     def _initialise(self, batch: Batch) -> None:
         X = batch.X

@@ -40,7 +40,7 @@ class Rule(NamedTuple):
     window_ratio: float
     epsilon: float
     spares_absent_classes: bool
-    #: A row at more than this squared distance from its class pushes no other away.
+    #: A misplaced row beyond this squared distance from its class only draws that in.
     leash: float
 
 
@@ -148,7 +148,7 @@ def _choose_moves(
         pull = push = rate
     if near > rule.leash and not is_right:
         # Where classes overlap, prototypes gain a little by backing away together, without end.
-        push = 0.0
+        pull, push = max(pull, rate), 0.0
     return own, pull, rival, -push, winner
 
 

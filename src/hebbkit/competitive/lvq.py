@@ -36,7 +36,7 @@ _COUNTS = params.Allowed(
 )
 _AUTO_RANK = 64
 _ROWS_FOR_SWAPS = 2000
-# In squared radii of the data: how far from its class a row still pushes by default, and
+# In squared radii of the data: from how far a row draws its class in by default, and
 # how far out a prototype shows that a given rate has run away.
 _LEASH, _RUNAWAY = 4.0, 1e6
 _START_RATES = {"lvq1": 0.03, "lvq2.1": 0.05, "lvq3": 0.08, "glvq": 0.25, "gmlvq": 0.05}

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import targets
+from hebbkit._base import targets, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
@@ -30,8 +30,18 @@ class _LabelledMap(Map):
 
     def _initialise(self, batch: Batch) -> None:
         super()._initialise(batch)
-        mean = batch.sample(10_000, self.seed_).y.mean(axis=0, dtype=np.float64)
+        mean = (
+            self._tame(batch)
+            .sample(10_000, self.seed_)
+            .with_weight()
+            .y.mean(axis=0, dtype=np.float64)
+        )
         self.outputs_ = np.tile(mean.astype(self.weights_.dtype), (len(self.weights_), 1))
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        tolerance = super()._tolerance()
+        kind = "classes" if isinstance(self, Classifier) else "numbers"
+        return tolerance._replace(targets=kind) if tolerance else None
 
     def _count_warmup_rows(self) -> int:
         return max(256, super()._count_warmup_rows())
@@ -61,8 +71,9 @@ class _LabelledMap(Map):
 
         A unit with few rows would give their noise, and certainty that they cannot justify.
         """
-        counts = cells.hits[:, None] / self.mean_weight_
-        sums, squares = np.hsplit(cells.sums / self.mean_weight_, 2)
+        # A weight counts a row that many times, unless the weights are mere fractions.
+        one_row = min(self.mean_weight_, 1.0)
+        counts, (sums, squares) = cells.hits[:, None] / one_row, np.hsplit(cells.sums / one_row, 2)
         # Errors do not depend on the targets' offset, but their rounding does.
         overall = sums.sum(axis=0) / (counts.sum() or 1)
         squares, sums = squares - 2 * overall * sums + counts * overall**2, sums - counts * overall

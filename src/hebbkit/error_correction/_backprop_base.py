@@ -18,7 +18,8 @@ from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
-from hebbkit.error_correction._stream_scale import widen_scale
+from hebbkit.error_correction._penalty import can_judge
+from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
 from hebbkit.schedules import Schedule
 
 _ACTIVATION = params.one_of("logistic", "tanh", "relu")
@@ -29,8 +30,8 @@ _HIDDEN = _SIZE | params.Allowed(
 )
 _AUTO_STEPS, _LEAST_AUTO_STEPS = 10_000, 4000
 _LEAST_AUTO_EPOCHS, _MOST_AUTO_EPOCHS, _TINY_DATA_EPOCHS = 5, 200, 1000
-# The decay times the number of rows, where no trials choose it.
-_PLAIN_PRECISION = 0.03
+# The decay times the number of rows: for a table to learn by heart, and for a short fit.
+_SLIGHT_PRECISION, _UNTRIED_PRECISION = 0.03, 1.0
 # So few epochs cannot overfit by much, and trials would take longer than they do.
 _MOST_UNTRIED_EPOCHS = 15
 # The automatic decay grows from zero over this share of a fit, while the units find their features.
@@ -77,7 +78,7 @@ class Backprop(Learner):
         "input_offset_": Tensor("float", "features"),
         "input_scale_": Tensor("float", "features"),
         # None without standardising.
-        "scale_evidence_": Tensor("float64", "features", optional=True),
+        "scale_evidence_": Tensor("float64", "3 features", optional=True),
         "batch_size_": _SIZE,
         "mean_weight_": params.number(above=0),
         "auto_decay_": params.number(0),
@@ -159,7 +160,7 @@ class Backprop(Learner):
         unused: dict[str, str] = {}
         if partial:
             unused["early_stopping"] = "fit, which has all rows to hold some out from"
-        if self.optimizer == "sgd":
+        if self.optimizer == "sgd" and self.momentum:
             unused["momentum"] = "optimizer='momentum' or 'adam'"
         if not np.size(self.hidden):
             unused |= dict.fromkeys(("activation", "dropout"), "a hidden layer")
@@ -195,7 +196,7 @@ class Backprop(Learner):
             offset, scale, is_constant = columns.offset, columns.scale, columns.is_constant
             scale = np.maximum(scale, np.finfo(dtype).tiny)
         self.input_offset_, self.input_scale_ = offset.astype(dtype), scale.astype(dtype)
-        self.scale_evidence_ = np.zeros(sizes[0]) if self._standardizes() else None
+        self.scale_evidence_ = no_evidence(sizes[0]) if self._standardizes() else None
         self._start_outputs(batch)
         if isinstance(self.init, str):
             self._ready_silent = is_constant, self._constant_outputs(batch)
@@ -222,11 +223,12 @@ class Backprop(Learner):
             self.parameters_ = _trials.choose_start(self, batch)
         if self.weight_decay != "auto" or not self._standardizes():
             return
-        is_long = self.n_epochs == "auto" or int(self.n_epochs) > _MOST_UNTRIED_EPOCHS
-        if is_long and not self.early_stopping and _trials.can_judge(batch, self._count_outputs()):
-            self.auto_decay_ = _trials.choose_precision(self, batch) / batch.n_rows
+        if self.early_stopping or not can_judge(batch, self._count_outputs()):
+            self.auto_decay_ = _SLIGHT_PRECISION / max(batch.n_rows, 100)
+        elif self.n_epochs != "auto" and int(self.n_epochs) <= _MOST_UNTRIED_EPOCHS:
+            self.auto_decay_ = _UNTRIED_PRECISION / batch.n_rows
         else:
-            self.auto_decay_ = _PLAIN_PRECISION / max(batch.n_rows, 100)
+            self.auto_decay_ = _trials.choose_precision(self, batch) / batch.n_rows
 
     def _count_warmup_rows(self) -> int:
         return 256 if self._standardizes() else 0
@@ -392,15 +394,15 @@ class Backprop(Learner):
             batch, held_out = batch.split(count, self.seed_)
             self._validation = _Validation(held_out)
         if not is_fresh and self.scale_evidence_ is not None:
-            self._widen_scales(batch, self.scale_evidence_)
+            self._follow_columns(self._tame(batch), self.scale_evidence_)
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         self.__dict__.pop("_validation", None)
 
-    def _widen_scales(self, batch: Batch, evidence: Array) -> None:
+    def _follow_columns(self, batch: Batch, evidence: Array) -> None:
         offset, scale = self.input_offset_, self.input_scale_
-        factors, self.scale_evidence_ = widen_scale(batch, offset, scale, evidence)
-        if factors is not None:
-            self.input_scale_ = (scale * factors).astype(scale.dtype)
+        revision, self.scale_evidence_ = follow_columns(batch, offset, scale, evidence)
+        if revision is not None:
+            self.input_offset_, self.input_scale_, _ = revision
             # The huge gradients of rows that were far out would stall Adam for thousands of steps.
             self.moments_ = np.zeros_like(self.moments_)
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.base import is_classifier
 
 from hebbkit._base import params, wild
 from hebbkit._base.batch import Batch
@@ -23,7 +24,7 @@ from hebbkit.error_correction._linear_kernels import (
     online_steps,
     write_inputs,
 )
-from hebbkit.error_correction._penalty import Prior, find_prior
+from hebbkit.error_correction._penalty import Prior, can_judge, find_prior, telling_sample
 from hebbkit.schedules import exponential
 
 _ACTIVATION = params.one_of(*ACTIVATIONS)
@@ -42,6 +43,8 @@ _MILD_SPREAD = 4
 _NO_SHARES, _NO_WHITENER = np.empty(0), np.empty((0, 0))
 # The penalty is found from this many rows, or from ten for each input if that is more.
 _PENALTY_ROWS, _MOST_PENALTY_ROWS = 1000, 2000
+# For a table to learn by heart: enough to keep the weights finite.
+_SLIGHT_PRECISION = 0.01
 # A stream's rate stops falling after this many rows, so that the weights follow drifting data.
 _SETTLING_ROWS = 20_000
 
@@ -110,13 +113,19 @@ class DeltaUnits(LinearUnits):
             self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 
     def _find_prior(self, batch: Batch) -> Prior:
-        count = min(max(_PENALTY_ROWS, 10 * self.n_features_in_), _MOST_PENALTY_ROWS)
-        sample = batch.sample(min(count, 16 + (1 << 24) // self.n_features_in_), seed=0)
-        sample = sample.with_weight()
+        width, slope = self.n_features_in_, SLOPES[self.activation_]
+        if not can_judge(batch, self._count_units()):
+            return Prior(_SLIGHT_PRECISION if self.activation_ != "linear" else 0.0, slope)
+        count = min(max(_PENALTY_ROWS, 10 * width), _MOST_PENALTY_ROWS, 16 + (1 << 24) // width)
+        sample = telling_sample(batch, count, has_classes=is_classifier(self)).with_weight()
         if not sample.weights.any():
-            return Prior(1.0, SLOPES[self.activation_])
+            return Prior(1.0, slope)
         inputs, weights = _standardised(self.frame_, sample.X), sample.weights
-        return find_prior(inputs, sample.y, weights / weights.mean(), self.activation_)
+        prior = find_prior(inputs, sample.y, weights / weights.mean(), self.activation_)
+        if batch.n_rows <= count:
+            return prior
+        # A sample may show nothing of a rare effect, and many rows for each weight need no penalty.
+        return prior._replace(precision=min(prior.precision, 10 * width * count / batch.n_rows))
 
     def _decay(self) -> float:
         return self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
@@ -180,7 +189,7 @@ class DeltaUnits(LinearUnits):
             return self._scheduled(exponential(first, last), count, "learning_rate")
         # A stream has no known end, and a rate that falls as 1 / step suits any length.
         settled = max((_SETTLING_ROWS + 200 * self.n_features_in_) // size, 200)
-        steps = np.minimum(np.arange(self.n_steps_, self.n_steps_ + count), settled)
+        steps = np.clip(np.arange(count) + (self.n_steps_ - self.revised_at_), 0, settled)
         return 1 / (1 / first + steps * (slope / (8 * flatness)))
 
     def _inputs(self, batch: Batch) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ from hebbkit._base.targets import (
 )
 from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
 from hebbkit.error_correction._linear_kernels import write_nets, write_winners
-from hebbkit.error_correction._stream_scale import widen_scale
+from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
 
 # However few the rows, an epoch has a cost of its own.
 MOST_AUTO_EPOCHS = 1000
@@ -44,7 +44,9 @@ class LinearUnits(Learner):
         "frame_": Tensor("float64", "2 features"),
         # The columns that have been constant so far, whose scale is a guess.
         "is_flat_": Tensor("bool", "features"),
-        "scale_evidence_": Tensor("float64", "features"),
+        "scale_evidence_": Tensor("float64", "3 features"),
+        # The step at which a stream last moved or widened a column.
+        "revised_at_": params.integer(0),
         "is_auto_": params.FLAG,
         "mean_weight_": params.number(above=0),
     }
@@ -77,7 +79,7 @@ class LinearUnits(Learner):
         if not is_fresh and self.is_flat_.any():
             self._scale_flat_columns(self._tame(batch))
         if not is_fresh and self.is_auto_:
-            self._widen_scales(batch)
+            self._follow_columns(self._tame(batch))
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         del self._ready_memo
 
@@ -92,8 +94,9 @@ class LinearUnits(Learner):
     def _initialise(self, batch: Batch) -> None:
         shape = self._count_units(), self.n_features_in_
         self.is_auto_, self.mean_weight_ = isinstance(self.learning_rate, str), 1.0
+        self.revised_at_ = 0
         self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
-        self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), np.zeros(shape[1])
+        self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), no_evidence(shape[1])
         if self.is_auto_:
             columns = self._measure(batch)
             self.frame_ = np.array([columns.mean, 1 / columns.scale])
@@ -122,15 +125,18 @@ class LinearUnits(Learner):
                 weights[:, columns] *= self.frame_[1, columns] * reach / 4
             self.frame_[1, columns], self.is_flat_[columns] = 4 / reach, False
 
-    def _widen_scales(self, batch: Batch) -> None:
+    def _follow_columns(self, batch: Batch) -> None:
         centre, gain = self.frame_
-        factors, self.scale_evidence_ = widen_scale(batch, centre, 1 / gain, self.scale_evidence_)
-        if factors is None:
+        revision, self.scale_evidence_ = follow_columns(
+            batch, centre, 1 / gain, self.scale_evidence_
+        )
+        if revision is None:
             return
-        self.frame_ = np.array([centre, gain / factors])
+        self.frame_ = np.array([revision.offset, 1 / revision.scale])
+        self.revised_at_ = self.n_steps_
         # A slope that was learned on a sliver, or from the first far rows, cannot be trusted.
         for weights in self._learned_weights():
-            weights[:, np.flatnonzero(factors > 1)] = 0
+            weights[:, revision.columns] = 0
 
     def _learned_weights(self) -> list[Array]:
         return [self.inner_weights_]

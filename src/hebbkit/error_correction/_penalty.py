@@ -11,16 +11,16 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
+from hebbkit._base.batch import Batch
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.random import sample_rows
 
 _LEAST_PRECISION, _MOST_PRECISION = 0.01, 1e5
 _MOST_ROUNDS, _ITERATIONS = 12, 12
 # The precision has settled once a round changes it by less than this factor.
 _SETTLED = 1.1
-# The evidence suits answers that are averaged over all likely weights, which are milder than those
-# of the likeliest. These shares of its precision predict best, with one unit and with several.
-_ONE_UNIT, _SEVERAL_UNITS = 0.7, 0.35
+_LEAST_ROWS, _ROWS_A_CLASS = 10, 50
 _MOST_OUTPUTS = 16
 
 
@@ -29,6 +29,30 @@ class Prior(NamedTuple):
 
     precision: float
     slope: float
+
+
+def can_judge(batch: Batch, n_outputs: int) -> bool:
+    """Say whether held-out rows can show what penalty to use.
+
+    They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
+    letter, or a whole truth table such as parity, whose rows say nothing of each other.
+    """
+    if batch.n_rows < max(_LEAST_ROWS, 2 * n_outputs):
+        return False
+    width = batch.X.shape[1]
+    if batch.is_large or batch.n_rows < 2**width:
+        return True
+    is_on = batch.X.max(axis=0) == batch.X
+    if not (is_on | (batch.X.min(axis=0) == batch.X)).all() or len(np.unique(batch.y)) > 2:
+        return True
+    n_inputs = len(distinct_rows(is_on).firsts)
+    n_pairs = len(distinct_rows(np.column_stack([is_on, batch.y])).firsts)
+    return not n_inputs == n_pairs == 2**width
+
+
+def telling_sample(batch: Batch, count: int, *, has_classes: bool) -> Batch:
+    """Return about ``count`` rows. Without its rare class, a sample would show nothing to learn."""
+    return batch.sample_classes(count, _ROWS_A_CLASS, 0) if has_classes else batch.sample(count, 0)
 
 
 def find_prior(inputs: Array, targets: Array, weights: Array, activation: str) -> Prior:
@@ -107,7 +131,7 @@ def _of_logistic_units(
         gradient = ((outputs - targets) * weights) @ inputs.T + pull
         return (costs @ weights).sum() + np.vdot(pull, trial) / 2, (gradient * steps).ravel()
 
-    precision, share = 3.0, _ONE_UNIT if len(targets) == 1 else _SEVERAL_UNITS
+    precision = 3.0
     for _ in range(_MOST_ROUNDS):
         steps = 1 / np.sqrt(slopes * powers + precision)
         start, options = (layer / steps).ravel(), {"maxiter": _ITERATIONS}
@@ -120,8 +144,12 @@ def _of_logistic_units(
         size = np.square(layer[:, :-1]).sum()
         before = precision
         precision = float(
-            np.clip(share * determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
+            np.clip(determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
         )
         if before / _SETTLED < precision < before * _SETTLED:
             break
-    return Prior(precision, max(float(slopes.mean()), 1e-4))
+    # The evidence suits answers that are averaged over all likely weights. Where classes lie apart,
+    # as slopes far below those of a constant answer show, the likeliest alone do better with less.
+    slope, shares = max(float(slopes.mean()), 1e-4), np.average(targets, axis=1, weights=weights)
+    overlap = min(slope / max(float(np.mean(shares * (1 - shares))), 1e-4), 1.0)
+    return Prior(precision * overlap ** (1 if len(targets) > 1 else 0.4), slope)

@@ -1,4 +1,6 @@
-"""How a stream revises the scale in which a network sees each input."""
+"""How a stream revises the offset and the scale in which a network sees each column."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,37 +10,68 @@ from hebbkit._engine.jit import lean_kernel
 
 # Learning copes with a scale that is too small by less than this, and keeps what it has learned.
 _FAR, _FAR_SHARE, _ENOUGH_EVIDENCE = 32, 0.1, 8
+# Far values that are this close together, as a share of their distance, have a new level.
+_TIGHT = 0.25
 _WATCHED_ROWS = 256
 
 
-def widen_scale(
+class Revision(NamedTuple):
+    """New offsets and scales, and the columns for which they differ from the old."""
+
+    offset: Array
+    scale: Array
+    columns: Array
+
+
+def no_evidence(width: int) -> Array:
+    """Return, for each column, a count of far values, the last of them, and a run of them."""
+    return np.zeros((3, width))
+
+
+def follow_columns(
     batch: Batch, offset: Array, scale: Array, evidence: Array
-) -> tuple[Array | None, Array]:
-    """Return how far a stream's columns have outgrown their scales, or None, and new evidence.
+) -> tuple[Revision | None, Array]:
+    """Return a revision if some columns have outgrown their scales, and the new evidence.
 
     The evidence counts the values that lie far out, less a share of all values (Page, 1954). So a
     lasting change builds it up over calls of any size, and a few outliers fade from it.
     """
     batch = batch.sample(_WATCHED_ROWS, seed=0)
     X = batch.X if batch.sample_weight is None else batch.X[batch.sample_weight > 0]
-    sizes, evidence = (X - offset) / scale, evidence.copy()
+    sizes, earlier, evidence = (X - offset) / scale, evidence[1], evidence.copy()
     if not _weigh_evidence(sizes, evidence):
         return None, evidence
-    sizes, factors = np.abs(sizes), np.ones(len(scale))
-    is_far = sizes > _FAR
-    for column in np.flatnonzero((evidence >= _ENOUGH_EVIDENCE) & is_far.any(axis=0)):
-        factors[column], evidence[column] = np.median(sizes[is_far[:, column], column]), 0
-    return factors, evidence
+    is_far, offset, scale = np.abs(sizes) > _FAR, offset.copy(), scale.copy()
+    columns = np.flatnonzero((evidence[0] >= _ENOUGH_EVIDENCE) & is_far.any(axis=0))
+    for column in columns:
+        far = sizes[is_far[:, column], column]
+        far = far if len(far) > 1 else np.append(far, earlier[column])
+        level, spread = np.median(far), np.std(far)
+        is_tight, run = spread < _TIGHT * abs(level), evidence[2, column]
+        if is_tight and run >= _ENOUGH_EVIDENCE:
+            offset[column] += level * scale[column]
+            scale[column] *= max(spread, 1)
+        elif is_tight and evidence[0, column] < 2 * _WATCHED_ROWS:
+            # Either a new level has only just begun, or these are a second population.
+            columns = columns[columns != column]
+        else:
+            scale[column] *= np.median(np.abs(far))
+    evidence[:, columns] = 0
+    return Revision(offset, scale, columns) if columns.size else None, evidence
 
 
 @lean_kernel
 def _weigh_evidence(sizes: Array, evidence: Array) -> bool:
     """Add these rows to the evidence, and say whether it is enough for a column that is far out."""
     is_enough = False
-    for j in range(evidence.size):
+    for j in range(evidence.shape[1]):
         n_far = 0
         for row in range(len(sizes)):
-            n_far += abs(sizes[row, j]) > _FAR
-        evidence[j] = max(evidence[j] + n_far - _FAR_SHARE * len(sizes), 0)
-        is_enough |= n_far > 0 and evidence[j] >= _ENOUGH_EVIDENCE
+            if abs(sizes[row, j]) > _FAR:
+                n_far, evidence[1, j] = n_far + 1, sizes[row, j]
+                evidence[2, j] += 1
+            else:
+                evidence[2, j] = 0
+        evidence[0, j] = max(evidence[0, j] + n_far - _FAR_SHARE * len(sizes), 0)
+        is_enough |= n_far > 0 and evidence[0, j] >= _ENOUGH_EVIDENCE
     return is_enough

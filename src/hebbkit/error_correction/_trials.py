@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from hebbkit import schedules
 from hebbkit._base.batch import Batch
@@ -12,6 +13,7 @@ from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.driver import slices
 from hebbkit._engine.threads import map_blocks
 from hebbkit.error_correction import _layers, _network, _optimizers
+from hebbkit.error_correction._penalty import telling_sample
 
 #: The penalties that are tried: weight decays times the number of rows.
 PRECISIONS = np.geomspace(0.01, 300, 10)
@@ -19,7 +21,7 @@ PRECISIONS = np.geomspace(0.01, 300, 10)
 _USUAL_PRECISION, _DOUBT = 5.0, 6.0
 # A held-out loss below this many times the training loss shows no overfitting.
 _OVERFIT = 1.05
-_LEAST_ROWS = 10
+_LEAST_KINDS = 20
 _MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 12_000, 1000, 4
 _FIRST_STEPS, _STAGE_STEPS = 750, 250
 _MOST_FIRST_ROUNDS, _STILL_FALLING = 4, 0.97
@@ -67,32 +69,14 @@ class _Trial:
         return _layers.loss_and_gradient(self._network, self._model._teacher(), None, batch)[0]
 
 
-def can_judge(batch: Batch, n_outputs: int) -> bool:
-    """Say whether held-out rows can show what penalty to use.
-
-    They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
-    letter, or a whole truth table such as parity, whose rows say nothing of each other.
-    """
-    if batch.n_rows < max(_LEAST_ROWS, 3 * n_outputs):
-        return False
-    width = batch.X.shape[1]
-    if batch.is_large or batch.n_rows < 2**width:
-        return True
-    is_on = batch.X.max(axis=0) == batch.X
-    if not (is_on | (batch.X.min(axis=0) == batch.X)).all() or len(np.unique(batch.y)) > 2:
-        return True
-    n_inputs = len(distinct_rows(is_on).firsts)
-    n_pairs = len(distinct_rows(np.column_stack([is_on, batch.y])).firsts)
-    return not n_inputs == n_pairs == 2**width
-
-
 def choose_precision(model: Any, batch: Batch) -> float:
     """Return the one of `PRECISIONS` that does best on held-out rows.
 
     Each fold trains one network under the weakest penalty, and goes on under each stronger one.
     The other way round, a strong penalty would have silenced units that never wake again.
     """
-    batch = batch.sample(min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1]), model.seed_)
+    count = min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1])
+    batch = telling_sample(batch, count, has_classes=is_classifier(model))
     rest, held_out = _folds(batch, model.seed_)
     trials = [_Trial(model, model.parameters_, rows, fold) for fold, rows in enumerate(rest)]
     n_seen, n_unseen = (sum(rows.n_rows for rows in part) for part in (rest, held_out))
@@ -141,7 +125,7 @@ def _folds(batch: Batch, seed: int) -> tuple[list[Batch], list[Batch]]:
 def _groups_of_copies(batch: Batch) -> Array:
     groups = distinct_rows(batch.X).groups
     # Few kinds of row are a table of categories, whose later rows will be of the same kinds.
-    return groups if groups.max() >= _LEAST_ROWS else np.arange(batch.n_rows)
+    return groups if groups.max() >= _LEAST_KINDS else np.arange(batch.n_rows)
 
 
 def choose_start(model: Any, batch: Batch) -> Array:

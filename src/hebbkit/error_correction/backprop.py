@@ -15,6 +15,7 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction._backprop_base import Backprop
+from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
 
 _LOSS = params.one_of("cross_entropy", "squared_error")
 _OUTPUT = params.one_of("linear", "logistic")
@@ -198,6 +199,7 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
         "output_": _OUTPUT,
         "target_offset_": Tensor("float64", "outputs"),
         "target_scale_": Tensor("float64", "outputs"),
+        "target_evidence_": Tensor("float64", "3 outputs"),
     }
 
     n_outputs_: int
@@ -278,6 +280,16 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
                 np.where(columns.is_constant, columns.scale, columns.deviation),
             )
         self.target_offset_, self.target_scale_ = offset, scale
+        self.target_evidence_ = no_evidence(self.n_outputs_)
+
+    def _follow_columns(self, batch: Batch, evidence: Array) -> None:
+        super()._follow_columns(batch, evidence)
+        revision, self.target_evidence_ = follow_columns(
+            batch.targets_as_rows(), self.target_offset_, self.target_scale_, self.target_evidence_
+        )
+        if revision is not None:
+            self.target_offset_, self.target_scale_, _ = revision
+            self.moments_ = np.zeros_like(self.moments_)
 
     def _constant_outputs(self, batch: Batch) -> Array:
         columns = measure_targets(self._tame(batch), self.n_jobs)

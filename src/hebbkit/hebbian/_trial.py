@@ -31,7 +31,7 @@ def try_rule(compiled: Any, is_layer_rule: bool, layer: plasticity.Layer, number
         reason = next(line for line in text.splitlines() if line and "pipeline" not in line)
         raise ValueError(
             f"The rule {rule.__name__} cannot be compiled, at {_place(rule, text)}\n{reason}\n"
-            "A rule may use arithmetic, math, NumPy functions, and helpers marked @numba.njit. "
+            "A rule may use arithmetic, math, NumPy functions, and helpers that do the same. "
             "Only a layer rule may make arrays."
         ) from None
     except IndexError:

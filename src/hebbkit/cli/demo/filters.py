@@ -22,7 +22,9 @@ def _cancel_echo(ax: Axes) -> Rows:
     d = np.where(np.arange(4000) < 2000, before, after) + 0.01 * rng.normal(size=4000)
     ax.set_prop_cycle(color=PALETTE[:3], linestyle=["-", "--", ":"])
     for rule in ("lms", "nlms", "rls"):
-        _, error = AdaptiveFilter(16, rule, forgetting=0.99).filter(x, d)
+        _, error = AdaptiveFilter(16, rule, forgetting=0.99 if rule == "rls" else "auto").filter(
+            x, d
+        )
         level = 10 * np.log10((error**2).reshape(-1, 50).mean(axis=1) / d.var())
         ax.plot(np.arange(25, 4000, 50), level, label=rule)
         result = f"{-level[-4:].mean():.0f} dB quieter"

@@ -12,11 +12,23 @@ Fields = dict[str, Any]
 
 def _learner(params: Fields, state: Fields) -> None:
     # Without a fence, every row counts in full.
-    state.update(warmup_settings_=None, fence_=None, fence_evidence_=0.0)
+    state.update(warmup_settings_=None, fence_=None, fence_evidence_=np.zeros(2))
+    if state.get("scale_evidence_") is not None:
+        state["scale_evidence_"] = np.pad(state["scale_evidence_"][None], ((0, 2), (0, 0)))
 
 
 def _prototypes(params: Fields, state: Fields) -> None:
     state["row_length_"] = None
+
+
+def _map(params: Fields, state: Fields) -> None:
+    # It was the default, under which a learning rate and partial_fit were allowed.
+    if params["algorithm"] == "batch":
+        params["algorithm"] = "auto"
+
+
+def _backprop_regressor(params: Fields, state: Fields) -> None:
+    state["target_evidence_"] = np.zeros((3, len(state["target_scale_"])))
 
 
 def _quantizer(params: Fields, state: Fields) -> None:
@@ -35,11 +47,11 @@ def _lvq(params: Fields, state: Fields) -> None:
 def _perceptron(params: Fields, state: Fields) -> None:
     history = state["history_"]
     state["history_"] = append_fields(history, "corrections", history["mistakes"], usemask=False)
-    state["kept_steps_"] = state["n_steps_"]
+    state.update(kept_steps_=state["n_steps_"], revised_at_=0)
 
 
 def _delta(params: Fields, state: Fields) -> None:
-    state["auto_decay_"] = 0.0
+    state.update(auto_decay_=0.0, revised_at_=0)
 
 
 def _in_turn(
@@ -53,7 +65,6 @@ _OTHER_LEARNERS = (
     "ART1",
     "AdaptiveFilter",
     "BackpropClassifier",
-    "BackpropRegressor",
     "BoltzmannMachine",
     "CompetitiveNetwork",
     "FuzzyART",
@@ -63,7 +74,9 @@ _OTHER_LEARNERS = (
 )
 _STEPS = {
     **dict.fromkeys(_OTHER_LEARNERS, ()),
-    **dict.fromkeys(("SOM", "SOMClassifier", "SOMRegressor", "GrowingNeuralGas"), (_prototypes,)),
+    **dict.fromkeys(("SOM", "SOMClassifier", "SOMRegressor"), (_prototypes, _map)),
+    "GrowingNeuralGas": (_prototypes,),
+    "BackpropRegressor": (_backprop_regressor,),
     **dict.fromkeys(("VectorQuantizer", "NeuralGas"), (_prototypes, _quantizer)),
     **dict.fromkeys(("DeltaClassifier", "DeltaRegressor"), (_delta,)),
     "LVQ": (_lvq,),
