@@ -159,3 +159,29 @@ def test_notes_keep_their_facts(pets, tmp_path):
             ("identifier", ("tag",), None),
             ("numbers", ("kg",), "standard"),
         ]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_the_start_of_a_stream_is_read_in_one_unit(tmp_path, is_named):
+    def feed(model, table):
+        return model.partial_fit(*((table, "y") if is_named else (table[["x"]], table["y"])))
+
+    first = pd.DataFrame({"x": ["20%", "40%"], "y": ["10%", "30%"]})
+    model = feed(hk.TableModel(hk.KNNRegressor(1)), first)
+    feed(model, pd.DataFrame({"x": [0.3, 0.5], "y": [0.2, 0.4]}))
+    assert_allclose(model.coding_.centres, 35)
+    assert_allclose(model.predict({"x": ["20%", "50%"]}), [10, 40])
+    (tmp_path / "t.csv").write_text("x,y\n3 lb,10%\n")
+    with pytest.raises(ValueError, match="'x' is in lb"):
+        feed(model, hk.io.read_table(tmp_path / "t.csv"))
+    with pytest.raises(ValueError, match="'y' is in kg"):
+        feed(model, first.assign(y="2 kg"))
+
+
+def test_the_start_of_a_stream_keeps_its_columns_and_their_kinds(pets, tmp_path):
+    table = pets.assign(zone=pd.Categorical(np.arange(400) % 3 * 10))
+    hk.save(hk.TableModel(hk.KNNClassifier(1)).partial_fit(table[:50], "pet"), tmp_path / "m")
+    model = hk.load(tmp_path / "m").partial_fit(table[50:100])
+    assert model.coding_.texts == ["says", "barks", "zone"]
+    with pytest.raises(ValueError, match="no column 'kg'"):
+        model.partial_fit(table[100:150].drop(columns="kg"))

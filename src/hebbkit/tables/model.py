@@ -115,9 +115,10 @@ class TableModel(Answers):
     def _start_stream(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         train = calling("partial_fit")
         if self.warmup_ is not None:
-            frame = self.name_columns(X)
+            # Both parts are read before they are joined, so that they have the same units.
+            frame, rows = self.read(X), Warmup.from_state(self.warmup_)
             targets = self.read_targets(frame, y) if self.target_names_ else None
-            rows = Warmup.from_state(self.warmup_).extended(frame, targets, fit_params)
+            rows = self._read_kept(rows).extended(frame, targets, fit_params)
         elif comes_in_blocks(X):
             self.fit_by(train, X, y, **fit_params)
             return
@@ -134,6 +135,12 @@ class TableModel(Answers):
             self.warmup_ = rows.judged(
                 self.notes_, self.input_names_ + self.target_names_
             ).to_state()
+
+    def _read_kept(self, rows: Warmup) -> Warmup:
+        frame = self.read(rows.frame)
+        if not self.target_names_:
+            return rows._replace(frame=frame)
+        return rows._replace(frame=frame).with_targets(self.read_targets(frame, rows.y))
 
     def _continue_stream(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self._require_no_past()

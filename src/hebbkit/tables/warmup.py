@@ -1,5 +1,6 @@
 """The first rows of a stream, kept until there are enough to show scales and categories."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -34,14 +35,21 @@ class Warmup(NamedTuple):
         is_named = are_names(y, list(frame.columns), len(frame))
         return cls(frame, list(targets.columns) if is_named else targets, fit_params, [])
 
+    def with_targets(self, targets: Any) -> "Warmup":
+        """Put a frame of targets where these rows keep theirs."""
+        if not isinstance(self.y, list):
+            return self._replace(y=targets)
+        frame = self.frame.assign(**{name: column.array for name, column in targets.items()})
+        return self._replace(frame=_with_units(frame, targets))
+
     def extended(self, frame: Any, targets: Any, fit_params: dict[str, Any]) -> "Warmup":
         """Add the rows of a later call, and their targets."""
         names = columns.among_names(self.frame.columns, list(frame.columns))
         frame, y = frame.iloc[:, columns.find(names, list(frame.columns))], self.y
-        frame = frame.set_axis(names, axis=1)
-        if targets is not None and isinstance(y, list):
-            frame = frame.assign(**{name: column.array for name, column in targets.items()})
-        elif isinstance(y, pd.DataFrame):
+        frame = Reading.renamed(frame, names)
+        if targets is not None:
+            frame = self._replace(frame=frame).with_targets(targets).frame
+        if isinstance(y, pd.DataFrame):
             y = _stacked(y, targets) if targets is not None else None
         options = self.fit_params | fit_params
         if options.get("sample_weight") is not None or "sample_weight" in self.fit_params:
@@ -81,15 +89,29 @@ def _weights(frame: Any, fit_params: Mapping[str, Any]) -> Any:
 
 def _stacked(first: Any, second: Any) -> Any:
     both = pd.concat([first.astype(object), second.astype(object)], ignore_index=True)
-    return Reading.of(first).attach(both.infer_objects())
+    both = both.infer_objects().astype(dict.fromkeys(_categorical(first), "category"))
+    return _with_units(Reading.of(first).attach(both), second)
+
+
+def _with_units(frame: Any, other: Any) -> Any:
+    """Make a frame also state the units that another does."""
+    own = Reading.of(frame)
+    return dataclasses.replace(own, units=Reading.of(other).units | own.units).attach(frame)
+
+
+def _categorical(frame: Any) -> list[str]:
+    return list(frame.select_dtypes("category"))
 
 
 def _frame_to_state(frame: Any) -> dict[str, Any]:
     cells = {
         name: savable(column.to_numpy(object, na_value=None)) for name, column in frame.items()
     }
-    return {"cells": cells, "reading": Reading.of(frame).to_state()}
+    reading = Reading.of(frame).to_state()
+    return {"cells": cells, "categorical": _categorical(frame), "reading": reading}
 
 
 def _frame_from_state(state: Mapping[str, Any]) -> Any:
-    return Reading.from_state(state["reading"]).attach(pd.DataFrame(state["cells"]).infer_objects())
+    kinds = dict.fromkeys(state["categorical"], "category")
+    frame = pd.DataFrame(state["cells"]).infer_objects().astype(kinds)
+    return Reading.from_state(state["reading"]).attach(frame)
