@@ -152,3 +152,13 @@ def test_only_a_word_that_fit_never_met_is_warned_of(rng):
     with pytest.warns(UnknownCategoryWarning, match="'town'.*'Atlantis'") as caught:
         model.predict({"town": ["t1", "Atlantis", "NA"]})
     assert caught[0].message.args[0].value == ["Atlantis"]
+
+
+@pytest.mark.parametrize("labels", [[True, False], [2**60 + 1, 2**60 + 2]])
+@pytest.mark.parametrize("in_pandas", [True, False])
+def test_labels_with_gaps_in_arrow_come_back_as_they_came(labels, in_pandas):
+    table = pa.table({"x": [1.0, 2.0, 3.0], "y": [*labels, None]})
+    table = table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table
+    model = hk.TableModel(hk.KNNClassifier(1)).fit(table, "y")
+    assert list(map(repr, model.predict({"x": [1, 2]}).tolist())) == list(map(repr, labels))
+    assert model.score(table) == 1

@@ -40,7 +40,7 @@ def with_own_names(table: Any) -> Any:
         table = table.collect() if hasattr(type(table), "collect") else table
         table = (table.to_frame() if hasattr(type(table), "to_frame") else table).to_arrow()
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return table.to_pandas()
+        return _from_arrow(table)
     if isinstance(table, pd.Series):
         return table.to_frame()
     if isinstance(table, Mapping):
@@ -49,6 +49,15 @@ def with_own_names(table: Any) -> Any:
     if isinstance(table, list | tuple) and table and _is_record(table[0]):
         return pd.DataFrame(list(table))
     return pd.DataFrame(table) if isinstance(table, np.ndarray) and table.dtype.names else None
+
+
+def _from_arrow(table: Any) -> Any:
+    """Return a pandas frame in which integers with gaps stay integers, as they may be labels."""
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count and name in frame:
+            frame[name] = pd.arrays.ArrowExtensionArray(column)
+    return frame
 
 
 def _is_record(row: Any) -> bool:

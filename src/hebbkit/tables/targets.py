@@ -91,7 +91,7 @@ class Labels:
 
     def with_gaps(self, column: Any) -> Any:
         """Return a column in which words such as NA are gaps, unless they are labels."""
-        is_gap = column.isin(MISSING - set(self.spelling.words))
+        is_gap = column.astype(object).isin(MISSING - set(self.spelling.words))
         return column.mask(is_gap) if is_gap.any() else column
 
     def _typed(self, words: list[str]) -> Array:
