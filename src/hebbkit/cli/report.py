@@ -101,7 +101,7 @@ def write_model_report(
     if hasattr(model, "input_names_") and X is not None:
         # A reader's note on a column may quote one of its cells.
         unused = {*X.columns} - {*model.input_names_, *model.target_names_}
-        read = [note for note in read if not any(repr(name) in note for name in unused)]
+        read = [note for note in read if unused.isdisjoint(getattr(note, "columns", ()))]
         details["row_numbers"] = X.index
     with progress("Drawing"):
         return save_page(hebbkit.report.model_report(model, X, y, read=read, **details), path)
