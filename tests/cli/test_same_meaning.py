@@ -48,7 +48,28 @@ def test_cells_pass_through_unchanged(hebbkit_):
         hebbkit_(f"predict m.hebb t.csv -o {name}")
     assert Path("out.csv").read_bytes().startswith(codecs.BOM_UTF8 + "x,área,release,".encode())
     assert list(openpyxl.load_workbook("out.xlsx").active.values)[1][:3] == (1.5, "NA", "1.10")
-    assert pd.read_parquet("out.parquet")["área"].tolist() == ["NA", "EU", "NA"]
+    assert pd.read_parquet("out.parquet").iloc[0].tolist()[:3] == [1.5, "NA", "1.10"]
+
+
+def test_a_regressors_target_passes_through_as_numbers(hebbkit_):
+    write("t.csv", "x,price", "1,1.50", "2,2.25", "9,7.00")
+    hebbkit_("fit delta t.csv -t price -o m.hebb")
+    hebbkit_("predict m.hebb t.csv -o out.parquet")
+    assert pd.read_parquet("out.parquet")["price"].tolist() == [1.5, 2.25, 7]
+
+
+def test_percentages_and_flags_pass_through_a_sheet(hebbkit_):
+    table = pd.DataFrame({"share": [0.2, 0.845], "wet": [True, False], "late": [False, True]})
+    table.to_excel("plain.xlsx", index=False)
+    hebbkit_("fit knn plain.xlsx -t late -s n_neighbors=1 -o m.hebb")
+    book = openpyxl.load_workbook("plain.xlsx")
+    book.active["A2"].number_format = book.active["A3"].number_format = "0.0%"
+    book.save("t.xlsx")
+    hebbkit_("predict m.hebb t.xlsx -o out.xlsx")
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    assert list(sheet.values)[1:] == [(0.2, True, False, False), (0.845, False, True, True)]
+    assert sheet["A3"].number_format.endswith("%")
+    assert hebbkit_("predict m.hebb t.xlsx").out.splitlines()[2] == "84.5%,False,True,True"
 
 
 def test_types_pass_through_parquet(hebbkit_, birds):

@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from hebbkit.io import open_table, read_table
+from hebbkit.io import _text_cells, open_table, read_table
 
 
 @pytest.fixture
@@ -32,6 +32,7 @@ def read(tmp_path):
         "# h,w\n1.5,20\n1.7,21\n",
         "2\n#n h w\n1.5 20 oak\n1.7 21 elm\n",
         "h,w\nm,kg\n1.5,20\n1.7,21\n",
+        "#,h,w\nA-1,1.5,20\nA-2,1.7,21\n",
         "kind,h,w\n,[fathoms],-\noak,1.5,20\nelm,1.7,21\n",
         "h,w\n1.5m,20 kg\n1.7m,21 kg\n",
     ],
@@ -78,6 +79,9 @@ SALES = "area,units,sales\nnorth,12,100.5\nnorth,30,250.25\n{}south,7,80\nsouth,
         ("a,b\n11,2.5\n25,1.5\n13,3.5\n49,7.5\n8,1\n", "line 5 holds the sums"),
         (SALES.format("# checked by hand,,\n", ""), "line 4 looks like a comment"),
         ("# h w\n1.5 20 3\n1.7 21 4\n", "line 1 is a comment with 2 names for 3"),
+        ("# by Oslo, Bergen\nsite,kind\na,x\nb,y\na,y\nb,x\n", "line 1 may be a comment.*--skip 1"),
+        ("# by Oslo, Bergen\n# in May\nh,w\n1,2\n3,5\n", "line 1 may be a comment.*--skip 2"),
+        ("year,n\n2020,5\n2020,7\n2020 Total,12\n2021,3\n", "line 4: .*delete the line"),
         ("a,b\nlow,high\n1,2\n3,5\n", "line 2.*second header.*--skip 1"),
         ("v,n\n5 kg,1\n7 lb,2\n6 kg,3\n8 lb,5\n9 lb,4\n2 kg,1\n", "line 3: '7 lb'.*one unit"),
         ("v,n\n5kg,1\n700g,2\n", "line 3: '700g'.*one unit"),
@@ -94,6 +98,31 @@ def test_data_is_not_taken_for_totals(read, rng):
         table.insert(0, "brand", rng.choice(["Shell", "", "BP"], size))
         assert len(read(table.to_csv(index=False), header=True)["a"]) == size
     assert len(read("brand,litres\nShell,40\nTotal,55\nBP,31\n")["brand"]) == 3
+
+
+@pytest.mark.parametrize("label", ["north Total", "", "north", "Subtotal"])
+def test_a_subtotal_is_found_at_any_depth(tmp_path, rng, monkeypatch, label):
+    monkeypatch.setattr(_text_cells, "_BLOCK_CHARACTERS", 100_000)
+    table = pd.DataFrame(rng.integers(1, 90, (60_000, 2)), columns=["units", "sales"])
+    table.iloc[55_000] = table[:55_000].sum()
+    table.insert(0, "area", np.where(table.index == 55_000, label, "north"))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(ValueError, match="line 55002 holds the sums"):
+        read_table(tmp_path / "t.csv")
+    with pytest.raises(ValueError, match="line 55002 holds the sums"):
+        list(open_table(tmp_path / "t.csv").chunks(1000))
+
+
+def test_words_for_totals_may_be_data(read):
+    rows = ["Repair,3", "Total loss,5", "Total loss,-6", "Total loss,2", "the subtotal is wrong,7"]
+    assert read("\n".join(["claim,change", *rows]))["change"] == [3, 5, -6, 2, 7]
+
+
+def test_a_note_says_that_na_among_words_is_a_gap(tmp_path):
+    (tmp_path / "t.csv").write_text("area,n\nEurope,1\nNA,2\nAsia,7\n")
+    table = open_table(tmp_path / "t.csv")
+    assert table.read()["area"].isna().tolist() == [False, True, False]
+    assert "--text 'area'" in table.notes[-1]
 
 
 def test_a_wide_table_is_within_the_limit(read, rng):
@@ -133,6 +162,25 @@ def test_a_sheet_is_read_as_it_is_shown(sheet, tmp_path):
     assert frame["kind"].tolist() == ["a", "a", "two\nlines"]
     assert frame["share"].tolist() == [7, 36.5, 100]
     assert frame.attrs["hebbkit"]["units"] == {"size": "€", "share": "%"}
+
+
+def test_a_sheet_gives_the_codes_units_and_flags_that_it_shows(sheet, tmp_path):
+    for line, flag in enumerate(["ringed", True, False, True], 1):
+        sheet.cell(line, 4, flag)
+        sheet.cell(line, 2).number_format = "000"
+        sheet.cell(line, 3).number_format = '0.0\\ "kg"'
+    frame = read_sheet(sheet, tmp_path)
+    assert frame["size"].tolist() == ["001", "002", "004"]
+    assert frame["ringed"].tolist() == [True, False, True]
+    assert frame.attrs["hebbkit"]["units"] == {"share": "kg"}
+
+
+def test_a_merged_heading_among_the_rows_is_refused(sheet, tmp_path):
+    sheet.insert_rows(4)
+    sheet["A4"] = "South"
+    sheet.merge_cells("A4:C4")
+    with pytest.raises(ValueError, match="line 4 is one merged cell"):
+        read_sheet(sheet, tmp_path)
 
 
 def test_a_zero_in_place_of_a_result_is_no_result(sheet, tmp_path):

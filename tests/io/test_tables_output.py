@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from openpyxl.utils.escape import unescape
 
@@ -53,6 +54,17 @@ def test_a_later_chunk_may_widen_a_parquet_column(tmp_path, monkeypatch):
     extend(tmp_path, "a,b\n1,\n2.5,word\n", "out.parquet", p=[1])
     frame = read_table(tmp_path / "out.parquet").fillna("gap")
     assert frame.to_dict("list") == {"a": [1, 2.5], "b": ["gap", "word"], "p": [1, 1]}
+
+
+def test_cells_reach_parquet_unchanged(tmp_path, monkeypatch):
+    monkeypatch.setattr(_text_cells, "_BLOCK_CHARACTERS", 1)
+    text = "version,mass,share\n1.2,3.0,5%\n1.10,NA,7%\n,2.5,9%\n"
+    extend(tmp_path, text, "out.parquet", p=[1])
+    assert pq.read_table(tmp_path / "out.parquet").drop("p").to_pydict() == {
+        "version": ["1.2", "1.10", None],
+        "mass": [3, None, 2.5],
+        "share": ["5%", "7%", "9%"],
+    }
 
 
 def test_a_failure_leaves_the_old_file(tmp_path):
@@ -113,6 +125,7 @@ def test_periods_and_durations_pass_through_in_a_new_process(tmp_path):
     program = (
         "from hebbkit import io\n"
         "(chunk,) = io.open_table('in.parquet').chunks(9, spare_columns=['band'])\n"
+        "assert chunk.frame['month'].dtype == 'period[M]'\n"
         "for name in ('out.csv', 'out.parquet'):\n"
         "    with io.table_writer(name) as writer: writer.write(chunk.frame[[]], beside=chunk)"
     )

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.base import is_regressor
 
 from hebbkit import io
 from hebbkit._base import params
 from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.cli._options import LayoutFlags
+from hebbkit.io._written_table import as_in_a_sheet
 from hebbkit.io.model_file import read_model
 from hebbkit.tables import PictureModel, Reading, TableModel, UnknownCategoryWarning, columns
 from hebbkit.tables.coding import as_numbers
@@ -116,11 +118,12 @@ class Saved:
         """Return a chunk to write out again, with nothing changed that was only read past."""
         if table.is_typed:
             return io.Chunk(chunk.cells, chunk.cells)
-        values, used = chunk.values, set(self.places(table))
+        values = chunk.values
         for place, field in enumerate(values.schema):
-            if place not in used and field.type == pa.string():
-                cells = chunk.cells[place].combine_chunks()
-                values = values.set_column(place, field, blank_out(cells, [""]))
+            if field.type == pa.string():
+                words = blank_out(chunk.cells[place].combine_chunks(), [""])
+                words = as_in_a_sheet(words) if table.is_sheet else words
+                values = values.set_column(place, field.name, words)
         return io.Chunk(values, chunk.cells)
 
     @contextlib.contextmanager
@@ -136,16 +139,18 @@ class Saved:
         options = {}
         if table is not None:
             options["byte_order_mark"] = table.has_byte_order_mark
-            options["number_columns"] = self._plain_numbers(table)
+            options["number_columns"] = self._numbers(table)
         with io.table_writer(output, like=table, **options) as writer:
             yield writer
 
-    def _plain_numbers(self, table: Any) -> list[str]:
-        """Return the table's columns that the model takes as numbers without a unit."""
+    def _numbers(self, table: Any) -> list[str]:
+        """Return the table's columns that the model knows as numbers: inputs, and its targets."""
         places = self.places(table)
         if isinstance(self.model, TableModel):
-            plain = set(self.model.coding_.numbers) - set(self.model.reading_.units)
-            places = columns.find(plain, table.names_for(self.model))
+            names = table.names_for(self.model)
+            targets = self.model.target_names_ if is_regressor(self.inner) else []
+            known = [*self.model.coding_.numbers, *columns.among_names(targets, names)]
+            places = columns.find(known, names)
         return [table.names[place] for place in places]
 
     def notes(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def is_number(kind: Any) -> bool:
@@ -25,15 +26,9 @@ def from_pandas(column: Any) -> Any:
     return array
 
 
-def with_pandas_types(table: Any) -> Any:
-    """Return a table with its periods and intervals as such, and not as the numbers that hold them.
-
-    Arrow reads them as those numbers until pandas has registered its types.
-    """
-    if not any(b"ARROW:extension:name" in (field.metadata or ()) for field in table.schema):
-        return table
-    pa.array(pd.array([], "period[D]"))  # The first use registers them.
-    return table.cast(pa.ipc.read_schema(table.schema.serialize()))
+def register_pandas_types() -> None:
+    """Have Arrow read periods and intervals as such, and not as the numbers that hold them."""
+    pa.array(pd.array([], "period[D]"))  # The first use registers both.
 
 
 def as_text(column: Any) -> Any:
@@ -44,6 +39,8 @@ def as_text(column: Any) -> Any:
     # Arrow would write these as the bare numbers that hold them, or not at all.
     if _is_extension(kind) or pa.types.is_duration(kind):
         return _spelled(column.to_pandas())
+    if pa.types.is_boolean(kind):
+        return pc.if_else(column, "True", "False")
     if not pa.types.is_nested(kind):
         try:
             return column.cast(pa.string())

@@ -16,8 +16,8 @@ class Row(NamedTuple):
     cells: list[str]
     #: Whether the first cell of a line of text is in quotes.
     is_quoted: bool = False
-    #: In a sheet, the currency signs that cells are shown with, by their place.
-    currencies: Mapping[int, str] = {}
+    #: In a sheet, the currency signs and units that cells are shown with, by their place.
+    units: Mapping[int, str] = {}
 
 
 class Block(NamedTuple):

@@ -88,10 +88,9 @@ class ColumnReader:
         if self._is_forced:
             return blank_out(cells, [""])
         words = blank_out(cells, MISSING)
-        has_na = words.null_count and pc.any(pc.equal(cells, "NA")).as_py()
-        if has_na and pc.all(pc.match_substring_regex(words, "^[A-Z]{2,5}$")).as_py():
+        if words.null_count and pc.any(pc.equal(cells, "NA")).as_py():
             cure = f"--text {self.name!r} keeps it as a word"
-            self._note(f"has NA among its codes, which is read as a gap. {cure}.", "NA")
+            self._note(f"has NA among its words, which is read as a gap. {cure}.", "NA")
         return words
 
     def _note(self, sentence: str, kind: str, value: str | None = None) -> None:
@@ -193,7 +192,8 @@ class ColumnReader:
             cause = "is not written like the other numbers of"
             cure = "Use one unit and one decimal mark, and name the mark with --decimal."
         else:
-            cause, cure = "is not a number, unlike the rest of", "Correct it, or leave it empty."
+            cause = "is not a number, unlike the rest of"
+            cure = "Correct it, leave it empty, or delete the line if it holds names or totals."
         cure += f" Give --missing={cell[:60]!r} if it is a gap"
         cure += "." if self._is_forced else f", or --text {self.name!r} if the column holds codes."
         if self.kind or is_stray or place >= SAMPLE_ROWS:

@@ -1,5 +1,6 @@
 """Finds where a table starts, and whether its first row holds names."""
 
+import itertools
 import re
 from collections import Counter
 
@@ -8,7 +9,13 @@ import numpy as np
 from ..tables.columns import among_names
 from ..tables.numbers import MISSING_NUMBER, looks_like_number, unit_of
 from ._cells import Extent, Row
-from ._header_forms import commented_names, completed_header, notes_on_units, units_in
+from ._header_forms import (
+    commented_names,
+    completed_header,
+    notes_on_units,
+    refuse_short_comment,
+    units_in,
+)
 from .layout import Layout, TableError, check_distinct, check_width, numbered_names
 
 _ROWS_JUDGED = 200
@@ -99,7 +106,7 @@ def _holds_names(first: list[str], body: list[list[str]]) -> bool | None:
 
 
 def find_table(
-    sample: list[Row], layout: Layout, notes: list[str]
+    sample: list[Row], sep: str | None, layout: Layout, notes: list[str]
 ) -> tuple[list[str], Extent, bool]:
     """Return the names of the columns, where their cells lie, and whether there is a header."""
     if not sample:
@@ -114,6 +121,8 @@ def find_table(
     if layout.skip is None or len(sample[0].cells) != size:
         n_titles = next((n for n, row in enumerate(sample) if not _is_title(row, used, size)), 0)
     has_header = layout.header
+    if has_header is not False and sep == " ":
+        refuse_short_comment(sample[n_titles:])
     if has_header is not False and (found := completed_header(sample, n_titles, used, size, notes)):
         n_titles, has_header = found[0], True
         sample = [*sample[:n_titles], found[1], *sample[n_titles + 1 :]]
@@ -129,6 +138,7 @@ def find_table(
     gaps = set(layout.missing or ())
     top_row, *body = [["" if cell in gaps else cell for cell in row] for row in (first, *body)]
     if has_header is None:
+        _check_comment(top, rows, body)
         is_constant = bool(rows) and not body
         has_header = not is_constant and _holds_names(top_row[:size], body)
     if titles:
@@ -165,9 +175,20 @@ def find_table(
     if layout.header is None and any(map(looks_like_number, names)):
         notes.append(f"Line {top.line} is read as names, though some are numbers.")
     rows = rows[1:] if units else rows
-    shown = {place - start: sign for row in rows[:10] for place, sign in row.currencies.items()}
+    shown = {place - start: unit for row in rows[:10] for place, unit in row.units.items()}
     notes += notes_on_units(names, shown | units)
     return names, Extent(rows[0].line, start, stop, size), True
+
+
+def _check_comment(top: Row, rows: list[Row], body: list[list[str]]) -> None:
+    """Refuse to take a comment for the names, if what follows it looks like names too."""
+    comments = list(itertools.takewhile(lambda row: row.cells[0].startswith("# "), [top, *rows]))
+    below = body[len(comments) - 1 :]
+    if comments and len(below) > 1 and _holds_names(below[0], below[1:]):
+        raise TableError(
+            f"line {top.line} may be a comment or the names of the columns. Give --skip "
+            f"{comments[-1].line} for the first, or --header for the second."
+        )
 
 
 def _check_titles(last: Row, top: Row, size: int, *, has_header: bool) -> None:

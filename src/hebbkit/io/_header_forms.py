@@ -19,18 +19,22 @@ def completed_header(
     if top.cells[0] == "#n" and above.cells == [str(len(top.cells) - 1)]:
         # The SOM Toolbox states the width, then the names. A label ends each row.
         return n_titles, top._replace(cells=[*top.cells[1:], "label"])
-    is_numbered = all(row.cells[0].strip().isdigit() for row in sample[n_titles + 1 :])
-    if top.cells[0] == "#" and not is_numbered:
-        raise TableError(
-            f"line {top.line} is a comment with {size - 1} names for {size} columns. Complete it, "
-            f"or give --skip {top.line} --no-header."
-        )
     if top.line != above.line + 1 or len(used) < size or above.cells[0].startswith("#"):
         return None
     if (names := _short_names(above, sample[n_titles:], size)) is None:
         return None
     notes.append(f"Line {above.line} has no name for the first column, as R writes row names.")
     return n_titles - 1, above._replace(cells=names)
+
+
+def refuse_short_comment(rows: list[Row]) -> None:
+    """Refuse a comment above cells between spaces, whose # would be taken for a column's name."""
+    top, *below = rows
+    if top.cells[0] == "#" and not all(row.cells[0].isdigit() for row in below):
+        raise TableError(
+            f"line {top.line} is a comment with {len(top.cells) - 1} names for {len(top.cells)} "
+            f"columns. Complete it, or give --skip {top.line} --no-header."
+        )
 
 
 def commented_names(line: Row, width: int) -> list[str] | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import openpyxl
 
-from ..tables.numbers import marked_numbers
+from ..tables.numbers import is_unit, marked_numbers
 from ._cells import SAMPLE_ROWS, Block, Extent, Row, to_block
 from ._numbers import usual_mark
 from ._sheet_parts import SheetParts
@@ -23,6 +23,8 @@ _ESCAPE = re.compile(r"_x((?![Dd][89A-Fa-f])[0-9A-Fa-f]{4})_")
 # In a number format, these parts are shown as they are, and do not scale the number.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
 _CURRENCY = re.compile(r"(?<!\[)[$]|[€£¥₹]")
+# The format of codes such as 00123.
+_PADDED = re.compile("00+")
 
 
 class _Percent(float):
@@ -78,15 +80,17 @@ def _as_text(value: Any, decimal: str) -> str:
 def _unit_shown(number_format: str) -> str:
     if "%" in _LITERAL.sub("", number_format):
         return "%"
-    found = _CURRENCY.search(number_format)
-    return found[0] if found else ""
+    if found := _CURRENCY.search(number_format):
+        return found[0]
+    words = re.findall(r'[0#] ?"\s*([^"]+)"', number_format.replace("\\", ""))
+    return next(filter(is_unit, words), "")
 
 
 def _rows(sheet: Any, parts: SheetParts, markers: list[float]) -> Iterator[Row]:
     """Yield the rows that are not blank, with values for cells."""
     n_cells, percent_columns = 0, set()
     for line, row in enumerate(sheet.iter_rows(), 1):
-        values, currencies = [cell.value for cell in row], {}
+        values, units = [cell.value for cell in row], {}
         for place, cell in enumerate(row):
             if type(cell.value) in (int, float) and cell.value not in markers:
                 unit = _unit_shown(cell.number_format or "")
@@ -95,7 +99,9 @@ def _rows(sheet: Any, parts: SheetParts, markers: list[float]) -> Iterator[Row]:
                     values[place] = _Percent(cell.value)
                     percent_columns.add(place)
                 elif unit:
-                    currencies[place] = unit
+                    units[place] = unit
+                elif type(cell.value) is int and _PADDED.fullmatch(cell.number_format or ""):
+                    values[place] = str(cell.value).zfill(len(cell.number_format))
         parts.fill_merged(line, values)
         n_cells += max(1, len(values))
         if n_cells > MAX_SHEET_CELLS:
@@ -103,7 +109,7 @@ def _rows(sheet: Any, parts: SheetParts, markers: list[float]) -> Iterator[Row]:
         while values and not _as_text(values[-1], ".").strip():
             values.pop()
         if values:
-            yield Row(line, values, currencies=currencies)
+            yield Row(line, values, units=units)
 
 
 class SheetCells:
@@ -143,7 +149,13 @@ class SheetCells:
             raise TableError(f"its sheet exceeds the limit of {MAX_SHEET_CELLS:,} cells.")
         for row in self._rows:
             row.cells.extend([""] * (width - len(row.cells)))
-        self.sample = self._rows[:SAMPLE_ROWS]
+        self.sample, self._titles = self._rows[:SAMPLE_ROWS], parts.titles
 
     def blocks(self, extent: Extent) -> Iterator[Block]:
+        lines = [line for line in self._titles if line >= extent.line]
+        if lines and extent.stop > extent.start + 1:
+            raise TableError(
+                f"line {lines[0]} is one merged cell, like a heading or a note. Delete all such "
+                "lines, or give what they say a column of its own."
+            )
         yield to_block([row for row in self._rows if row.line >= extent.line], extent, "")

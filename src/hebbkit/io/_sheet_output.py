@@ -7,7 +7,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from openpyxl.cell import WriteOnlyCell
 
 from ._arrow_columns import as_text, is_number
+from ._as_written import TextColumns, is_text
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _DIGITS, _FIRST_YEAR = 15, 1900
@@ -24,18 +25,18 @@ _INSTEAD = "Write .csv or .parquet instead."
 # XML cannot hold these characters. The format spells them _xHHHH_, so text of that form needs its
 # underscore spelled too.
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-# A number as programs print it, with no zero, sign or unit that its value would lose.
-_PLAIN = r"^\s*-?((0|[1-9]\d*)({mark}(0|\d*[1-9]))?|\d({mark}\d+)?[eE][-+]\d+)\s*$"
+
+
+class _Percent(float):
+    """A number of hundredths, which a sheet holds as a fraction."""
 
 
 class SheetSink:
     """Holds the pieces until the end, since a later one may show that a column is text."""
 
-    def __init__(self, stream: Any, decimal: str, number_columns: Collection[str]) -> None:
-        self._stream, self._number_columns = stream, number_columns
-        self._plain = _PLAIN.format(mark=re.escape(decimal))
+    def __init__(self, stream: Any, texts: TextColumns, *, from_sheet: bool) -> None:
+        self._stream, self._texts, self._from_sheet = stream, texts, from_sheet
         self._pieces: list[tuple[Any, Any]] = []
-        self._text_columns: set[str] = set()
         self._n_rows = 0
 
     def write(self, values: Any, cells: Any) -> None:
@@ -46,16 +47,7 @@ class SheetSink:
                 f"A sheet holds {_MOST_ROWS:,} rows of {_MOST_COLUMNS:,} columns at most. "
                 + _INSTEAD
             )
-        for name, value, cell in zip(values.column_names, values, cells, strict=True):
-            if _is_text(cell) and name not in self._number_columns and self._spoils(value, cell):
-                self._text_columns.add(name)
-
-    def _spoils(self, values: Any, cells: Any) -> bool:
-        """Say whether some of the cells would read otherwise as their values."""
-        if not is_number(values.type):
-            return not pa.types.is_temporal(values.type)
-        is_plain = pc.match_substring_regex(cells.filter(values.is_valid()), self._plain)
-        return pc.all(is_plain).as_py() is False
+        self._texts.update(values, cells)
 
     def _rows(self) -> Iterator[Any]:
         for place, (values, cells) in enumerate(self._pieces):
@@ -65,12 +57,16 @@ class SheetSink:
             yield from zip(*columns, strict=True)
 
     def _column(self, name: str, values: Any, cells: Any) -> list[Any]:
-        if not _is_text(cells):
+        if not is_text(cells):
             return _as_objects(cells)
-        if name in self._text_columns:
+        if self._from_sheet and is_number(values.type) and _are_percentages(values, cells):
+            objects = [None if value is None else _Percent(value) for value in values.to_pylist()]
+        elif name in self._texts.names:
             return cells.to_pylist()
+        else:
+            objects = _as_objects(values)
         # A word for a gap, such as NA, stays.
-        pairs = zip(_as_objects(values), cells.to_pylist(), strict=True)
+        pairs = zip(objects, cells.to_pylist(), strict=True)
         return [cell if value is None else value for value, cell in pairs]
 
     def finish(self) -> None:
@@ -103,8 +99,8 @@ def _discard(sheet: Any) -> None:
         sheet._writer.cleanup()
 
 
-def _is_text(column: Any) -> bool:
-    return column.type in (pa.string(), pa.large_string())
+def _are_percentages(values: Any, cells: Any) -> bool:
+    return bool(pc.all(pc.ends_with(cells.filter(values.is_valid()), "%")).as_py())
 
 
 def _as_objects(column: Any) -> list[Any]:
@@ -136,6 +132,10 @@ def _fits(value: Any) -> bool:
 def _as_cell(sheet: Any, value: Any) -> Any:
     if value is None or value == "" or (isinstance(value, float) and math.isnan(value)):
         return None
+    if isinstance(value, _Percent):
+        cell = WriteOnlyCell(sheet, float(Decimal(repr(value)).scaleb(-2)))
+        cell.number_format = "0%" if value.is_integer() else "0.0#%"
+        return cell
     if _fits(value):
         return value
     text = str(value)

@@ -27,6 +27,8 @@ class SheetParts:
             left, top, right, bottom = range_boundaries(found.decode())
             self._merged.setdefault(top, []).append((left - 1, right, bottom))
         self._open: list[tuple[int, int, int, Any]] = []
+        #: The lines so far whose only cell is merged across columns.
+        self.titles: list[int] = []
 
     def fill_merged(self, line: int, values: list[Any]) -> None:
         """Give each merged cell its range's value. Lines must come in order."""
@@ -34,10 +36,13 @@ class SheetParts:
         n_filled = sum(value is not None for value in values) if starting or self._open else 0
         self._open = [part for part in self._open if part[2] >= line]
         for start, stop, bottom in starting:
+            if start >= len(values):
+                continue
             # A row's only cell, merged across the table, is a title or a note.
-            is_title = n_filled == 1 and stop > start + 1
-            if start < len(values) and not is_title:
+            if n_filled != 1 or stop == start + 1:
                 self._open.append((start, stop, bottom, values[start]))
+            elif values[start] is not None:
+                self.titles.append(line)
         for start, stop, _, value in self._open if n_filled else ():
             values += [None] * (stop - len(values))
             values[start:stop] = [value] * (stop - start)

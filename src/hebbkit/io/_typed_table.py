@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..tables.numbers import is_among
+from ._arrow_columns import as_text, register_pandas_types
 from ._columns import ColumnReader, Marks
 from .layout import MAX_ARRAY_BYTES, TableError, check_distinct, check_width, numbered_names
 
@@ -72,7 +73,7 @@ def _retyped(table: Any, kinds: dict[int, str], first_row: int, missing: Sequenc
         if missing and kind != "spare" and _may_hold_markers(field.type):
             column = pc.if_else(is_among(column, missing), None, column)
         if kind == "text":
-            column = column.cast(pa.string())
+            column = as_text(column)
         elif pa.types.is_decimal(field.type):
             column = column.cast(pa.float64())
         elif kind == "number" and not is_number:
@@ -148,6 +149,7 @@ def from_parquet(openers: dict[str, Callable[[], Any]]) -> TypedTable:
             if f"{key}=" in name or value
         }
 
+    register_pandas_types()
     schemas, n_rows = [], 0
     for name, opener in openers.items():
         with opener() as stream:

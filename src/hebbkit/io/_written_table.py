@@ -15,6 +15,7 @@ from ._cells import Block, Cells
 from ._columns import ColumnReader, Marks
 from ._header import find_table
 from ._numbers import is_among, looks_like_number
+from ._stray_rows import Totals, check_comments
 from .layout import Layout, TableError
 
 _TOTAL = re.compile(
@@ -85,7 +86,9 @@ class WrittenTable:
     ) -> None:
         self.estimate_rows = count_lines
         self._cells, self._notes, self.sep = cells, notes, cells.sep
-        self.names, self._extent, self.has_header = find_table(cells.sample, layout, notes)
+        self.names, self._extent, self.has_header = find_table(
+            cells.sample, self.sep, layout, notes
+        )
         self._marks = Marks(layout.decimal, cells.mark, self.sep)
         self.decimal = layout.decimal or self._marks.seen or "."
         if self.decimal == "," and not layout.decimal:
@@ -110,9 +113,10 @@ class WrittenTable:
         blocks: Any = (block for block in found if len(block.lines))
         if whole:
             blocks = [_joined(list(blocks))]
-        sums = np.zeros(len(readers))
+        sums, totals = np.zeros(len(readers)), Totals(len(readers))
         pairs: Any = itertools.pairwise(itertools.chain(blocks, [None]))
         for block, following in pairs:
+            check_comments(block)
             self._check_repeated_header(block)
             if following is None:
                 _check_last_row(block)
@@ -122,19 +126,23 @@ class WrittenTable:
             with ThreadPoolExecutor(min(8, pa.cpu_count())) as pool:
                 lines = itertools.repeat(block.lines)
                 values = list(pool.map(ColumnReader.read, readers, cells, lines))
+            totals.check(block, values)
             for place, reader in enumerate(readers):
                 if reader.note and reader.note not in self._notes:
                     self._notes.append(reader.note)
                 if reader.kind == "number":
                     sums[place] = float(sums[place]) + (pc.sum(values[place]).as_py() or 0)
                 elif reader.kind and self.sep is None and kinds.get(place) in (None, "spare"):
-                    values[place] = _as_dates(values[place])
+                    values[place] = as_in_a_sheet(values[place])
             if following is None:
                 _check_sums(values, sums.tolist(), block.lines[-1])
             yield pa.table(values, self.names), pa.table(block.columns, self.names)
 
 
-def _as_dates(words: Any) -> Any:
+def as_in_a_sheet(words: Any) -> Any:
+    """Return a sheet's column of words as the dates or the booleans that they spell, if they do."""
+    if pc.all(pc.match_substring_regex(words, "^(True|False)$")).as_py():
+        return pc.equal(words, "True")
     if pc.all(pc.match_substring_regex(words, _ISO_DATE)).as_py():
         with contextlib.suppress(pa.ArrowInvalid):
             return words.cast(pa.timestamp("us"))

@@ -21,7 +21,6 @@ from ..tables.reading import Reading
 from . import _typed_table
 from ._cells import Cells
 from ._folders import parquet_files
-from ._stray_rows import CheckedCells
 from ._text_cells import TextCells
 from ._written_table import WrittenTable
 from .atomic import PathLike
@@ -100,6 +99,7 @@ class TableFile:
     sep, decimal : its separator (None unless it is text) and its decimal mark.
     has_byte_order_mark : whether it is text that starts with one.
     is_typed : whether its format states each column's type, as Parquet does.
+    is_sheet : whether it is a sheet of a workbook.
     """
 
     def __init__(self, source: PathLike, layout: Layout, like: Any = None) -> None:
@@ -120,6 +120,7 @@ class TableFile:
         self.decimal: str = self._table.decimal
         self.has_header: bool = self._table.has_header
         self.is_typed = isinstance(self._table, _typed_table.TypedTable)
+        self.is_sheet = self.sep is None and not self.is_typed
         self._table.missing = layout.missing
         self._texts = spelled(layout.text, self.names)
         self._kinds = {} if like is None else self._kinds_for(like)
@@ -163,7 +164,7 @@ class TableFile:
         if like is not None:
             layout = _fitted_layout(layout, cells, like)
         self._known_mark = layout.decimal or cells.mark
-        return WrittenTable(CheckedCells(cells, layout.decimal), layout, self.notes, count_lines)
+        return WrittenTable(cells, layout, self.notes, count_lines)
 
     def names_for(self, model: Any) -> list[str]:
         """Return the columns' names as a fitted `TableModel` knows them."""

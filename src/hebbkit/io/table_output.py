@@ -18,7 +18,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from ..tables.columns import as_frame
-from ._arrow_columns import as_text, from_pandas, is_number, with_pandas_types
+from ..tables.numbers import blank_out
+from ._arrow_columns import as_text, from_pandas, is_number
+from ._as_written import TextColumns, is_text
 from ._numbers import PATTERNS
 from .atomic import PathLike, atomic_write
 from .table_file import Chunk, TableFile
@@ -89,23 +91,23 @@ class _TextSink:
 
 
 class _ParquetSink:
-    """Holds the pieces on disk until the end, since a later one may widen a column's type."""
+    """Holds the pieces on disk until the end, since a later one may change a column's type."""
 
-    def __init__(self, stream: Any, spool: Any) -> None:
-        self._stream, self._spool = stream, spool
+    def __init__(self, stream: Any, texts: TextColumns, spool: Any) -> None:
+        self._stream, self._texts, self._spool = stream, texts, spool
         self._schemas: list[Any] = []
 
     def write(self, values: Any, cells: Any) -> None:
-        with pa.ipc.new_stream(self._spool, values.schema) as piece:
-            piece.write_table(values)
+        self._texts.update(values, cells)
+        for table in (values, cells):
+            with pa.ipc.new_stream(self._spool, table.schema) as piece:
+                piece.write_table(table)
         kinds = [c.type if c.null_count < len(c) else pa.null() for c in values.columns]
         self._schemas.append(pa.schema(zip(values.column_names, kinds, strict=True)))
 
     def finish(self) -> None:
-        # A column of numbers may have turned to text on the way.
-        texts = {f.name for own in self._schemas for f in own if f.type == pa.string()}
         schemas = [
-            pa.schema(f.with_type(pa.string()) if f.name in texts else f for f in own)
+            pa.schema(f.with_type(pa.string()) if f.name in self._texts.names else f for f in own)
             for own in self._schemas
         ]
         schema = pa.unify_schemas(schemas or [pa.schema([])], promote_options="permissive")
@@ -113,17 +115,16 @@ class _ParquetSink:
         self._spool.seek(0)
         with pq.ParquetWriter(self._stream, schema) as writer:
             for _ in self._schemas:
-                columns = [
-                    column.cast(kind)
-                    if column.null_count < len(column)
-                    else pa.nulls(len(column), kind)
-                    for column, kind in zip(
-                        pa.ipc.open_stream(self._spool).read_all().columns,
-                        schema.types,
-                        strict=True,
-                    )
-                ]
+                values, cells = (pa.ipc.open_stream(self._spool).read_all() for _ in range(2))
+                columns = list(map(self._column, schema, values, cells))
                 writer.write_table(pa.table(columns, schema=schema))
+
+    def _column(self, field: Any, values: Any, cells: Any) -> Any:
+        if field.name in self._texts.names and not is_text(values):
+            return blank_out(as_text(cells).combine_chunks(), [""]).cast(field.type)
+        if values.null_count == len(values):
+            return pa.nulls(len(values), field.type)
+        return values.cast(field.type)
 
 
 class TableWriter:
@@ -137,8 +138,7 @@ class TableWriter:
         names, values, cells = [], [], []
         if beside is not None:
             names = beside.values.column_names
-            values = with_pandas_types(beside.values).columns
-            cells = with_pandas_types(beside.cells).columns
+            values, cells = beside.values.columns, beside.cells.columns
         taken = set(names)
         for name in map(str, frame.columns):
             free, count = name, 1
@@ -163,9 +163,9 @@ def table_writer(
 
     Text takes the semicolons and the decimal mark of the table ``like``. With ``byte_order_mark``
     it starts with UTF-8's mark, without which Excel garbles accents; other formats and a terminal
-    need none, and get none. In a sheet, a chunk's column stays text if a number would change how a
-    cell reads, as with 1.10, unless it is among the ``number_columns``. The file appears only when
-    the block ends without an error.
+    need none, and get none. In a sheet or Parquet, a chunk's column stays text if a number would
+    change how a cell reads, as with 1.10, unless it is among the ``number_columns`` and has no
+    unit. The file appears only when the block ends without an error.
     """
     name = "" if path is None else Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
@@ -182,12 +182,13 @@ def table_writer(
             stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
         sink: Any
         decimal = like.decimal if like else "."
+        texts = TextColumns(decimal, number_columns)
         if suffix == ".parquet":
-            sink = _ParquetSink(stream, stack.enter_context(tempfile.TemporaryFile()))
+            sink = _ParquetSink(stream, texts, stack.enter_context(tempfile.TemporaryFile()))
         elif suffix == ".xlsx":
             from ._sheet_output import SheetSink  # openpyxl is slow to import.
 
-            sink = SheetSink(stream, decimal, number_columns)
+            sink = SheetSink(stream, texts, from_sheet=like is not None and like.is_sheet)
         else:
             if byte_order_mark and not isinstance(stream, _Terminal):
                 stream.write(codecs.BOM_UTF8)
