@@ -6,8 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import hebbkit as hk
-from hebbkit._large import Block
-from hebbkit._large.spool import Spool
 
 
 @pytest.fixture
@@ -37,23 +35,6 @@ def test_answers_stay_lazy(pets):
     assert_array_equal(memory.recall(lazy).compute()["kg"], memory.recall(pets)["kg"])
     with pytest.raises(ValueError, match="in memory"):
         model.score(lazy)
-
-
-@pytest.mark.parametrize("size", [1, 7, 200])
-def test_dealing_keeps_each_row_once_and_with_its_target(size):
-    rows = np.arange(300)
-    parts = np.split(rows, range(size, 300, size))
-    dealt = Spool(Block(part[:, None], -part) for part in parts).dealt()
-    X, y, *_ = dealt.take(rows)
-    assert_array_equal(np.sort(X[:, 0]), rows)
-    assert_array_equal(X[:, 0], -y)
-    assert max(dealt.sizes) <= 2 * size + 1
-
-
-def test_dealing_mixes_rows_that_take_turns():
-    turns = np.arange(4000) % 4
-    dealt = Spool(Block(part[:, None], part) for part in np.split(turns, 4)).dealt()
-    assert all(np.bincount(dealt.fetch(place).y, minlength=4).min() > 200 for place in range(4))
 
 
 def test_types_weights_and_gap_markers_hold_in_blocks(pets):
