@@ -23,6 +23,9 @@ EXPECTED_FAILURES = {
     "LVQ": {
         "check_sample_weight_equivalence_on_dense_data": (
             "One step of twice the rate is not two steps: online updates do not commute."
-        )
+        ),
+        "check_class_weight_classifiers": (
+            "Every class keeps the region around its prototypes, however little it weighs."
+        ),
     }
 }

@@ -74,7 +74,8 @@ def relocate(
         members = np.flatnonzero(sample.y == code)
         members = members[distinct_rows(sample.X[members]).firsts]
         members = members[sample_rows(len(members), _CANDIDATES)]
-        candidates[code] = members, measure(points[members], sample.y[members])
+        reach = measure(points[members], sample.y[members])
+        candidates[code] = members, reach, _chance_variances(weights, sample.y == code)
     winners, rows = None, np.arange(len(points))
     for _ in range(_SWAP_ROUNDS):
         n_moves = 0
@@ -83,13 +84,13 @@ def relocate(
                 winners = distances.argmin(axis=0)
                 others = np.where(np.arange(len(units))[:, None] == winners, np.inf, distances)
                 seconds = others.argmin(axis=0)
-            members, reach = candidates[classes[unit]]
+            members, reach, variances = candidates[classes[unit]]
             heirs = np.where(winners == unit, seconds, winners)
             held = distances[heirs, rows]
             is_taken = reach < held
             is_right = np.where(is_taken, classes[unit] == sample.y, classes[heirs] == sample.y)
             changes = is_right - 1.0 * (classes[winners] == sample.y)
-            merits = changes @ weights - _CLEAR_GAIN * np.sqrt(np.abs(changes) @ weights**2)
+            merits = changes @ weights - _CLEAR_GAIN * np.sqrt(np.abs(changes) @ variances)
             if merits.max() > 0:
                 best = merits.argmax()
                 prototypes[units[unit]], distances[unit] = sample.X[members[best]], reach[best]
@@ -97,6 +98,17 @@ def relocate(
         if not n_moves:
             break
     return prototypes
+
+
+def _chance_variances(weights: Array, is_member: Array) -> Array:
+    """Return each row's share in the variance of a swap that, on average, gains nothing.
+
+    A row that is won stands against rows of the other side that are lost. So one heavy row is
+    clear evidence against many light ones.
+    """
+    if is_member.all():
+        return np.square(weights)
+    return weights * np.where(is_member, weights[~is_member].mean(), weights[is_member].mean())
 
 
 def start_metric(batch: Batch, rank: int, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
