@@ -54,7 +54,7 @@ def has_rate(name):
     return isinstance(default(name), Learner) and "learning_rate" in default(name).get_params()
 
 
-@pytest.mark.parametrize("name", filter(has_rate, MODELS))
+@pytest.mark.parametrize("name", [name for name in MODELS if has_rate(name)])
 @pytest.mark.parametrize("change", ["parameter", "what the function reads"])
 def test_a_later_rate_never_reaches_back(name, change):
     task, rate = draw(name, 41), [0.01]
@@ -77,7 +77,7 @@ def test_a_later_rate_never_reaches_back(name, change):
         np.testing.assert_equal(after, before)
 
 
-@pytest.mark.parametrize("name", filter(is_memory, MODELS))
+@pytest.mark.parametrize("name", [name for name in MODELS if is_memory(name)])
 def test_a_memory_works_out_its_weights_only_when_asked(name, monkeypatch):
     task, model, calls = draw(name, 3000), default(name), []
     finish = type(model)._finish
