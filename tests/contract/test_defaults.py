@@ -12,6 +12,7 @@ from hebbkit._catalog import MODELS
 from hebbkit._large import blocks, shuffle
 from tests.contract.tasks import (
     N_ROWS,
+    N_UNSEEN,
     default,
     draw,
     fitted,
@@ -74,7 +75,9 @@ def test_each_row_repeated(name):
 @models()
 @sizes(10, 100)
 def test_many_more_rows(name, times):
-    assert_as_good(fitted(name, draw(name, times * N_ROWS)))
+    # A map grows with its rows, and each of its units needs unseen rows to be judged by.
+    unseen = draw(name, max(N_UNSEEN, times * N_ROWS), seed=99)
+    assert_as_good(fitted(name, draw(name, times * N_ROWS)), unseen)
 
 
 @models(learns_in_epochs)

@@ -147,8 +147,10 @@ class BoltzmannLearner(Learner):
 
     def _auto_rate(self) -> schedules.Schedule:
         # Each weight moves by about the rate, and a unit's field adds up those moves.
-        rate = _RATE / max(1, int(self.mask_.sum(axis=1).max()))
-        return schedules.cosine(min(rate, 0.3), min(rate, 0.3) / 50)
+        rate = min(_RATE / max(1, int(self.mask_.sum(axis=1).max())), 0.3)
+        # A longer fit takes shorter steps: hidden units would go on to learn rare rows by heart.
+        rate *= min(1, self._stream_horizon() / self.horizon_)
+        return schedules.cosine(rate, rate / 50)
 
     def _scaled(self) -> tuple[Array, Array]:
         """Return the weights and biases in units of the temperature."""
