@@ -60,7 +60,9 @@ def test_the_last_bit_of_a_range_changes_no_scale():
 @pytest.mark.parametrize("draw", [rng.normal, rng.exponential, rng.lognormal, rng.poisson])
 def test_ordinary_tails_are_not_wild(draw):
     batch = Batch(draw(size=(2000, 20)) * 1.0)
-    assert not wild.reaches(wild.find_fence(batch, wild.OF_DENSITIES), batch).any()
+    fence, has_wild_rows = wild.find_fence(batch, wild.OF_DENSITIES)
+    assert not has_wild_rows
+    assert not wild.reaches(fence, batch).any()
 
 
 def test_a_table_is_scaled_without_its_wild_row():

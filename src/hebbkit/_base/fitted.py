@@ -25,7 +25,7 @@ def locked(value: Value) -> Value:
     if not isinstance(value, np.ndarray):
         return value
     view = value.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return cast(Value, view)
 
 

@@ -183,12 +183,14 @@ class Learner(Model):
         """Return the batch with lower weights for its wild rows."""
         tolerance = self._tolerance()
         if is_fresh:
-            self.fence_ = wild.find_fence(batch, tolerance, self.n_jobs) if tolerance else None
-            self.fence_evidence_ = np.zeros(2)
-        if tolerance is None or self.fence_ is None:
+            self.fence_, self.fence_evidence_ = None, np.zeros(2)
+        if tolerance is None:
             return batch
         if not is_fresh:
-            return self._follow_fence(batch, tolerance)
+            return batch if self.fence_ is None else self._follow_fence(batch, tolerance)
+        self.fence_, has_wild_rows = wild.find_fence(batch, tolerance, self.n_jobs)
+        if not has_wild_rows:
+            return batch
         return batch.mapped(functools.partial(wild.discount, self.fence_, tolerance.power))
 
     def _follow_fence(self, batch: Batch, tolerance: wild.Tolerance) -> Batch:

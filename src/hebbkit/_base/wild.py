@@ -48,8 +48,8 @@ OF_DENSITIES = Tolerance(4)
 OF_PROTOTYPES = Tolerance(4, is_isotropic=True)
 
 
-def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> Array:
-    """Return the fence, of shape (2, columns), outside which only a few of these rows lie."""
+def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> tuple[Array, bool]:
+    """Return a fence, of shape (2, columns), around most of these rows, and if any lie outside."""
     fence = _units(scaling.sorted_columns(batch), tolerance.is_isotropic)
     if tolerance.targets == "numbers":
         targets = batch.sample(1024, seed=0).targets_as_rows()
@@ -66,7 +66,7 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> Ar
         if len(own) > max(totals[code] / 2, 1):
             last_tame = max(last_tame, float(np.median(own)))
     fence[1] /= _GAP * last_tame
-    return fence
+    return fence, bool(reach.max(initial=0) > _GAP * last_tame)
 
 
 def _outside(
@@ -86,7 +86,7 @@ def _last_tame(reach: Array, n_rows: int, share: float) -> float:
     values, counts = np.unique(reach, return_counts=True)
     most_values = _MOST_ACCIDENTS + share * n_rows
     most_rows = min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10)
-    n_wild = min(int(most_values), np.count_nonzero(counts[::-1].cumsum() <= most_rows))
+    n_wild = min(int(most_values), int(np.count_nonzero(counts[::-1].cumsum() <= most_rows)))
     return float(values[-n_wild - 1]) if n_wild < len(values) else 1.0
 
 
@@ -182,4 +182,4 @@ def follow(
 
 def tame_scale(batch: Batch) -> scaling.ColumnScale:
     """Measure the columns of X without its wild rows, for a caller that keeps no fence."""
-    return scaling.measure_columns(tame(find_fence(batch, OF_DENSITIES), batch))
+    return scaling.measure_columns(tame(find_fence(batch, OF_DENSITIES)[0], batch))

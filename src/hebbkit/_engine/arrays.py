@@ -50,5 +50,5 @@ def read_only(array: Array, dtype: DTypeLike | None = None) -> Array:
     Numba compiles again for each layout and for read-only arrays, so every input is made both.
     """
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

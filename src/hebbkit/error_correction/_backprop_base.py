@@ -1,6 +1,5 @@
 """The training that the backpropagation classifier and regressor share."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -20,6 +19,7 @@ from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
 from hebbkit.error_correction._penalty import can_judge
 from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
+from hebbkit.error_correction._validation import Validation
 from hebbkit.schedules import Schedule
 
 _ACTIVATION = params.one_of("logistic", "tanh", "relu")
@@ -40,17 +40,6 @@ _RAMP = 0.25
 _RUNAWAY = 1e3
 # At this many times the automatic rate, a constant answer is the rate's doing and not the data's.
 _TOO_FAST = 3
-
-
-@dataclasses.dataclass
-class _Validation:
-    """The held-out rows of one fit, and the best that the network has done on them."""
-
-    batch: Batch
-    best: tuple[Array, Array] | None = None
-    least_error: float = np.inf
-    error: float = np.nan
-    epochs_since_best: int = 0
 
 
 class Backprop(Learner):
@@ -84,7 +73,7 @@ class Backprop(Learner):
         "auto_decay_": params.number(0),
     }
     # An instance has its own only while fit runs.
-    _validation: _Validation | None = None
+    _validation: Validation | None = None
 
     hidden: Any
     activation: str
@@ -340,14 +329,13 @@ class Backprop(Learner):
         hidden = [values[layer, :size] for layer, size in enumerate(self.layer_sizes_[:-1])][1:]
         return notes | {"error": target - output, "hidden": hidden}
 
-    def _validate(self, validation: _Validation, is_last: bool) -> None:
-        validation.error = self._total(validation.batch, None)[0] / validation.batch.n_rows
-        validation.epochs_since_best += 1
-        if validation.error < validation.least_error:
-            validation.least_error, validation.epochs_since_best = validation.error, 0
-            validation.best = self.parameters_.copy(), self.moments_.copy()
-        if validation.best and (is_last or self._has_converged()):
+    def _validate(self, validation: Validation) -> float:
+        """Return the held-out error. At the end of the fit, go back to the best network."""
+        error = float(self._total(validation.batch, None)[0]) / validation.batch.n_rows
+        validation.record(error, self.parameters_, self.moments_)
+        if validation.best and (self.n_steps_ >= self.horizon_ or self._has_converged()):
             self.parameters_, self.moments_ = validation.best
+        return error
 
     def _has_converged(self) -> bool:
         return self._validation is not None and self._validation.epochs_since_best >= self.patience
@@ -359,10 +347,7 @@ class Backprop(Learner):
                 f"Training diverged: the loss went from {self._ready_untrained_loss:.3g} to "
                 f"{error:.3g}. {self._explain_divergence()}"
             )
-        if not self._validation:
-            return (error,)
-        self._validate(self._validation, self.n_steps_ >= self.horizon_)
-        return error, self._validation.error
+        return (error, self._validate(self._validation)) if self._validation else (error,)
 
     def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         sample = batch.sample(256, self.seed_)
@@ -392,7 +377,7 @@ class Backprop(Learner):
             if count >= batch.n_rows:
                 raise ValueError(f"early_stopping leaves none of {batch.n_rows} samples to train.")
             batch, held_out = batch.split(count, self.seed_)
-            self._validation = _Validation(held_out)
+            self._validation = Validation(held_out)
         if not is_fresh and self.scale_evidence_ is not None:
             self._follow_columns(self._tame(batch), self.scale_evidence_)
         super()._train(batch, is_fresh=is_fresh, partial=partial)

@@ -1,13 +1,14 @@
 """Adds up what groups of neighbours say, given the weight of one row of each."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import inline, kernel
+from hebbkit._engine.jit import inline, kernel, lean_kernel
+from hebbkit.neighbors._groups import Found, tie_limit
 
-# Sums of votes, or distances, within this share of each other are equal.
+# Sums of votes within this share of each other are equal.
 _TIE = 1e-10
 
 
@@ -20,87 +21,83 @@ class Ballots(NamedTuple):
     counts: Array
 
 
-@inline
-def _count(
-    found: Any, own_labels: Array, query: int, group: int, ballots: Ballots, entry: int
-) -> int:
-    """Return an entry's rows, without the query if it is one of them."""
-    is_own = found.own.size > 0 and found.own[query] == group
-    return ballots.counts[entry] - (is_own and own_labels[query] == ballots.labels[entry])
+class Poll(NamedTuple):
+    """All that decides the classes of some queries."""
+
+    found: Found
+    weights: Array
+    ballots: Ballots
+    #: The labels of queries that are stored rows.
+    own_labels: Array
+    class_weights: Array
+    #: Each class's share of all rows, which answers a query that has no neighbours.
+    frequencies: Array
 
 
-@inline
-def _add_votes(
-    found: Any,
-    weights: Array,
-    ballots: Ballots,
-    own_labels: Array,
-    class_weights: Array,
-    query: int,
-    totals: Array,
-) -> float:
-    total = 0.0
-    for place in range(weights.shape[1]):
-        group = found.groups[query, place]
-        for entry in range(ballots.starts[group], ballots.starts[group + 1]):
-            label = ballots.labels[entry]
-            count = _count(found, own_labels, query, group, ballots, entry)
-            totals[label] += weights[query, place] * count * class_weights[label]
-            total += weights[query, place] * count * class_weights[label]
-    return total
-
-
-@kernel
-def elect(
-    found: Any,
-    weights: Array,
-    ballots: Ballots,
-    own_labels: Array,
-    class_weights: Array,
-    default: int,
-) -> Array:
+def elect(poll: Poll) -> Array:
     """Return the class with the most weight; of equals the nearest, and then the first."""
-    winners, totals = np.empty(len(weights), np.int64), np.zeros(class_weights.size)
-    for query in range(len(weights)):
-        _add_votes(found, weights, ballots, own_labels, class_weights, query, totals)
-        winner, most, nearest = default, 0.0, -1.0
-        for place in range(weights.shape[1]):
-            group, distance = found.groups[query, place], found.distances[query, place]
-            for entry in range(ballots.starts[group], ballots.starts[group + 1]):
-                if _count(found, own_labels, query, group, ballots, entry):
-                    label = ballots.labels[entry]
-                    is_level = totals[label] >= most * (1 - _TIE) and distance <= nearest
-                    if totals[label] > most * (1 + _TIE) or (is_level and label < winner):
-                        winner, most, nearest = (
-                            label,
-                            totals[label],
-                            distance * (1 + _TIE) + found.slack,
-                        )
-                    totals[label] = 0.0
-        winners[query] = winner
+    winners = np.full(len(poll.weights), poll.frequencies.argmax())
+    _elect(poll, np.zeros(len(poll.frequencies)), winners)
     return winners
 
 
-@kernel
-def share(
-    found: Any,
-    weights: Array,
-    ballots: Ballots,
-    own_labels: Array,
-    class_weights: Array,
-    default: Array,
-) -> Array:
+def share(poll: Poll) -> Array:
     """Return each class's share of the weight."""
-    shares = np.zeros((len(weights), class_weights.size))
-    for query in range(len(weights)):
-        total = _add_votes(found, weights, ballots, own_labels, class_weights, query, shares[query])
-        for label in range(shares.shape[1]):
-            shares[query, label] = shares[query, label] / total if total else default[label]
+    shares = np.zeros((len(poll.weights), len(poll.frequencies)))
+    _share(poll, shares)
     return shares
 
 
+@inline
+def _count(poll: Poll, query: int, group: int, entry: int) -> int:
+    """Return an entry's rows, without the query if it is one of them."""
+    own, ballots = poll.found.own, poll.ballots
+    is_own = own.size > 0 and own[query] == group
+    return ballots.counts[entry] - (is_own and poll.own_labels[query] == ballots.labels[entry])
+
+
+@inline
+def _add_votes(poll: Poll, query: int, totals: Array) -> float:
+    ballots, total = poll.ballots, 0.0
+    for place in range(poll.weights.shape[1]):
+        group, weight = poll.found.groups[query, place], poll.weights[query, place]
+        for entry in range(ballots.starts[group], ballots.starts[group + 1]):
+            label = ballots.labels[entry]
+            votes = weight * _count(poll, query, group, entry) * poll.class_weights[label]
+            totals[label] += votes
+            total += votes
+    return total
+
+
+@lean_kernel
+def _elect(poll: Poll, totals: Array, winners: Array) -> None:
+    found, ballots = poll.found, poll.ballots
+    for query in range(len(winners)):
+        _add_votes(poll, query, totals)
+        most, nearest = 0.0, -1.0
+        for place in range(poll.weights.shape[1]):
+            group, distance = found.groups[query, place], found.distances[query, place]
+            for entry in range(ballots.starts[group], ballots.starts[group + 1]):
+                if _count(poll, query, group, entry):
+                    label = ballots.labels[entry]
+                    is_level = totals[label] >= most * (1 - _TIE) and distance <= nearest
+                    if totals[label] > most * (1 + _TIE) or (is_level and label < winners[query]):
+                        winners[query], most = label, totals[label]
+                        nearest = tie_limit(found, distance)
+                    totals[label] = 0.0
+
+
+@lean_kernel
+def _share(poll: Poll, shares: Array) -> None:
+    for query in range(len(shares)):
+        row = shares[query]
+        total = _add_votes(poll, query, row)
+        for label in range(row.size):
+            row[label] = row[label] / total if total else poll.frequencies[label]
+
+
 @kernel
-def average(found: Any, weights: Array, sums: Array, own_targets: Array, default: Array) -> Array:
+def average(found: Found, weights: Array, sums: Array, own_targets: Array, default: Array) -> Array:
     """Return the weighted mean of the neighbours' targets, from their ``sums`` in each group."""
     means = np.zeros((len(weights), sums.shape[1]))
     for query in range(len(weights)):

@@ -110,8 +110,8 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         require_memory(8.0 * n_rows * n_classes, "The probabilities", "Ask in batches.")
         shares = np.empty((n_rows, n_classes))
         for rows, found, weights in self._weighted(X):
-            poll, winners = self._poll(rows, found), self._elect(rows, found, weights)
-            part = _votes.share(found, weights, *poll)
+            poll = self._poll(rows, found, weights)
+            part, winners = _votes.share(poll), _votes.elect(poll)
             if (tied := np.flatnonzero(part.argmax(axis=1) != winners)).size:
                 part[tied, winners[tied]] = np.nextafter(part[tied].max(axis=1), 2)
             shares[rows] = part
@@ -120,23 +120,17 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     def _winners(self, X: Array | None) -> Array:
         winners = np.empty(self._count_queries(X), np.int64)
         for rows, found, weights in self._weighted(X):
-            winners[rows] = self._elect(rows, found, weights)
+            winners[rows] = _votes.elect(self._poll(rows, found, weights))
         return winners
 
-    def _elect(self, rows: Array, found: Found, weights: Array) -> Array:
-        ballots, own_labels, by_class, frequencies = self._poll(rows, found)
-        return _votes.elect(
-            found, weights, ballots, own_labels, by_class, int(frequencies.argmax())
-        )
-
-    def _poll(self, rows: Array, found: Found) -> tuple[_votes.Ballots, Array, Array, Array]:
-        """Return the ballots, the queries' own labels, and the classes' weights and shares."""
+    def _poll(self, rows: Array, found: Found, weights: Array) -> _votes.Poll:
         ballots, totals = self._tallied()
         own_labels = self.labels_[rows[: len(found.own)]]
-        if self.class_weight is None:
-            return ballots, own_labels, np.ones(len(totals)), totals / len(self.labels_)
-        weights = class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
-        return ballots, own_labels, weights, weights * totals / ((weights @ totals) or 1)
+        by_class, frequencies = np.ones(len(totals)), totals / len(self.labels_)
+        if self.class_weight is not None:
+            by_class = class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
+            frequencies = by_class * totals / ((by_class @ totals) or 1)
+        return _votes.Poll(found, weights, ballots, own_labels, by_class, frequencies)
 
     def _tally(self, groups: Groups) -> tuple[_votes.Ballots, Array]:
         n_classes, labels, counts = len(self.classes_), self.labels_, groups.sizes
@@ -149,9 +143,12 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
         return ballots, np.bincount(self.labels_, minlength=n_classes)
 
     def _loss(self, rows: Array, found: Found, weights: Array) -> float:
-        _, truth, by_class, _ = self._poll(rows, found)
-        mistakes = by_class[truth] @ (self._elect(rows, found, weights) != truth)
-        return float(mistakes * len(self.labels_) / ((by_class @ self._tallied()[1]) or 1))
+        poll = self._poll(rows, found, weights)
+        truth = poll.own_labels
+        mistakes = poll.class_weights[truth] @ (_votes.elect(poll) != truth)
+        return float(
+            mistakes * len(self.labels_) / ((poll.class_weights @ self._tallied()[1]) or 1)
+        )
 
     def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
         if isinstance(self.class_weight, str):
