@@ -58,7 +58,7 @@ def _lvq(rule, rank):
     def model(data):
         # Both start from the first rows, since the peer runs no k-means in each class.
         start = np.asarray(data.X)[: N_CLASSES * _PER_CLASS]
-        lvq = hebbkit.LVQ(_PER_CLASS, rule, init=start, rank=_RANK, **_ONLINE)
+        lvq = hebbkit.LVQ(_PER_CLASS, rule, init=start, rank=rank or "auto", **_ONLINE)
         if not rank:
             # Only a learned metric can project, so the matrix must not find that method.
             lvq.project = None
