@@ -42,7 +42,7 @@ _MOST_WHITENED_COLUMNS = 2048
 _MILD_SPREAD = 4
 _NO_SHARES, _NO_WHITENER = np.empty(0), np.empty((0, 0))
 # The penalty is found from this many rows, or from ten for each input if that is more.
-_PENALTY_ROWS, _MOST_PENALTY_ROWS = 1000, 2000
+_LEAST_PENALTY_ROWS, _PENALTY_ROWS, _MOST_PENALTY_ROWS = 400, 1000, 2000
 # For a table to learn by heart: enough to keep the weights finite.
 _SLIGHT_PRECISION = 0.01
 # A stream's rate stops falling after this many rows, so that the weights follow drifting data.
@@ -117,6 +117,11 @@ class DeltaUnits(LinearUnits):
         if not can_judge(batch, self._count_units()):
             return Prior(_SLIGHT_PRECISION if self.activation_ != "linear" else 0.0, slope)
         count = min(max(_PENALTY_ROWS, 10 * width), _MOST_PENALTY_ROWS, 16 + (1 << 24) // width)
+        if self.n_epochs != "auto":
+            # The search costs the square of its rows, and should not dwarf a short fit.
+            count = min(
+                count, max(_LEAST_PENALTY_ROWS, 8 * math.isqrt(int(self.n_epochs) * batch.n_rows))
+            )
         sample = telling_sample(batch, count, has_classes=is_classifier(self)).with_weight()
         if not sample.weights.any():
             return Prior(1.0, slope)
