@@ -163,7 +163,7 @@ class Groups:
         self, X: Array, chosen: Array, count: int, n_jobs: int | None
     ) -> Iterator[tuple[Array, Array, Array]]:
         dtype = np.result_type(X, np.float32)
-        block = max(1, BLOCK_VALUES // (X.shape[1] + 4 * count))
+        block = max(1, BLOCK_VALUES // (X.shape[1] + 10 * count))
         for start in range(0, len(chosen), block):
             rows = chosen[start : start + block]
             queries = X[start : start + block] if len(chosen) == len(X) else X[rows]
