@@ -54,8 +54,9 @@ def xor(ax):
         ((), 0, "Minsky and Papert 1969"),
         ((4,), 20, "Rumelhart et al. 1986"),
     ):
+        units = {"activation": "tanh"} if hidden else {}
         nets = [
-            hk.BackpropClassifier(hidden, activation="tanh", random_state=seed).fit(X, y)
+            hk.BackpropClassifier(hidden, **units, random_state=seed).fit(X, y)
             for seed in range(20)
         ]
         solved = sum(net.score(X, y) == 1 for net in nets)
