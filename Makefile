@@ -11,7 +11,7 @@ test: .venv/.dev
 
 # Kernels are cached without their bounds checks, so this run needs a cache of its own.
 test-bounds: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds-cache $(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)"/build/bounds-cache $(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
 test-install: .venv/.dev
 	$(BIN)/pytest -q -n auto -m packaging tests/test_install.py
@@ -25,7 +25,7 @@ test-oldest:
 	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+"' pyproject.toml \
 	    | sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > .venv-oldest/oldest.txt
 	.venv-oldest/bin/python -m pip install -q -c .venv-oldest/oldest.txt -e ".[dev]"
-	NUMBA_CACHE_DIR=.venv-oldest/cache .venv-oldest/bin/pytest -q -n auto --dist loadfile $(ARGS)
+	NUMBA_CACHE_DIR="$(CURDIR)"/.venv-oldest/cache .venv-oldest/bin/pytest -q -n auto --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
