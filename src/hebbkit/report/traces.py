@@ -101,7 +101,9 @@ def _learning(trace: Trace, kept: Array) -> Steps:
     for name in trace.keys()[1:]:
         is_layered = isinstance(trace[name], list)
         for layer, array in enumerate(trace[name][:_MOST_LAYERS] if is_layered else [trace[name]]):
-            label = name.replace("_", " ") + f", layer {layer + 1}" * is_layered
+            label = name.replace("_", " ")
+            if is_layered:
+                label += f", layer {layer + 1}"
             values = array[kept]
             is_by_feature = (
                 name in _BY_FEATURE and not layer and values.shape[-1] == model.n_features_in_
