@@ -17,6 +17,7 @@ from hebbkit._base import fitted, large, params
 from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.state import Field, Tensor, check_state
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.driver import slices
@@ -63,6 +64,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
     `_check_batch`, `_initialise` and `_advance`.
     """
 
+    _traits = Traits()
     _params: ClassVar[Any] = params.COMMON
     _state: ClassVar[Any] = {
         "n_features_in_": params.integer(1),

@@ -10,6 +10,7 @@ from hebbkit._base import params
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
+from hebbkit._base.traits import Traits
 from hebbkit._base.transformer import Transformer
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.boltzmann._enumeration import harmony
@@ -67,6 +68,8 @@ class BoltzmannMachine(Transformer, BoltzmannLearner):
     array([[0, 1, 1],
            [1, 1, 0]], dtype=int8)
     """
+
+    _traits = Traits(answer="transform", fills_gaps="complete", takes_bits=True)
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from hebbkit._base.learner import LearningRate
 from hebbkit._base.model import DivergenceError
 from hebbkit._base.scaling import ColumnScale
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.boltzmann import _gibbs
@@ -91,6 +92,7 @@ class RBM(Restricted):
     array([[1., 1., 0., 0.]])
     """
 
+    _traits = Traits(answer="transform", fills_gaps="complete")
     _params = {
         "n_hidden": params.integer(1),
         "visible": params.AUTO | KINDS,

@@ -12,6 +12,7 @@ from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.scaling import ColumnScale
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.competitive import _resonance
@@ -150,6 +151,7 @@ class Resonator(Learner):
 class FuzzyResonator(Resonator):
     """Scales and complement-codes real numbers, so that each category is a box."""
 
+    _traits = Traits(weights="boxes")
     _params: ClassVar[Any] = {
         "vigilance": params.AUTO | params.number(0, 1),
         "alpha": params.number(1e-12, 1e12),

@@ -14,6 +14,7 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.targets import check_sample_weight
+from hebbkit._base.traits import Traits
 from hebbkit._engine import metrics, online
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit.competitive import _neighborhood, _seeding
@@ -45,6 +46,7 @@ _grid_of = functools.lru_cache(maxsize=16)(Neighborhood.of)
 class Map(Prototypes):
     """Prototypes on a lattice. `SOM` documents the parameters."""
 
+    _traits = Traits(weights="prototypes", topology="lattice", fills_gaps="impute")
     _params: ClassVar[Any] = {
         "shape": _SHAPE | _LENGTH | params.NONE,
         "algorithm": params.one_of("auto", "batch", "online"),

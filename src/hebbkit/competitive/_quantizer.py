@@ -13,6 +13,7 @@ from hebbkit._base.large import rowwise, summed
 from hebbkit._base.learner import Learner
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import check_sample_weight
+from hebbkit._base.traits import Traits
 from hebbkit._base.transformer import Transformer
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.metrics import METRICS
@@ -35,6 +36,7 @@ class Prototypes(Learner):
     no values at all has the unit -1 and the distance NaN, and is left out of every mean.
     """
 
+    _traits = Traits(weights="prototypes", fills_gaps="impute")
     _params: ClassVar[Any] = {"metric": _METRIC, "n_units": params.integer(1)}
     _state: ClassVar[Any] = {
         "weights_": Tensor("float", "units features"),

@@ -13,6 +13,7 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.inputs import as_floats, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, read_only, round_up
 from hebbkit._large import is_large
 from hebbkit.competitive._art_base import FuzzyResonator, Resonator
@@ -90,6 +91,7 @@ class ART1(_Clusterer):
     array([1, 0, 2])
     """
 
+    _traits = Traits(takes_bits=True)
     _params: ClassVar[Any] = {"L": params.number(above=1, most=1e12)}
     _state: ClassVar[Any] = {
         "weights_": Tensor("bool", "categories features"),

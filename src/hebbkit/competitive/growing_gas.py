@@ -11,6 +11,7 @@ from hebbkit._base import params
 from hebbkit._base.batch import Batch
 from hebbkit._base.learner import LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.jit import inline, lean_kernel
@@ -162,6 +163,7 @@ class GrowingNeuralGas(Quantizer):
     2
     """
 
+    _traits = Traits(weights="prototypes", topology="graph", fills_gaps="impute")
     _params = {
         "n_units": params.integer(2),
         "insert_every": params.AUTO | params.integer(1),

@@ -18,6 +18,7 @@ from hebbkit._base.scaling import measure_columns
 from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier
 from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
+from hebbkit._base.traits import Traits
 from hebbkit._engine import online
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.blas import serial_blas
@@ -94,6 +95,7 @@ class LVQ(Classifier, Learner):
     ['a', 'b', 'a']
     """
 
+    _traits = Traits(weights="prototypes")
     _params: ClassVar[Any] = {
         "prototypes_per_class": _COUNT | _COUNTS,
         "rule": params.one_of(*kernels.RULES),

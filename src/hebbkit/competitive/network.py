@@ -15,6 +15,7 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._base.transformer import Transformer
 from hebbkit._engine import pairwise, random, simd
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -144,6 +145,7 @@ class CompetitiveNetwork(Transformer, Learner):
     True
     """
 
+    _traits = Traits(takes_bits=True)
     _params: ClassVar[Any] = {
         "layers": params.Allowed(
             "a list of each layer's cluster sizes, such as [[4, 4], [2]]",

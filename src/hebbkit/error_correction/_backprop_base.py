@@ -14,6 +14,7 @@ from hebbkit._base.inputs import check_rows
 from hebbkit._base.learner import Learner
 from hebbkit._base.model import DivergenceError
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
@@ -45,6 +46,7 @@ _TOO_FAST = 3
 class Backprop(Learner):
     """A layered network, of which a step is one mini-batch."""
 
+    _traits = Traits(weights="layers")
     _params: ClassVar[Any] = {
         "hidden": _HIDDEN,
         "activation": _ACTIVATION,

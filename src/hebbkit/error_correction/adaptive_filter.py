@@ -19,6 +19,7 @@ from hebbkit._base.model import DivergenceError
 from hebbkit._base.scaling import is_rounding_noise
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.error_correction import _filter_kernels as kernels
 
@@ -75,6 +76,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     array([[ 0.5, -0.3,  0.2]])
     """
 
+    _traits = Traits(takes_signal=True)
     _params = {
         "n_taps": params.integer(1) | params.NONE,
         "rule": params.AUTO | params.one_of(*_RULES),

@@ -20,6 +20,7 @@ from hebbkit._base.targets import (
     is_lone_class_on,
     require_y,
 )
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.threads import map_blocks
@@ -69,6 +70,7 @@ class HebbClassifier(Classifier):
     array([ 1, -1])
     """
 
+    _traits = Traits(takes_bits=True, learns_in_epochs=False)
     _params = {"readout": params.one_of("bayes", "sum")}
     _state = {
         **CLASSIFIER_STATE,

@@ -16,6 +16,7 @@ from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._base.transformer import Transformer
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
@@ -85,6 +86,7 @@ class HebbianLayer(Transformer, Learner):
            [0., 0., 1.]])
     """
 
+    _traits = Traits(answer="transform", may_take_targets=True)
     _params = {
         "n_units": params.integer(1),
         "rule": params.one_of(*rules.BUILT_IN) | params.Allowed("a function", inspect.isfunction),

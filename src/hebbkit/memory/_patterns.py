@@ -12,6 +12,7 @@ from hebbkit._base.batch import Batch
 from hebbkit._base.growing import append_rows
 from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array
 from hebbkit._large import Block, Blocks
 from hebbkit.memory import _storage
@@ -47,6 +48,17 @@ class PatternMemory(Memory):
     targets_: Array | None
     target_alphabet_: str
     summary_: Array | None
+
+    @property
+    def _traits(self) -> Traits:  # type: ignore[override]
+        return Traits(
+            weights="examples" if self._takes_targets == "optional" else "synapses",
+            answer="recall",
+            may_take_targets=self._takes_targets == "optional",
+            takes_bits=not self._takes_reals or getattr(self, "rule", "") == "willshaw",
+            learns_in_epochs=False,
+            keeps_rows=not self._is_linear(),
+        )
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None) -> Self:
         """Forget everything and store the rows of X. Memories of pairs tie them to y, or Y."""

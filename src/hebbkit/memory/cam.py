@@ -13,6 +13,7 @@ from hebbkit._base.growing import append_rows
 from hebbkit._base.inputs import as_floats, check_rows, check_same_length, common_dtype
 from hebbkit._base.large import rowwise
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.threads import block_rows, map_blocks
@@ -55,6 +56,14 @@ class CAM(Memory):
     ['west', 'east', 'default']
     """
 
+    _traits = Traits(
+        weights="examples",
+        answer="recall",
+        may_take_targets=True,
+        takes_bits=True,
+        learns_in_epochs=False,
+        keeps_rows=True,
+    )
     _params = {"packed": params.FLAG}
     _state = {
         "packed_": params.FLAG,

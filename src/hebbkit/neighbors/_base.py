@@ -14,6 +14,7 @@ from hebbkit._base.inputs import check_rows
 from hebbkit._base.large import rowwise
 from hebbkit._base.model import Model
 from hebbkit._base.state import Tensor
+from hebbkit._base.traits import Traits
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.metrics import METRICS
@@ -34,6 +35,7 @@ class Neighbors(Model):
     `_tally` and `_loss`.
     """
 
+    _traits = Traits(weights="examples", learns_in_epochs=False, keeps_rows=True)
     _params = {
         "n_neighbors": params.integer(1) | params.AUTO,
         "weights": params.one_of(*_groups.WEIGHTINGS),

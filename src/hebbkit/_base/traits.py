@@ -1,0 +1,29 @@
+"""What a model declares about itself, for the tables, plots, reports and commands above it."""
+
+from typing import Literal, NamedTuple
+
+
+class Traits(NamedTuple):
+    """A model's kind. scikit-learn's tags say whether it is a classifier or a regressor."""
+
+    #: How to read what it has learned:
+    #: "prototypes", ``weights_`` has points among the rows; "boxes", ``boxes_`` has their corners;
+    #: "synapses", ``weights_`` has a row for each unit; "layers", it is a list of such matrices;
+    #: "examples", the model has no weights, and keeps its rows, patterns or keys.
+    weights: Literal["prototypes", "boxes", "synapses", "layers", "examples"] = "synapses"
+    #: What joins its units: ``lattice_`` in a map, or ``edges_`` in a graph.
+    topology: Literal["lattice", "graph"] | None = None
+    #: The method that gives its main answer. A model that recalls also has ``diagnose``.
+    answer: Literal["predict", "recall", "transform"] = "predict"
+    #: The method that fills the gaps in a row. One with "complete" has ``sample`` too.
+    fills_gaps: Literal["impute", "complete"] | None = None
+    #: Whether ``fit`` uses a y although it does not need one.
+    may_take_targets: bool = False
+    #: Whether its input must be two-valued.
+    takes_bits: bool = False
+    #: Whether its rows are the successive windows on a signal.
+    takes_signal: bool = False
+    #: Whether ``fit`` makes several passes, and so has a history and checkpoints.
+    learns_in_epochs: bool = True
+    #: Whether it needs every training row afterwards, so that no summary of blocks will do.
+    keeps_rows: bool = False
