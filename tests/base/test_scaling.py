@@ -4,16 +4,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hebbkit as hk
-from hebbkit._base import wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.scaling import measure_columns
+from hebbkit._ops import wild
+from hebbkit._data.rows import Rows
+from hebbkit._ops.scaling import measure_columns
 
 rng = np.random.default_rng(0)
 NORMAL = rng.normal(size=(500, 3))
 
 
 def beside(column):
-    return measure_columns(Batch(np.c_[NORMAL, column]))
+    return measure_columns(Rows(np.c_[NORMAL, column]))
 
 
 def test_weighted_moments_leave_out_gaps():
@@ -21,7 +21,7 @@ def test_weighted_moments_leave_out_gaps():
         np.where(rng.random((500, 3)) < 0.1, np.nan, NORMAL + 1e9),
         rng.integers(3, size=500),
     )
-    found, repeated = measure_columns(Batch(X, None, weights * 1.0)), X.repeat(weights, axis=0)
+    found, repeated = measure_columns(Rows(X, None, weights * 1.0)), X.repeat(weights, axis=0)
     assert_allclose(found.mean, np.nanmean(repeated, axis=0), rtol=1e-14)
     assert_allclose(found.deviation, np.nanstd(repeated, axis=0))
     assert_allclose([found.low, found.high], [np.nanmin(repeated, 0), np.nanmax(repeated, 0)])
@@ -53,13 +53,13 @@ def test_the_last_bit_of_a_range_changes_no_scale():
     pixels[0, :20], pixels[:, 29] = 1, pixels[:, 29] / 100
     nudged = pixels.copy()
     nudged[0, :20] += np.arange(20) * 2e-16
-    assert_allclose(measure_columns(Batch(pixels)).scale, 0.5)
-    assert_allclose(measure_columns(Batch(nudged)).scale, 0.5)
+    assert_allclose(measure_columns(Rows(pixels)).scale, 0.5)
+    assert_allclose(measure_columns(Rows(nudged)).scale, 0.5)
 
 
 @pytest.mark.parametrize("draw", [rng.normal, rng.exponential, rng.lognormal, rng.poisson])
 def test_ordinary_tails_are_not_wild(draw):
-    batch = Batch(draw(size=(2000, 20)) * 1.0)
+    batch = Rows(draw(size=(2000, 20)) * 1.0)
     fence, has_wild_rows = wild.find_fence(batch, wild.OF_DENSITIES)
     assert not has_wild_rows
     assert not wild.reaches(fence, batch).any()

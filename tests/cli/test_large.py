@@ -11,7 +11,7 @@ from distributed import Future, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit
-from hebbkit._large.dask_blocks import DaskBlocks
+from hebbkit._data.dask_blocks import DaskBlocks
 from hebbkit.cli import _cluster, _training
 from hebbkit.io import TableFile, checkpoints
 from hebbkit.tables import large

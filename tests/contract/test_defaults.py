@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from hebbkit._base.learner import Learner
 from hebbkit._catalog import MODELS
-from hebbkit._large import blocks, shuffle
+from hebbkit._data import blocks, shuffle
 from tests.contract.tasks import (
     N_ROWS,
     N_UNSEEN,

@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit as hk
-from hebbkit._large import shuffle
-from hebbkit._large.blocks import MappedBlocks
+from hebbkit._data import shuffle
+from hebbkit._data.blocks import MappedBlocks
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["a", "b"])
@@ -46,10 +46,10 @@ def test_parts_of_different_shuffles_are_refused():
 @pytest.mark.parametrize("is_mapped", [True, False])
 def test_shuffled_blocks_hold_each_row_once_and_draw_on_all_parts(is_mapped, monkeypatch):
     monkeypatch.setattr(shuffle, "_LEAST_VALUES", 1)
-    monkeypatch.setattr("hebbkit._large.blocks._BLOCK_VALUES", 1000)
+    monkeypatch.setattr("hebbkit._data.blocks._BLOCK_VALUES", 1000)
     rows = np.arange(10_000)
     X = rows[:, None] if is_mapped else da.from_array(rows[:, None], 1000)
-    blocks = MappedBlocks(X, -rows, None) if is_mapped else hk._large.as_blocks(X, -rows)
+    blocks = MappedBlocks(X, -rows, None) if is_mapped else hk._data.as_blocks(X, -rows)
     visited = list(shuffle.Shuffler(blocks, 1, 0).visit(0))
     assert_array_equal(np.sort(np.concatenate([block.X[:, 0] for block in visited])), rows)
     assert len(visited) == 10

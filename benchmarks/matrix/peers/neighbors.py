@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hebbkit._base.inputs import as_floats
+from hebbkit._data.checks import as_floats
 
 
 class Faiss:

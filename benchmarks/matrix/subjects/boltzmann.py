@@ -1,7 +1,7 @@
 from benchmarks.matrix.peers import boltzmann as peers
 from benchmarks.matrix.subject import Subject
 from hebbkit import RBM, BoltzmannMachine
-from hebbkit._large.blocks import select
+from hebbkit._data.blocks import select
 
 _BATCH = 32
 

@@ -6,7 +6,7 @@ import hebbkit
 from benchmarks.matrix.data import N_CLASSES
 from benchmarks.matrix.peers import memory as peers
 from benchmarks.matrix.subject import Subject
-from hebbkit._large.blocks import select
+from hebbkit._data.blocks import select
 
 _STEPS = 5
 _BETA = 2.0

@@ -3,7 +3,7 @@ from sklearn import neighbors
 from benchmarks.matrix.peers.neighbors import Faiss
 from benchmarks.matrix.subject import Subject
 from hebbkit import KNNClassifier, KNNRegressor
-from hebbkit._large.blocks import select
+from hebbkit._data.blocks import select
 
 _QUERIES = 1000
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from hebbkit import schedules
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows, one_or_each
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._data.checks import as_floats, check_matrix, check_rows, one_or_each
 from hebbkit._base.learner import Learner
-from hebbkit._base.state import Tensor
+from hebbkit._schema.record import Tensor
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.replicas import LANES, Network
@@ -79,12 +79,12 @@ class BoltzmannLearner(Learner):
         alphabet = alphabets.require_two_valued(values, alphabet)
         return alphabets.to_spins(values, alphabet), alphabet
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         X = check_rows(self, X, reset=reset)
         if not reset and X.shape[1] + self.n_hidden != len(self.bias_):
             raise ValueError(f"n_hidden changed to {self.n_hidden}. Call fit again.")
         spins, self.alphabet_ = self._read(X, "ones" if reset else self.alphabet_)
-        return Batch(spins)
+        return Rows(spins)
 
     def _check_mask(self, n_units: int) -> Array:
         is_pair = ~np.eye(n_units, dtype=bool)
@@ -107,7 +107,7 @@ class BoltzmannLearner(Learner):
         if len(self.bias_) < self.n_features_in_:
             raise ValueError("There are fewer units than features.")
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         n_visible, batch = self.n_features_in_, batch.in_memory()
         n_units = n_visible + int(self.n_hidden)
         require_memory(_MATRICES * 8 * n_units**2, f"A machine of {n_units:,} units")
@@ -133,13 +133,13 @@ class BoltzmannLearner(Learner):
             self.weights_, self.bias_ = given.copy(), one_or_each(self.init[1], "bias", n_units)
             self._check_consistency()
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         return -(-batch.n_rows // int(self.batch_size))
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return 1e7 + 1e3 * self.weights_.size
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         return -(-_AUTO_STEPS // self._count_steps(batch))
 
     def _stream_horizon(self) -> int:
@@ -156,7 +156,7 @@ class BoltzmannLearner(Learner):
         """Return the weights and biases in units of the temperature."""
         return self.weights_ / float(self.temperature), self.bias_ / float(self.temperature)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         n_steps = self._count_steps(batch)
         for at, rate in zip(range(start, stop), self._rates(stop - start), strict=True):
             # Batches are of one size, so that no last row gets a step to itself.

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import logit
 
 from hebbkit._base import alphabet, params
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.inputs import as_floats, check_rows, first_place
-from hebbkit._base.large import rowwise
+from hebbkit._core.exposed import fitted_property
+from hebbkit._data.checks import as_floats, check_rows, first_place
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import Learner
-from hebbkit._base.state import Tensor
-from hebbkit._base.transformer import Transformer
+from hebbkit._schema.record import Tensor
+from hebbkit._core.transformer import Transformer
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.threads import block_rows, map_rows
 from hebbkit.boltzmann._distribution import Distribution

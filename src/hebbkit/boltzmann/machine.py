@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows
-from hebbkit._base.large import rowwise
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.checks import as_floats, check_matrix, check_rows
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.traits import Traits
-from hebbkit._base.transformer import Transformer
+from hebbkit._core.traits import Traits
+from hebbkit._core.transformer import Transformer
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.boltzmann._enumeration import harmony
 from hebbkit.boltzmann._equilibrium import Equilibrium

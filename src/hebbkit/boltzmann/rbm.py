@@ -9,13 +9,13 @@ from scipy.special import expit, logit
 
 from hebbkit import schedules
 from hebbkit._base import alphabet, params, wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows, one_or_each
+from hebbkit._data.rows import Rows
+from hebbkit._data.checks import as_floats, check_matrix, check_rows, one_or_each
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.model import DivergenceError
-from hebbkit._base.scaling import ColumnScale
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
+from hebbkit._core.model import DivergenceError
+from hebbkit._ops.scaling import ColumnScale
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.boltzmann import _gibbs
@@ -200,7 +200,7 @@ class RBM(Restricted):
         """Make one more pass, over these rows."""
         return self._learn(X, None, partial=True)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if reset:
             self.threshold_ = None if self.threshold is None else float(self.threshold)
         self._require_unchanged("threshold")
@@ -212,7 +212,7 @@ class RBM(Restricted):
                 raise ValueError("n_hidden or visible has changed. Call fit again.")
             if self.visible_ == "bernoulli":
                 self.alphabet_ = self._bernoulli_alphabet(X, self.alphabet_)
-        return Batch(read_only(X))
+        return Rows(read_only(X))
 
     def _tolerance(self) -> wild.Tolerance | None:
         is_measured = isinstance(self.init, str) and self.threshold is None
@@ -221,7 +221,7 @@ class RBM(Restricted):
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         return {} if self.algorithm == "tempering" else {"n_temperatures": "algorithm='tempering'"}
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         n_hidden, n_features = int(self.n_hidden), self.n_features_in_
         require_memory(24 * n_hidden * n_features, "The weights", "Lower n_hidden.")
         columns = self._measure(batch)
@@ -268,13 +268,13 @@ class RBM(Restricted):
             rows = (rows - self.offset_) / self.spread_
         return read_only(rows > 0 if self.alphabet_ == "bipolar" else rows, np.float32)
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         return -(-batch.n_rows // int(self.batch_size))
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return 5.0 * self.weights_.size * self.chains_.shape[1] * self.k
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         return max(_LEAST_EPOCHS, -(-_LEAST_STEPS // self._count_steps(batch)))
 
     def _first_rate(self) -> float:
@@ -288,7 +288,7 @@ class RBM(Restricted):
     def _auto_rate(self) -> schedules.Schedule:
         return schedules.linear(self._first_rate(), self._first_rate() / 1000)
 
-    def _step_rates(self, batch: Batch, count: int, n_rows: int) -> Array:
+    def _step_rates(self, batch: Rows, count: int, n_rows: int) -> Array:
         rates, size = self._rates(count), int(self.batch_size)
         if batch.is_stream and self.learning_rate == "auto":
             # A stream has no last step at which to come to rest.
@@ -298,7 +298,7 @@ class RBM(Restricted):
         rates[-1] *= (n_rows - (count - 1) * size) / full
         return rates
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         size, machine = int(self.batch_size), in_precision(self._machine(), np.float32)
         order = batch.order[start * size : stop * size]
         training = self._training()

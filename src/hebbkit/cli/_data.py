@@ -11,8 +11,8 @@ import pandas as pd
 
 from hebbkit import io
 from hebbkit._engine.arrays import Array
-from hebbkit._large import Block
-from hebbkit._large.spool import Spool
+from hebbkit._data import Block
+from hebbkit._data.spool import Spool
 from hebbkit.cli._console import progress
 from hebbkit.cli._options import LayoutFlags
 from hebbkit.cli._saved import usual_chunk_rows

@@ -12,7 +12,7 @@ import pyarrow as pa
 from sklearn.base import is_regressor
 
 from hebbkit import io
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._catalog import MODELS
 from hebbkit._engine.arrays import Array
 from hebbkit.cli._options import LayoutFlags

@@ -7,8 +7,8 @@ from typing import Any
 import dask
 from distributed.comm.core import CommClosedError
 
-from hebbkit._large.blocks import Block, Blocks, Result
-from hebbkit._large.dask_blocks import DaskBlocks
+from hebbkit._data.blocks import Block, Blocks, Result
+from hebbkit._data.dask_blocks import DaskBlocks
 
 _MOST_LOSSES = 3
 

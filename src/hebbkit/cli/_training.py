@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hebbkit._base.learner import Learner
-from hebbkit._large.spool import Spool
+from hebbkit._data.spool import Spool
 from hebbkit.io.checkpoints import fit_with_checkpoints
 
 

@@ -65,7 +65,7 @@ def _raw_numbers(model: Any, data: Any) -> tuple[Any, Any, list[str]]:
     import numpy as np
     import pandas as pd
 
-    from hebbkit._base.alphabet import detect
+    from hebbkit._data.alphabet import detect
     from hebbkit.cli._choice import task_of
     from hebbkit.tables import columns
     from hebbkit.tables.coding import as_numbers

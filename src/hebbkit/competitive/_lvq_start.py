@@ -1,19 +1,21 @@
 """Where the prototypes and the metric of LVQ start."""
 
-from collections.abc import Callable
-
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.extmath import randomized_svd
 
-from hebbkit._base.batch import Batch
-from hebbkit._base.scaling import measure_columns
-from hebbkit._engine.arrays import Array
+from hebbkit._data.checks import as_floats, float_dtype
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.distinct import distinct_rows
-from hebbkit._engine.nearest import Nearest, float_dtype
 from hebbkit._engine.random import sample_rows
-from hebbkit._engine.threads import block_rows, map_blocks, map_rows
-from hebbkit.competitive._lvq_kernels import REACH
-from hebbkit.competitive._seeding import spread_prototypes
+from hebbkit._ops import SERIAL, Nearest, Ops
+from hebbkit._ops.lvq import REACH, SETTLED
+from hebbkit._ops.scaling import measure_columns
+from hebbkit._train.loop import Run
+from hebbkit.competitive._codebook import require_squarable
+from hebbkit.competitive._lvq_state import LVQState, in_metric
+from hebbkit.competitive._seeding import given_prototypes, spread_prototypes
 
 _ROWS_FOR_AXES = 4096
 _CANDIDATES, _SWAP_ROUNDS = 16, 4
@@ -21,16 +23,59 @@ _CANDIDATES, _SWAP_ROUNDS = 16, 4
 _CLEAR_GAIN = 2.5
 
 
-def seed_classes(
-    batch: Batch, sizes: Array, seed: int, scale: Array | None, n_jobs: int | None
+def start(
+    rows: Rows, run: Run, rule: str, per_class: ArrayLike, init: str | ArrayLike, rank: int
+) -> LVQState:
+    """Return the state before the first step."""
+    rows, n_classes, seed = rows.in_memory(), len(run.domain.classes), run.progress.seed
+    sizes = np.asarray(per_class, np.int64)
+    if sizes.shape not in ((), (n_classes,)):
+        raise ValueError(f"prototypes_per_class has {sizes.size} entries for {n_classes} classes.")
+    sizes = np.broadcast_to(sizes, n_classes)
+    require_memory(24 * sizes.sum(dtype=float) * rows.n_features, "prototypes_per_class")
+    typical_weight, scale, projection = 1.0, None, None
+    if (weights := rows.sample_weight) is not None:
+        typical_weight = float(np.average(weights, weights=weights / weights.max()))
+        rows = rows.take(np.flatnonzero(weights))
+    if rule == "gmlvq":
+        scale, projection = _start_metric(run.tame(rows), min(rows.n_features, rank), seed, run.ops)
+    else:
+        require_squarable(rows)
+    if isinstance(init, str):
+        prototypes, counts = _seed_classes(rows, sizes, seed, scale, run.ops)
+    else:
+        given = given_prototypes(init, int(sizes.sum()), rows.n_features)
+        prototypes = as_floats(given, "init", dtype=float_dtype(rows.dtype)).copy()
+        counts = np.full(len(given), SETTLED)
+    state = LVQState(
+        rule=rule,
+        weights=prototypes,
+        unit_classes=np.repeat(np.arange(n_classes), sizes),
+        counts=counts,
+        last_seen=np.full(n_classes, -1),
+        gaps=np.full(n_classes, float(n_classes)),
+        typical_weight=typical_weight,
+        scale=scale,
+        projection=projection,
+        projection_gradient=None if projection is None else np.zeros_like(projection),
+    )
+    points = in_metric(state, run.tame(rows).sample(1000, seed=0).with_weight().X)
+    deviations = measure_columns(Rows(points)).deviation
+    state.spread = float(deviations @ deviations)
+    return state
+
+
+def _seed_classes(
+    data: Rows, sizes: Array, seed: int, scale: Array | None, ops: Ops
 ) -> tuple[Array, Array]:
     """Return ``sizes`` prototypes for each class, and how many rows each stands for."""
-    prototypes = np.repeat(batch.X[:1].astype(float_dtype(batch.X)), sizes.sum(), axis=0)
-    counts, present = np.zeros(sizes.sum()), np.unique(batch.y)
+    prototypes = np.repeat(data.X[:1].astype(float_dtype(data.dtype)), sizes.sum(), axis=0)
+    counts, present = np.zeros(sizes.sum()), np.unique(data.targets)
 
     def place(which: slice) -> None:
         for code in present[which]:
-            rows, _, weights = batch.take(np.flatnonzero(batch.y == code))[:3]
+            members = data.take(np.flatnonzero(data.targets == code))
+            rows, weights = members.X, members.sample_weight
             first, count = int(sizes[:code].sum()), min(int(sizes[code]), len(rows))
             seeds = spread_prototypes(rows, count, seed, weights, scale=scale)
             prototypes[first : first + sizes[code]] = seeds[0]
@@ -39,47 +84,43 @@ def seed_classes(
             prototypes[first : first + len(seeds)] = seeds
             counts[first : first + len(seeds)] = len(rows) / len(seeds)
 
-    map_blocks(place, len(present), block_rows(64 * batch.X.size / len(present)), n_jobs)
+    ops.map_slices(place, len(present), 64 * data.X.size / len(present))
     return prototypes, counts
 
 
-def relocate(
-    prototypes: Array,
-    classes: Array,
-    is_used: Array,
-    sample: Batch,
-    in_metric: Callable[[Array], Array],
-) -> Array:
+def relocate(state: LVQState, sample: Rows) -> Array:
     """Move prototypes to rows of their class where that clearly lowers the error.
 
     k-means puts a prototype where its class is dense, even if another class is denser there. The
     rule heeds only rows near a border, and so would leave it. And of two prototypes that close in
     on one repeated row, chance decides which ends nearer.
     """
-    prototypes, units = prototypes.copy(), np.flatnonzero(is_used)
+    prototypes, units = state.weights.copy(), np.flatnonzero(state.counts > 0)
     if len(units) < 2:
         return prototypes
-    classes, points, weights = classes[units], in_metric(sample.X), sample.weights
+    classes, points, weights = state.unit_classes[units], in_metric(state, sample.X), sample.weights
     index = Nearest(points)
     slack = 1e-6 * np.ptp(points, axis=0).max()
 
     def measure(places: Array, codes: Array) -> Array:
         # A tie counts against the row, since rounding would decide it.
-        return index.distances(places, dtype=np.float64) + slack * (codes[:, None] == sample.y)
+        return SERIAL.distances(index, places, np.float64) + slack * (
+            codes[:, None] == sample.targets
+        )
 
-    distances = measure(in_metric(prototypes[units]), classes)
+    distances = measure(in_metric(state, prototypes[units]), classes)
     # Each class's candidates are spread over its rows, with the rare kinds of row among them.
     candidates = {}
-    for code in np.intersect1d(classes, sample.y):
-        members = np.flatnonzero(sample.y == code)
+    for code in np.intersect1d(classes, sample.targets):
+        members = np.flatnonzero(sample.targets == code)
         members = members[distinct_rows(sample.X[members]).firsts]
         members = members[sample_rows(len(members), _CANDIDATES)]
-        reach = measure(points[members], sample.y[members])
-        candidates[code] = members, reach, _chance_variances(weights, sample.y == code)
+        reach = measure(points[members], sample.targets[members])
+        candidates[code] = members, reach, _chance_variances(weights, sample.targets == code)
     winners, rows = None, np.arange(len(points))
     for _ in range(_SWAP_ROUNDS):
         n_moves = 0
-        for unit in np.flatnonzero(np.isin(classes, sample.y)):
+        for unit in np.flatnonzero(np.isin(classes, sample.targets)):
             if winners is None:
                 winners = distances.argmin(axis=0)
                 others = np.where(np.arange(len(units))[:, None] == winners, np.inf, distances)
@@ -88,8 +129,10 @@ def relocate(
             heirs = np.where(winners == unit, seconds, winners)
             held = distances[heirs, rows]
             is_taken = reach < held
-            is_right = np.where(is_taken, classes[unit] == sample.y, classes[heirs] == sample.y)
-            changes = is_right - 1.0 * (classes[winners] == sample.y)
+            is_right = np.where(
+                is_taken, classes[unit] == sample.targets, classes[heirs] == sample.targets
+            )
+            changes = is_right - 1.0 * (classes[winners] == sample.targets)
             merits = changes @ weights - _CLEAR_GAIN * np.sqrt(np.abs(changes) @ variances)
             if merits.max() > 0:
                 best = merits.argmax()
@@ -111,15 +154,16 @@ def _chance_variances(weights: Array, is_member: Array) -> Array:
     return weights * np.where(is_member, weights[~is_member].mean(), weights[is_member].mean())
 
 
-def start_metric(batch: Batch, rank: int, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
+def _start_metric(data: Rows, rank: int, seed: int, ops: Ops) -> tuple[Array, Array]:
     """Return each feature's scale, and a projection of the scaled features with norm 1."""
-    columns = measure_columns(batch, n_jobs)
+    columns = measure_columns(data, ops)
     mean, scale = columns.mean, np.maximum(columns.scale, (columns.high - columns.low) / REACH)
-    X, codes = batch.with_weight().sample(_ROWS_FOR_AXES, seed)[:2]
+    sample = data.with_weight().sample(_ROWS_FOR_AXES, seed)
+    X, codes = sample.X, sample.targets
     projection = np.eye(rank, X.shape[1])
     if rank < X.shape[1]:
-        dtype, block = float_dtype(X), block_rows(64 * X.shape[1])
-        rows = map_rows(lambda part: ((part - mean) / scale).astype(dtype), X, block, n_jobs)
+        dtype = float_dtype(X.dtype)
+        rows = ops.map_rows(lambda part: ((part - mean) / scale).astype(dtype), X, 64 * X.shape[1])
         # Stretching the classes apart puts the axes that separate them among the leading ones.
         for code in np.unique(codes):
             members = rows[codes == code]

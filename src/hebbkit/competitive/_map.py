@@ -1,26 +1,31 @@
-"""Training and measuring a self-organising map, with or without targets."""
+"""What the estimators around a map share: its state, its parameters and its measures."""
 
 import functools
 import math
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.extmath import randomized_svd
 
 from hebbkit import schedules
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.large import rowwise, summed
-from hebbkit._base.learner import LearningRate
-from hebbkit._base.targets import check_sample_weight
-from hebbkit._base.traits import Traits
-from hebbkit._engine import metrics, online
-from hebbkit._engine.arrays import Array, read_only
-from hebbkit.competitive import _neighborhood, _seeding
-from hebbkit.competitive._cells import gather
-from hebbkit.competitive._neighborhood import Neighborhood
-from hebbkit.competitive._quantizer import Prototypes, unused_in_batches
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.rowwise import rowwise, summed
+from hebbkit._core.traits import Traits
+from hebbkit._data.checks import (
+    check_sample_weight,
+)
+from hebbkit._data.domain import Domain
+from hebbkit._data.rows import Rows, Sums
+from hebbkit._engine.arrays import Array
+from hebbkit._ops import kohonen
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit.competitive import _codebook, _map_start
+from hebbkit.competitive._codebook import Codebook, nearest, nearest_unit
+from hebbkit.competitive._prototypes import Prototypes, mean_of, sum_over_placed, unused_in_batches
 from hebbkit.competitive.lattice import Lattice
 
 _LENGTH = params.integer(1)
@@ -32,7 +37,6 @@ _SHAPE = params.Allowed(
 )
 _GRID = params.one_of("rectangular", "hexagonal")
 _TOPOLOGY = params.one_of("plane", "torus")
-_MOST_AUTO_UNITS = 1600
 
 
 @functools.lru_cache(maxsize=16)
@@ -40,241 +44,176 @@ def _lattice(shape: tuple[int, int], grid: str, topology: str) -> Lattice:
     return Lattice(shape, grid == "hexagonal", topology == "torus")
 
 
-_grid_of = functools.lru_cache(maxsize=16)(Neighborhood.of)
+class MapState(Codebook):
+    """Prototypes on a lattice, in row-major order."""
+
+    shape: Annotated[tuple[int, int], _SHAPE]
+    grid: Annotated[str, _GRID]
+    topology: Annotated[str, _TOPOLOGY]
+
+    @property
+    def lattice(self) -> Lattice:
+        """The units' ``positions``, and the ``edges`` between neighbours."""
+        return _lattice((self.shape[0], self.shape[1]), self.grid, self.topology)
+
+    def check(self, domain: Domain) -> None:
+        if math.prod(self.shape) != len(self.weights):
+            raise ValueError(f"A map of {self.shape} cannot have {len(self.weights)} units.")
+        # It refuses a hexagonal torus that does not close.
+        _lattice((self.shape[0], self.shape[1]), self.grid, self.topology)
 
 
-class Map(Prototypes):
-    """Prototypes on a lattice. `SOM` documents the parameters."""
+class TaughtMapState(MapState):
+    """A map whose units also carry the mean target, or the class shares, of the rows near them."""
+
+    outputs: Annotated[Array, Tensor("float", "units targets", in_place=True)]
+
+    def check(self, domain: Domain) -> None:
+        super().check(domain)
+        if self.outputs.shape[1] != (len(domain.classes) or domain.n_outputs):
+            raise ValueError("outputs_ does not have a column for each class or target.")
+        if self.outputs.dtype != self.weights.dtype:
+            raise ValueError("outputs_ and weights_ differ in dtype.")
+
+
+def count_hits(state: MapState, units: Array, sample_weight: Array | None) -> Array:
+    """Return the weight of the rows that each unit wins."""
+    return np.bincount(units + 1, sample_weight, len(state.weights) + 1)[1:]
+
+
+M = TypeVar("M", bound=MapState)
+
+
+@dataclass(eq=False, repr=False)
+class Map(Prototypes[M]):
+    """`SOM` documents the parameters, and has the rule."""
+
+    shape: tuple[int, int] | int | None = None
+    _: KW_ONLY
+    algorithm: str = "auto"
+    grid: str = "rectangular"
+    topology: str = "plane"
+    neighborhood: str = "gaussian"
+    radius: float | str = "auto"
+    final_radius: float | str = "auto"
+    learning_rate: LearningRate = "auto"
+    n_epochs: int | str = "auto"
+    init: str | ArrayLike = "pca"
+    metric: str = "euclidean"
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     _traits = Traits(weights="prototypes", topology="lattice", fills_gaps="impute")
-    _params: ClassVar[Any] = {
+    _params = {
         "shape": _SHAPE | _LENGTH | params.NONE,
         "algorithm": params.one_of("auto", "batch", "online"),
         "grid": _GRID,
         "topology": _TOPOLOGY,
-        "neighborhood": params.one_of(*_neighborhood.KINDS),
+        "neighborhood": params.one_of(*kohonen.KINDS),
         "radius": params.AUTO | params.number(1e-6),
         "final_radius": params.AUTO | params.number(1e-6),
         "init": params.one_of("pca", "sample") | params.ARRAY,
     }
-    _state: ClassVar[Any] = {"shape_": _SHAPE, "grid_": _GRID, "topology_": _TOPOLOGY}
 
-    #: The automatic number of units over the root of the number of rows, and the final radius.
-    _density, _auto_final_radius = 5, 1.0
-
-    shape_: tuple[int, int]
-
-    def __init__(
-        self,
-        shape: tuple[int, int] | int | None = None,
-        *,
-        algorithm: str = "auto",
-        grid: str = "rectangular",
-        topology: str = "plane",
-        neighborhood: str = "gaussian",
-        radius: float | str = "auto",
-        final_radius: float | str = "auto",
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        init: Any = "pca",
-        metric: str = "euclidean",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.shape = shape
-        self.algorithm = algorithm
-        self.grid = grid
-        self.topology = topology
-        self.neighborhood = neighborhood
-        self.radius = radius
-        self.final_radius = final_radius
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.init = init
-        self.metric = metric
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    @property
-    def lattice_(self) -> Lattice:
-        """The fitted grid, with the units' ``positions`` and the ``edges`` between neighbours."""
-        return _lattice((self.shape_[0], self.shape_[1]), self.grid_, self.topology_)
+    shape_ = Exposed[tuple[int, int]]()
+    lattice_ = Exposed[Lattice]()
 
     @rowwise
     def winners(self, X: ArrayLike) -> Array:
-        """Return the (row, column) of each row's nearest unit; (-1, -1) for an empty row."""
-        units = self._search(self._rows(X))[1]
-        return np.where(units < 0, -1, np.hstack(np.divmod(units, self.shape_[1])))
+        """Find each row's place on the map.
+
+        Returns
+        -------
+        array of shape (rows, 2)
+            The (row, column) of the nearest unit; (-1, -1) for an empty row.
+        """
+        units = nearest(self._state, self._queries(X), self._ops)[1]
+        return np.where(units < 0, -1, np.hstack(np.divmod(units, self._state.shape[1])))
 
     def hits(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
-        """Return how many rows each unit wins, in the shape of the map."""
-        return summed(self, "_sum_hits", X, sample_weight)[0].reshape(self.shape_)
+        """Count the rows that each unit wins.
 
-    def _sum_hits(self, X: Any, sample_weight: Any) -> tuple[Array]:
-        units = self._search(X := self._rows(X))[1][:, 0]
-        return (self._count_hits(units, check_sample_weight(X, sample_weight)),)
+        Returns
+        -------
+        array in the shape of the map
+        """
+        return summed(self, Map._sum_hits, X, sample_weight)[0].reshape(self._state.shape)
+
+    def _sum_hits(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Sums:
+        units = nearest_unit(self._state, X := self._queries(X), self._ops)
+        return (count_hits(self._state, units, check_sample_weight(X, sample_weight)),)
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of rows whose two nearest units are not adjacent.
+        """Measure how often the map parts what lies together in the data.
 
-        On a rectangular grid, diagonal units count as adjacent.
+        Returns
+        -------
+        float
+            The fraction of the rows whose two nearest units are not adjacent. On a rectangular
+            grid, diagonal units count as adjacent.
         """
-        return self._mean_of("_sum_tears", X, sample_weight)
+        return mean_of(summed(self, Map._sum_topographic_errors, X, sample_weight))
 
-    def _sum_tears(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        units = self._search(X := self._rows(X), min(2, len(self.weights_)))[1]
+    def _sum_topographic_errors(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Sums:
+        state, X = self._state, self._queries(X)
+        units = nearest(state, X, self._ops, min(2, len(state.weights)))[1]
         first, second = units[:, 0], units[:, -1]
-        is_torn = ~self.lattice_.are_adjacent(first, second) & (first != second)
-        return self._sum_over_placed(is_torn, units, check_sample_weight(X, sample_weight))
+        is_error = ~state.lattice.are_adjacent(first, second) & (first != second)
+        return sum_over_placed(is_error, units, check_sample_weight(X, sample_weight))
 
     def u_matrix(self) -> Array:
-        """Return each unit's mean distance to its adjacent units, in the shape of the map."""
-        self._require_fitted()
-        edges, weights, metric = (
-            self.lattice_.edges,
-            read_only(self.weights_),
-            metrics.METRICS[self.metric_],
+        """Measure each unit's mean distance to its adjacent units (Ultsch and Siemon, 1990).
+
+        Returns
+        -------
+        array in the shape of the map
+        """
+        state = self._state
+        edges, n_units = state.lattice.edges, len(state.weights)
+        lengths = kohonen.edge_lengths(state.weights, edges, state.metric)
+        totals = np.bincount(edges.ravel(), np.repeat(lengths, 2), n_units)
+        counts = np.bincount(edges.ravel(), minlength=n_units)
+        return (totals / np.maximum(counts, 1)).reshape(state.shape)
+
+    def _start_map(self, rows: Rows, run: Run, density: float, least: int = 1) -> MapState:
+        """Start a map. By default it has ``density`` units for the root of the number of rows."""
+        length = self._row_length(rows)
+        rows = _codebook.at_length(rows, length)
+        shape = self._choose_shape(rows, density, least)
+        unfold = functools.partial(_map_start.unfold, _lattice(shape, self.grid, self.topology))
+        codebook = _codebook.start_codebook(
+            rows, run, math.prod(shape), self.init, self.metric, length, unfold
         )
-        lengths = metrics.of_pairs(
-            weights, edges[:, 0].copy(), weights, edges[:, 1].copy(), metric, False
-        )
-        lengths = metrics.finish(lengths, metric, self.n_features_in_)
-        totals = np.bincount(edges.ravel(), np.repeat(lengths, 2), len(weights))
-        counts = np.bincount(edges.ravel(), minlength=len(weights))
-        return (totals / np.maximum(counts, 1)).reshape(self.shape_)
+        return MapState(**vars(codebook), shape=shape, grid=self.grid, topology=self.topology)
 
-    def _initialise(self, batch: Batch) -> None:
-        self.shape_, self.grid_, self.topology_ = (
-            self._choose_shape(batch),
-            self.grid,
-            self.topology,
-        )
-        self._start_at(batch, math.prod(self.shape_))
-        Map._check_consistency(self)
+    def _choose_shape(self, rows: Rows, density: float, least: int) -> tuple[int, int]:
+        if self.shape is not None:
+            sides = np.ravel(self.shape).tolist()
+            return (1, sides[0]) if len(sides) == 1 else (sides[0], sides[1])
+        if isinstance(self.init, str):
+            is_hexagonal_torus = self.grid == "hexagonal" and self.topology == "torus"
+            return _map_start.choose_shape(rows, density, least, is_hexagonal_torus)
+        if len(shape := np.shape(self.init)) != 3:
+            raise ValueError("Give shape=, or an init of shape (rows, columns, features).")
+        return shape[0], shape[1]
 
-    def _choose_shape(self, batch: Batch) -> tuple[int, int]:
-        shape: Any = self.shape
-        if shape is not None:
-            return (1, int(shape)) if np.ndim(shape) == 0 else (int(shape[0]), int(shape[1]))
-        if not isinstance(self.init, str):
-            if np.ndim(self.init) != 3:
-                raise ValueError("Give shape=, or an init of shape (rows, columns, features).")
-            return len(self.init), len(self.init[0])
-        # Vesanto's rule of thumb, with sides in the ratio of the first two principal axes.
-        n_units = min(self._density * math.sqrt(batch.n_rows), batch.n_rows, _MOST_AUTO_UNITS)
-        n_units = max(n_units, getattr(self, "n_clusters", None) or 1)
-        second, first = np.sort(self._extents(batch))[-2:]
-        ratio = 1.0 if first == 0 else first / max(second, first / n_units)
-        n_rows = max(1, round(math.sqrt(n_units / ratio)))
-        if self.grid == "hexagonal" and self.topology == "torus" and n_rows > 1:
-            n_rows += n_rows % 2
-        return n_rows, math.ceil(n_units / n_rows)
+    def _radii(self, state: MapState, usual_end: float) -> schedules.Schedule:
+        longest = max(state.shape)
+        if isinstance(end := self.final_radius, str):
+            # On a small map, a radius of one unit would drag every unit to the middle.
+            end = min(usual_end, longest / 6) * (1.5 if self.neighborhood == "bubble" else 1)
+        if isinstance(start := self.radius, str):
+            is_ordered = not isinstance(self.init, str) or self.init == "pca"
+            start = max(longest / (4 if is_ordered else 2), end)
+        return schedules.exponential(float(start), float(end))
 
-    def _extents(self, batch: Batch) -> Array:
-        """Return how far the rows reach along each principal axis, leaving outliers aside."""
-        axes = self._principal_axes(batch)[1]
-        lengths = np.linalg.norm(axes, axis=1)
-        along = _seeding.complete_sample(batch, 2000, 0)[0] @ axes.T
-        extents = np.ptp(np.quantile(along, [0.02, 0.98], axis=0), axis=0)
-        return np.asarray(extents / np.where(lengths > 0, lengths, 1))
-
-    def _principal_axes(self, batch: Batch) -> tuple[Array, Array]:
-        """Return the mean, and four principal axes as long as the deviations along them."""
-        rows, weights = _seeding.complete_sample(
-            batch, min(20_000, (1 << 20) // self.n_features_in_ + 256), 0
-        )
-        mean = weights @ rows
-        rows -= mean
-        rows *= np.sqrt(weights)[:, None]
-        if self.n_features_in_ <= 100:
-            variances, vectors = np.linalg.eigh(rows.T @ rows)
-            axes = (vectors * np.sqrt(np.maximum(variances, 0))).T[:-5:-1]
-        else:
-            _, deviations, vectors = randomized_svd(
-                rows, min(4, len(rows)), n_iter=3, random_state=0
-            )
-            axes = deviations[:, None] * vectors
-        axes = np.pad(axes, ((0, 4 - len(axes)), (0, 0)))
-        # The sign of an axis is arbitrary, so fix it.
-        return mean, axes * np.sign(axes[np.arange(4), np.abs(axes).argmax(axis=1)])[:, None]
-
-    def _place_units(self, batch: Batch, count: int) -> Array:
-        mean, axes = self._principal_axes(batch)
-        places = self.lattice_.positions
-        longest_first = [0, 1] if self.shape_[1] >= self.shape_[0] else [1, 0]
-        if self.topology_ == "torus":
-            angles = 2 * np.pi * (places / self.lattice_.periods)[:, longest_first]
-            places = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(count, 4)
-        else:
-            places = places[:, longest_first]
-        places = places - places.mean(axis=0)
-        places /= np.maximum(places.std(axis=0), 1e-6)
-        return mean + places @ axes[: places.shape[1]]
-
-    def _visits_rows(self) -> bool:
+    @property
+    def _is_online(self) -> bool:
         if self.algorithm == "auto":
             return not isinstance(self.learning_rate, str)
         return self.algorithm == "online"
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        return unused_in_batches(self, partial=partial)
-
-    def _auto_epochs(self, batch: Batch) -> int:
-        if self._visits_rows():
-            return self._epochs_for(250 * len(self.weights_), batch)
-        # The more rows a unit has, the more one epoch achieves.
-        return int(np.clip(4000 * len(self.weights_) / batch.n_rows, 15, 50))
-
-    def _stream_horizon(self) -> int:
-        return 50 * len(self.weights_)
-
-    def _auto_rate(self) -> schedules.Schedule:
-        return schedules.exponential(0.5, 0.02)
-
-    def _radius_schedule(self) -> schedules.Schedule:
-        longest = max(self.shape_)
-        # On a small map, a radius of one unit would drag every unit to the middle.
-        auto = min(self._auto_final_radius, longest / 6)
-        end = auto if self.final_radius == "auto" else self.final_radius
-        if self.neighborhood == "bubble" and self.final_radius == "auto":
-            end = 1.5 * float(end)
-        is_ordered = not isinstance(self.init, str) or self.init == "pca"
-        start = (
-            max(longest / (4 if is_ordered else 2), float(end))
-            if self.radius == "auto"
-            else self.radius
-        )
-        return schedules.exponential(float(start), float(end))
-
-    def _grid(self, kind: int, dtype: Any = np.float64) -> Neighborhood:
-        return _grid_of(self.lattice_, kind, dtype)
-
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        kind = _neighborhood.KINDS[self.neighborhood]
-        radii = self._scheduled(self._radius_schedule(), stop - start, "radius")
-        batch.notes["radius"] = radii[-1]
-        if batch.order is None:
-            cells = gather(batch, self.weights_, self.metric_, self.n_jobs)
-            self.weights_ = _neighborhood.smooth(
-                self._grid(kind), radii[0], cells, self.weights_, self.n_jobs
-            )
-            batch.tally[:3] = cells.hits.sum(), *cells.errors
-            return
-        columns, grid = online.to_columns(self.weights_), self._grid(kind, self.weights_.dtype)
-        targets = None if batch.y is None else (batch.y, online.to_columns(self.outputs_))
-        steps = self._steps(batch, start, stop)
-        batch.notes["winner"] = _neighborhood.organise(
-            *steps, columns, grid, radii, targets, batch.tally, online.scratch(columns)
-        )
-        self.weights_ = online.from_columns(columns, grid.n_units)
-        if targets is not None:
-            self.outputs_: Array = online.from_columns(targets[1], grid.n_units)
-
-    def _check_consistency(self) -> None:
-        if math.prod(self.shape_) != len(self.weights_):
-            raise ValueError(f"A map of {self.shape_} cannot have {len(self.weights_)} units.")
-        self.lattice_  # noqa: B018 (it refuses a hexagonal torus that does not close)
+        return unused_in_batches(self.algorithm, partial=partial)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 
 # The least score of the winning class, so that a tie falls the same way as in `predict`.
@@ -24,10 +24,10 @@ def class_margins(distances: Array, winners: Array, power: int) -> Array:
     return margins
 
 
-def best_confidence(logits: Array, rows: Batch) -> float:
+def best_confidence(logits: Array, rows: Rows) -> float:
     """Return the factor up to 1 on the ``logits`` under which the rows' labels are likeliest."""
     logits = np.ascontiguousarray(logits.T - logits.max(axis=1))
-    own = logits[rows.y, np.arange(rows.n_rows)]
+    own = logits[rows.targets, np.arange(rows.n_rows)]
     weights, own = rows.weights * np.isfinite(own), np.nan_to_num(own, neginf=0)
     best, least = 1.0, np.inf
     for confidence in _CONFIDENCES:

@@ -1,61 +1,180 @@
-"""Adaptive resonance without a teacher: clusters that are made as the data asks for them."""
+"""Adaptive resonance: categories that are made as the data asks for them."""
 
-from typing import Any, ClassVar, Self
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 from sklearn.base import ClusterMixin
 
-from hebbkit._base import params
-from hebbkit._base.alphabet import TWO_VALUED, binarise, require_two_valued
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_rows
-from hebbkit._base.large import rowwise
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
-from hebbkit._engine.arrays import Array, read_only, round_up
-from hebbkit._large import is_large
-from hebbkit.competitive._art_base import FuzzyResonator, Resonator
-from hebbkit.competitive._resonance import Rule, cluster_once
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.traits import Traits
+from hebbkit._data import is_large
+from hebbkit._data.alphabet import read_bits
+from hebbkit._data.checks import (
+    as_floats_or_bytes,
+)
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._ops import Ops, Totals, resonance, wild
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.competitive._categories import (
+    BOX_PARAMS,
+    Categories,
+    ClusterBoxes,
+    Templates,
+    box_tolerance,
+    start_boxes,
+)
+from hebbkit.competitive._vigilance import choose_vigilance
 
-# Doubling the number of equal clusters must explain a further tenth of the variance.
-_ENTROPY_PRICE = 0.15
+_MOST_EPOCHS = 100
 
 
-class _Clusterer(ClusterMixin, Resonator):  # type: ignore[misc]
-    _state: ClassVar[Any] = {"labels_": Tensor("int64", "rows")}
+def online_steps(
+    state: Categories,
+    steps: Steps,
+    rate: LearningRate,
+    choice: resonance.Choice,
+    most: int,
+    n_classes: int,
+) -> Notes:
+    """For each row x in turn, find the best category with ``|x & w| >= vigilance * |x|``.
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    It learns ``w = rate * (x & w) + (1 - rate) * w``. If there is none, x founds one.
+    """
+    rates, indices = steps.values(rate), steps.indices
+    if rates.max() > 1:
+        raise ValueError(f"learning_rate must be at most 1, not {rates.max():g}.")
+    rows = state.code(steps.rows.X[indices])
+    sizes = resonance.norms(rows, choice.is_packed)
+    labels = np.zeros(len(rows), np.int64) if steps.rows.y is None else steps.rows.y[indices]
+    samples = resonance.Samples(rows, sizes, state.needs(sizes), labels, rates)
+    network, n_changed, winner, resets = resonance.learn(
+        state.network(), samples, choice, most, n_classes
+    )
+    state.keep(network)
+    steps.totals.add(changed=n_changed, rows=len(rows))
+    return {"winner": winner, "resets": resets}
+
+
+def search(
+    state: Categories, X: Array, choice: resonance.Choice, ops: Ops, *, is_vigilant: bool
+) -> Array:
+    """Return the category that resonates with each row, or -1; without vigilance, the best one."""
+
+    def search_block(block: Array) -> Array:
+        rows = state.code(block)
+        if is_vigilant:
+            needs = state.needs(resonance.norms(rows, choice.is_packed))
+        else:
+            needs = np.full(len(rows), resonance.ANY_MATCH)
+        return resonance.search(state.laid_out, state.n_categories, rows, needs, choice)
+
+    return resonance.map_searches(search_block, X, state.laid_out, ops)
+
+
+def _summarise(state: Categories, totals: Totals) -> dict[str, float]:
+    return {"changed": totals["changed"] / totals["rows"], "categories": state.n_categories}
+
+
+def _is_stable(history: Array) -> bool:
+    return history["changed"][-1] == 0
+
+
+C = TypeVar("C", bound=Categories)
+
+
+class Resonator(Model[C]):
+    """An ART network, with or without a teacher."""
+
+    _scores = ("changed", "categories")
+
+    weights_ = Exposed[Array]()
+    counts_ = Exposed[Array]()
+    n_categories_ = Exposed[int]()
+    vigilance_ = Exposed[float]()
+
+    def _choice(self, state: C) -> resonance.Choice:
+        raise NotImplementedError
+
+    def _resonate(self, state: C, rows: Rows, run: Run, rate: LearningRate) -> None:
+        if not isinstance(self.vigilance, str):
+            state.vigilance = float(self.vigilance)
+        rule = functools.partial(
+            online_steps,
+            rate=1.0 if rate == "auto" else rate,
+            choice=self._choice(state),
+            most=int(self.max_categories or np.iinfo(np.int32).max),
+            n_classes=max(len(run.domain.classes), 1),
+        )
+        # Categories grow in number during the first slice.
+        work = max(state.n_categories, 500) * state.weights.shape[1] / 4
+        update: Update[C] = Update(rule, work, totals=("changed", "rows"))
+        if run.is_stream:
+            warmup_rows = WARMUP_ROWS if self._tolerance() else 0
+            run.stream(state, rows, update, horizon=10_000, warmup_rows=warmup_rows)
+        else:
+            until = _is_stable if self.n_epochs == "auto" else None
+            run.epochs(
+                state, rows, update, auto_epochs=_MOST_EPOCHS, summarise=_summarise, until=until
+            )
+
+
+Labelled = TypeVar("Labelled", Templates, ClusterBoxes)
+
+
+class Clusterer(ClusterMixin, Resonator[Labelled]):  # type: ignore[misc]
+    """An ART network without a teacher."""
+
+    labels_ = Exposed[Array]()
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Start afresh, and pass over the rows; by default until no weight changes."""
-        return self._learn(X, None, partial=False)
+        return self._learn(Data(X), partial=False)
 
-    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Go on, with one pass over these rows."""
-        return self._learn(X, None, partial=True)
+        return self._learn(Data(X), partial=True)
 
-    def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:
-        """`fit`, and return each row's category."""
+    def fit_predict(self, X: ArrayLike, y: None = None) -> Array:
+        """Start afresh, learn, and find the categories of the same rows.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
         self.fit(X)
         return self.predict(X) if is_large(X) else self.labels_.copy()
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the category that resonates with each row, or -1 if none does."""
-        self._require_fitted()
-        return self._search(self._check_input(X), is_vigilant=True)
+        """Find the category that resonates with each row.
 
-    def _begin(self, batch: Batch) -> None:
-        self.labels_ = np.zeros(0, np.int64)
-        super()._begin(batch)
+        Returns
+        -------
+        array of shape (rows,)
+            -1 where none does.
+        """
+        state, rows = self._state, self._read(Data(X), self._domain.copy(), self._state)
+        return search(state, rows.X, self._choice(state), self._ops, is_vigilant=True)
 
-    def _label(self, batch: Batch, weighed: Batch, *, partial: bool) -> None:
-        if not batch.is_large:
-            self._prepare()
-            self.labels_ = self._search(batch.X[batch.n_replayed :], is_vigilant=True)
+    def _label(self, state: Labelled, run: Run) -> None:
+        if not run.given.is_large:
+            X = run.given.X[run.n_replayed :]
+            state.labels = search(state, X, self._choice(state), run.ops, is_vigilant=True)
 
 
-class ART1(_Clusterer):
+@dataclass(eq=False, repr=False)
+class ART1(Clusterer[Templates]):
     r"""Clusters two-valued patterns. A category's template is the bits that its rows share.
 
     .. math:: T_j = \frac{L |x \wedge w_j|}{L - 1 + |w_j|}, \qquad
@@ -84,6 +203,11 @@ class ART1(_Clusterer):
     labels_ : `predict` of the rows of the last ``fit`` or ``partial_fit``
     counts_ : how often each category has resonated, over all epochs
 
+    References
+    ----------
+    Carpenter and Grossberg (1987). A massively parallel architecture for a self-organizing neural
+    pattern recognition machine. *Computer Vision, Graphics, and Image Processing* 37, 54-115.
+
     Examples
     --------
     >>> X = [[1, 1, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, 0, 1, 1]]
@@ -91,80 +215,45 @@ class ART1(_Clusterer):
     array([1, 0, 2])
     """
 
+    vigilance: float = 0.5
+    _: KW_ONLY
+    L: float = 2.0
+    max_categories: int | None = None
+    threshold: float | None = None
+    n_epochs: int | str = "auto"
+    shuffle: bool = False
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = Templates
     _traits = Traits(takes_bits=True)
-    _params: ClassVar[Any] = {"L": params.number(above=1, most=1e12)}
-    _state: ClassVar[Any] = {
-        "weights_": Tensor("bool", "categories features"),
-        "alphabet_": TWO_VALUED,
+    _params = {
+        "vigilance": params.number(0, 1),
+        "L": params.number(above=1, most=1e12),
+        "max_categories": params.integer(1) | params.NONE,
     }
-    learning_rate = 1.0
 
-    def __init__(
-        self,
-        vigilance: float = 0.5,
-        *,
-        L: float = 2.0,
-        max_categories: int | None = None,
-        threshold: float | None = None,
-        n_epochs: int | str = "auto",
-        shuffle: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.vigilance = vigilance
-        self.L = L
-        self.max_categories = max_categories
-        self.threshold = threshold
-        self.n_epochs = n_epochs
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    alphabet_ = Exposed[str]("domain")
 
-    def _read_bits(self, X: Any, *, reset: bool) -> tuple[Array, str]:
-        X = check_rows(self, X, reset=reset)
-        X = binarise(as_floats(X) if X.dtype.kind == "f" else X, self.threshold)
-        return read_only(X == 1), require_two_valued(X, "ones" if reset else self.alphabet_)
+    def _read(self, data: Data, domain: Domain, state: Templates | None) -> Rows:
+        bits, domain.alphabet = read_bits(domain.read_rows(data.X), self.threshold, domain.alphabet)
+        return Rows(read_only(bits == 1))
 
-    def _check_input(self, X: Any, *, reset: bool = False) -> Array:
-        return self._read_bits(X, reset=reset)[0]
+    def _start(self, rows: Rows, run: Run) -> Templates:
+        weights = np.zeros((0, rows.n_features), bool)
+        return Templates(weights=weights, counts=np.zeros(0, np.int64), vigilance=0.0)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        bits, alphabet = self._read_bits(X, reset=reset)
-        self.alphabet_: str = alphabet
-        return Batch(bits)
+    def _train(self, state: Templates, rows: Rows, run: Run) -> None:
+        self._resonate(state, rows, run, 1.0)
+        self._label(state, run)
 
-    def _count_warmup_rows(self) -> int:
-        return 0
-
-    def _initialise(self, batch: Batch) -> None:
-        self.weights_ = np.zeros((0, self.n_features_in_), bool)
-        self.counts_ = np.zeros(0, np.int64)
-
-    def _rule(self) -> Rule:
-        return Rule(True, float(self.L) - 1)
-
-    def _code(self, X: Array) -> Array:
-        packed = np.packbits(X, axis=1)
-        words = np.zeros((len(X), round_up(packed.shape[1], 4)), np.uint8)
-        words[:, : packed.shape[1]] = packed
-        return words.view(np.int32)
-
-    def _templates(self) -> Array:
-        return self._code(self.weights_)
-
-    def _keep(self, templates: Array, classes: Array) -> None:
-        packed = np.ascontiguousarray(templates).view(np.uint8)
-        self.weights_ = np.unpackbits(packed, axis=1, count=self.n_features_in_).astype(bool)
-
-    def _needs(self, row_sizes: Array) -> Array:
-        # 0.28 * 25 is a little above 7 in floats. A row that shares no bit would erase a template.
-        needs = np.ceil(self.vigilance_ * row_sizes - 1e-9).astype(np.int64)
-        return np.maximum(needs, row_sizes > 0)
+    def _choice(self, state: Templates) -> resonance.Choice:
+        return resonance.Choice(True, float(self.L) - 1)
 
 
-class FuzzyART(_Clusterer, FuzzyResonator):
+@dataclass(eq=False, repr=False)
+class FuzzyART(Clusterer[ClusterBoxes]):
     r"""Clusters real numbers into boxes whose size the vigilance limits.
 
     .. math:: T_j = \frac{|I \wedge w_j|}{\alpha + |w_j|}, \qquad
@@ -198,37 +287,49 @@ class FuzzyART(_Clusterer, FuzzyResonator):
     counts_ : how often each category has resonated, over all epochs
     vigilance_, bounds_ : the values in use
 
+    References
+    ----------
+    Carpenter, Grossberg and Rosen (1991). Fuzzy ART: fast stable learning and categorization of
+    analog patterns by an adaptive resonance system. *Neural Networks* 4, 759-771.
+
     Examples
     --------
     >>> FuzzyART(0.8).fit([[0], [1], [9], [10]]).predict([[0.5], [9.5], [5], [40]])
     array([ 0,  1, -1, -1])
     """
 
-    def _auto_vigilance(self, rows: Array, shares: Array) -> float:
-        # No fixed value will do: the window between splitting and merging clusters is narrow.
-        sides = min(float(np.ptp(shares, axis=0).mean()), 1.0) * np.geomspace(0.95, 0.05, 60)
-        centred, merits, counts = shares - shares.mean(axis=0), [], []
-        for side in sides:
-            labels = cluster_once(rows, 1 - side, self._rule())
-            merits.append(_merit(centred, labels))
-            counts.append(labels.max() + 1)
-            if counts[-1] > len(rows) / 2:
-                break
-        if max(merits) <= 0:
-            # No clusters stand out, so cover the rows with a moderate number of boxes.
-            return float(1 - sides[np.abs(np.array(counts) - 2 * np.sqrt(len(rows))).argmin()])
-        # The middle of a run of equal merits leaves room for rows that the sample lacks.
-        best = np.flatnonzero(np.array(merits) >= max(merits) - 1e-9)
-        return float(1 - sides[best[(len(best) - 1) // 2]])
+    vigilance: float | str = "auto"
+    _: KW_ONLY
+    alpha: float = 1e-3
+    learning_rate: LearningRate = 1.0
+    bounds: ArrayLike | None = None
+    max_categories: int | None = None
+    n_epochs: int | str = "auto"
+    shuffle: bool = False
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
+    _state_type = ClusterBoxes
+    _traits = Traits(weights="boxes")
+    _params = BOX_PARAMS
 
-def _merit(centred: Array, labels: Array) -> float:
-    """Return the share of variance that clusters explain, less a price for their entropy."""
-    n_rows, counts = len(labels), np.bincount(labels)
-    shares = counts[counts > 0] / n_rows
-    if not 1 < len(shares) < n_rows:
-        return 0.0
-    sums = csr_array((np.ones(n_rows), labels, np.arange(n_rows + 1))).T @ centred
-    between = (np.square(sums).sum(axis=1) / np.maximum(counts, 1)).sum()
-    unexplained = (1 - between / np.vdot(centred, centred)) * (n_rows - 1) / (n_rows - len(shares))
-    return float(1 - unexplained + _ENTROPY_PRICE * shares @ np.log(shares))
+    boxes_ = Exposed[Array]()
+    bounds_ = Exposed[Array]()
+
+    def _read(self, data: Data, domain: Domain, state: ClusterBoxes | None) -> Rows:
+        return Rows(as_floats_or_bytes(domain.read_rows(data.X)))
+
+    def _start(self, rows: Rows, run: Run) -> ClusterBoxes:
+        choose = functools.partial(choose_vigilance, alpha=self.alpha)
+        return ClusterBoxes(**vars(start_boxes(rows, run, self.bounds, self.vigilance, choose)))
+
+    def _train(self, state: ClusterBoxes, rows: Rows, run: Run) -> None:
+        self._resonate(state, rows, run, self.learning_rate)
+        self._label(state, run)
+
+    def _choice(self, state: ClusterBoxes) -> resonance.Choice:
+        return state.choice(self.alpha)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return box_tolerance(self.bounds, self.vigilance)

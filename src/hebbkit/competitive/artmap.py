@@ -1,25 +1,65 @@
 """Adaptive resonance with a teacher: boxes that each predict a class."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from hebbkit._base import class_weights
-from hebbkit._base.batch import Batch
-from hebbkit._base.large import rowwise
-from hebbkit._base.learner import LearningRate
-from hebbkit._base.state import Tensor
-from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
-from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.threads import block_rows, map_rows
-from hebbkit.competitive._art_base import FuzzyResonator
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.traits import Traits
+from hebbkit._data import class_weights
+from hebbkit._data.checks import as_floats_or_bytes
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array
+from hebbkit._ops import resonance, wild
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import derived
+from hebbkit.competitive._categories import BOX_PARAMS, Boxes, box_tolerance, start_boxes
 from hebbkit.competitive._margins import class_margins
-from hebbkit.competitive._resonance import lay_out, least_shortfalls, room_for_overlaps
+from hebbkit.competitive.art import Resonator, search
 
 
-class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
+class ClassBoxes(Boxes):
+    """Boxes with a class each. They learn by `art.online_steps`, with match tracking."""
+
+    category_classes: Annotated[Array, Tensor("int64", "categories", indexes="classes")]
+
+    def network(self) -> resonance.Network:
+        return super().network()._replace(classes=self.category_classes)
+
+    def keep(self, network: resonance.Network) -> None:
+        super().keep(network)
+        self.category_classes = network.classes
+
+    @derived
+    def by_use(self) -> Array:
+        """The search gives a tie to the first, so equal rows get their commonest label."""
+        return np.argsort(-self.counts, kind="stable")
+
+    @derived
+    def laid_out(self) -> resonance.Categories:
+        return resonance.lay_out(self.network().templates[self.by_use], is_packed=False)
+
+    @derived
+    def laid_out_classes(self) -> Array:
+        """The classes of the categories that are `laid_out`."""
+        return self.category_classes[self.by_use]
+
+
+def _auto_vigilance(state: Boxes, rows: Array) -> float:
+    scaled = rows[:, : rows.shape[1] // 2] / state.unit
+    return max(0.0, 1 - float(scaled.std(axis=0).mean()))
+
+
+@dataclass(eq=False, repr=False)
+class FuzzyARTMAP(ClassifierMixin, Resonator[ClassBoxes]):  # type: ignore[misc]
     r"""A classifier made of `FuzzyART` boxes, each tied to one class.
 
     When the category J that resonates has the wrong class, match tracking raises the vigilance for
@@ -46,6 +86,12 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
     category_classes_ : each category's class, as an index into ``classes_``
     weights_, boxes_, counts_, vigilance_, bounds_ : as in `FuzzyART`
 
+    References
+    ----------
+    Carpenter, Grossberg, Markuzon, Reynolds and Rosen (1992). Fuzzy ARTMAP: a neural network
+    architecture for incremental supervised learning of analog multidimensional maps. *IEEE Trans.
+    Neural Networks* 3, 698-713.
+
     Examples
     --------
     >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -53,137 +99,104 @@ class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
     ['odd']
     """
 
-    _params: ClassVar[Any] = {"class_weight": class_weights.CLASS_WEIGHT}
-    _state: ClassVar[Any] = {
-        **CLASSIFIER_STATE,
-        "category_classes_": Tensor("int64", "categories", indexes="classes"),
-    }
+    vigilance: float | str = "auto"
+    _: KW_ONLY
+    alpha: float = 1e-3
+    learning_rate: LearningRate = 1.0
+    bounds: ArrayLike | None = None
+    max_categories: int | None = None
+    n_epochs: int | str = "auto"
+    class_weight: ClassWeight = None
+    shuffle: bool = False
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    classes_: Array
-    category_classes_: Array
+    _state_type = ClassBoxes
+    _traits = Traits(weights="boxes")
+    _params = BOX_PARAMS
 
-    def __init__(
-        self,
-        vigilance: float | str = "auto",
-        *,
-        alpha: float = 1e-3,
-        learning_rate: LearningRate = 1.0,
-        bounds: Any = None,
-        max_categories: int | None = None,
-        n_epochs: int | str = "auto",
-        class_weight: Any = None,
-        shuffle: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            vigilance,
-            alpha=alpha,
-            learning_rate=learning_rate,
-            bounds=bounds,
-            max_categories=max_categories,
-            n_epochs=n_epochs,
-            shuffle=shuffle,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
+    classes_ = Exposed[Array]("domain")
+    category_classes_ = Exposed[Array]()
+    boxes_ = Exposed[Array]()
+    bounds_ = Exposed[Array]()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and pass over the rows; by default until no weight changes."""
-        return self._learn(X, y, partial=False)
+        return self._learn(Data(X, y), partial=False)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Go on, with one pass over these rows. Without ``classes``, new labels may appear."""
-        return self._learn(X, y, partial=True, classes=classes)
+        return self._learn(Data(X, y, classes=classes), partial=True)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the class of the category of highest choice; in a tie, of the most used one."""
-        self._require_fitted()
-        return np.asarray(self.classes_[self._winners(self._check_input(X))])
+        """Give the class of the category of highest choice; in a tie, of the most used one.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        return self._domain.classes[self._winners(as_floats_or_bytes(self._domain.read_rows(X)))]
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
-        """Return each class's margin from -1 to 1, which is positive for the predicted one.
+        """Give each class's margin from -1 to 1, which is positive for the predicted one.
 
-        It is ``(sK - sJ) / (sK + sJ)``, for the shortfalls ``1 - T`` of the class's best category
-        and of the best of all others. With two classes, only the second's is returned.
+        Returns
+        -------
+        array of shape (rows, classes), or (rows,) for the second of two classes
+            ``(sK - sJ) / (sK + sJ)``, for the shortfalls ``1 - T`` of the class's best category
+            and of the best of all others.
         """
-        self._require_fitted()
-        rows = self._check_input(X)
-        margins = class_margins(self._shortfalls(rows), self._winners(rows), power=1)
+        X = as_floats_or_bytes(self._domain.read_rows(X))
+        margins = class_margins(self._shortfalls(X), self._winners(X), power=1)
         return margins[:, 1] if margins.shape[1] == 2 else margins
 
     def _winners(self, X: Array) -> Array:
-        if self.class_weight is None:
-            return self._ready_classes[self._search(X, is_vigilant=False)]
-        return self._shortfalls(X).argmin(axis=1)
+        if self.class_weight is not None:
+            return self._shortfalls(X).argmin(axis=1)
+        state = self._state
+        categories = search(state, X, self._choice(state), self._ops, is_vigilant=False)
+        return state.laid_out_classes[categories]
 
     def _shortfalls(self, X: Array) -> Array:
         self._check_params()
-        categories, alpha, weights = (
-            self._ready_categories,
-            self._rule().alpha,
-            self._class_weights(),
+        state, labels = self._state, self._domain.classes.tolist()
+        totals = np.bincount(state.category_classes, state.counts, len(labels))
+        weights, choice = (
+            class_weights.resolve(self.class_weight, labels, totals),
+            self._choice(state),
         )
 
         def measure(block: Array) -> Array:
-            least, rows = np.full((len(block), len(weights)), np.inf), read_only(self._code(block))
-            least_shortfalls(
-                categories, self._ready_classes, rows, alpha, room_for_overlaps(categories), least
+            least = resonance.shortfalls(
+                state.laid_out, state.laid_out_classes, len(labels), state.code(block), choice
             )
             with np.errstate(divide="ignore"):
                 return least / weights
 
-        return map_rows(measure, X, block_rows(categories.tiles.size / 4, least=4), self.n_jobs)
+        return resonance.map_searches(measure, X, state.laid_out, self._ops)
 
-    def _class_weights(self) -> Array:
-        totals = np.bincount(self.category_classes_, self.counts_, len(self.classes_))
-        return class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
-
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        X = self._check_input(X, reset=reset)
-        known = None if reset else self.classes_
-        codes = encode_labels(self, X, y, reset=reset, classes=options.get("classes"), grow=True)
-        if known is not None and len(known) < len(self.classes_):
-            places = self.classes_.searchsorted(known)
-            self.category_classes_ = places[self.category_classes_]
-            if self.warmup_y_ is not None:
-                self.warmup_y_ = places[self.warmup_y_]
-        if self.max_categories is not None and self.max_categories < len(self.classes_):
+    def _read(self, data: Data, domain: Domain, state: ClassBoxes | None) -> Rows:
+        X = as_floats_or_bytes(domain.read_rows(data.X))
+        codes = domain.read_labels(X, data.y, data.classes, grow=True)
+        if self.max_categories is not None and self.max_categories < len(domain.classes):
             raise ValueError(
-                f"max_categories is {self.max_categories}, but each of the {len(self.classes_)} "
+                f"max_categories is {self.max_categories}, but each of the {len(domain.classes)} "
                 "classes needs a category."
             )
-        return Batch(X, codes)
+        return Rows(X, codes)
 
-    def _initialise(self, batch: Batch) -> None:
-        super()._initialise(batch)
-        self.category_classes_ = np.zeros(0, np.int64)
+    def _start(self, rows: Rows, run: Run) -> ClassBoxes:
+        boxes = start_boxes(rows, run, self.bounds, self.vigilance, _auto_vigilance)
+        return ClassBoxes(**vars(boxes), category_classes=np.zeros(0, np.int64))
 
-    def _auto_vigilance(self, rows: Array, shares: Array) -> float:
-        return max(0.0, 1 - float(shares.std(axis=0).mean()))
+    def _train(self, state: ClassBoxes, rows: Rows, run: Run) -> None:
+        self._resonate(state, rows, run, self.learning_rate)
 
-    def _classes(self) -> tuple[Array, int]:
-        return self.category_classes_, len(self.classes_)
+    def _choice(self, state: ClassBoxes) -> resonance.Choice:
+        return state.choice(self.alpha)
 
-    def _keep(self, templates: Array, classes: Array) -> None:
-        super()._keep(templates, classes)
-        self.category_classes_ = classes.copy()
-
-    def _prepare(self) -> None:
-        # The search gives a tie to the first, so equal rows get their commonest label.
-        order = np.argsort(-self.counts_, kind="stable")
-        self._ready_categories = lay_out(self._templates()[order], is_packed=False)
-        self._ready_classes = self.category_classes_[order]
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        if self.warmup_X_ is not None:
-            codes = np.asarray(self.warmup_y_)
-            is_typed = codes.ndim == 1 and codes.dtype == np.int64
-            if not is_typed or ((codes < 0) | (codes >= len(self.classes_))).any():
-                raise ValueError("warmup_y_ must hold an index into classes_ for each kept row.")
+    def _tolerance(self) -> wild.Tolerance | None:
+        return box_tolerance(self.bounds, self.vigilance)

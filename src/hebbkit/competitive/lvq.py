@@ -1,34 +1,36 @@
 """Learning vector quantization: a classifier of a few labelled prototypes."""
 
-from typing import Any, ClassVar
+import functools
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from hebbkit import schedules
-from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.inputs import as_floats, check_rows
-from hebbkit._base.large import rowwise
-from hebbkit._base.learner import Learner, LearningRate
-from hebbkit._base.model import DivergenceError
-from hebbkit._base.scaling import measure_columns
-from hebbkit._base.state import Tensor
-from hebbkit._base.supervised import Classifier
-from hebbkit._base.targets import CLASSIFIER_STATE, check_sample_weight, encode_labels
-from hebbkit._base.traits import Traits
-from hebbkit._engine import online
-from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._engine.blas import serial_blas
-from hebbkit._engine.nearest import Nearest, float_dtype
-from hebbkit._engine.threads import block_rows, map_rows
-from hebbkit.competitive import _lvq_kernels as kernels
-from hebbkit.competitive._lvq_start import relocate, seed_classes, start_metric
-from hebbkit.competitive._margins import best_confidence, class_margins
-from hebbkit.competitive._quantizer import floats_or_bytes, require_squarable
-from hebbkit.competitive._seeding import given_prototypes
+from hebbkit._core.exposed import Exposed, fitted_property
+from hebbkit._core.model import Model
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.supervised import Classifier
+from hebbkit._core.traits import Traits
+from hebbkit._data.checks import (
+    as_floats,
+    as_floats_or_bytes,
+    check_sample_weight,
+)
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._ops import Totals, lvq, serial_blas, wild
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import LOWER_THE_RATE, DivergenceError, Notes, Steps, Update, rate_or
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.competitive import _lvq_start
+from hebbkit.competitive._lvq_state import LVQState, in_metric, logits, margins, winning_units
+from hebbkit.competitive._margins import best_confidence
 
 _COUNT = params.integer(1)
 _COUNTS = params.Allowed(
@@ -43,7 +45,63 @@ _LEASH, _RUNAWAY = 4.0, 1e6
 _START_RATES = {"lvq1": 0.03, "lvq2.1": 0.05, "lvq3": 0.08, "glvq": 0.25, "gmlvq": 0.05}
 
 
-class LVQ(Classifier, Learner):
+def online_steps(state: LVQState, steps: Steps, rate: LearningRate, rule: lvq.Settings) -> Notes:
+    """For each row x in turn: ``w[J] += rate * a * (x - w[J])``, ``w[K] -= rate * b * (x - w[K])``.
+
+    J is the nearest prototype of x's class, and K of another. The rule decides a and b.
+    """
+    rows, indices = steps.rows, steps.indices
+    rates = steps.values(rate_or(_auto_rate(state, steps.horizon), rate))
+    weights = np.ones(len(indices)) if rows.sample_weight is None else rows.sample_weight[indices]
+    weights /= state.typical_weight
+    samples = lvq.Samples(rows.X, rows.targets, indices, rates, weights, steps.first)
+    classes = read_only(state.unit_classes)
+    bounds = classes.searchsorted(np.arange(len(state.gaps) + 1))
+    roster = lvq.Roster(bounds, classes, state.counts, state.last_seen, state.gaps)
+    state.weights, winner = lvq.pull_and_push(
+        state.weights, state.metric, roster, rule, samples, steps.totals
+    )
+    # Runaway prototypes stop where their distances overflow, before they do so themselves.
+    if not 4 * float(np.vdot(state.weights, state.weights)) < float(np.finfo(state.dtype).max):
+        raise DivergenceError(
+            "Training diverged: distances to the prototypes overflow. Lower learning_rate, "
+            "or leave it at 'auto'; if the data itself is that large, rescale it."
+        )
+    return {"winner": winner, "learning_rate": float(rates[-1])}
+
+
+def _steps_needed(state: LVQState) -> int:
+    return max(1500 * len(state.weights), 60_000 if state.rule == "gmlvq" else 10_000)
+
+
+def _auto_rate(state: LVQState, horizon: int) -> schedules.Schedule:
+    start = _START_RATES[state.rule]
+    if state.rule == "lvq2.1":
+        # Its prototypes drift apart for as long as it learns, so the rate must never level off.
+        return schedules.inverse_time(start, start / 1e9, 10**10 * len(state.weights))
+    # A longer fit takes shorter steps, and not more of the same length: prototypes would stray.
+    start *= min(1, _steps_needed(state) / horizon)
+    return schedules.exponential(start, start / 50)
+
+
+def _width(state: LVQState) -> float:
+    """Return the largest squared distance of a prototype from the mean of them all."""
+    offsets = in_metric(state, state.weights - state.weights.mean(axis=0, dtype=np.float64))
+    return float(np.vecdot(offsets, offsets).max())
+
+
+def _summarise(state: LVQState, totals: Totals, most_width: float) -> dict[str, float]:
+    if 0 < most_width < _width(state):
+        raise DivergenceError(
+            "Training diverged: the prototypes lie a thousand times as far apart as the rows. "
+            + LOWER_THE_RATE
+        )
+    weight = totals["weight"]
+    return {"error": totals["mistakes"] / weight, "loss": totals["loss"] / weight}
+
+
+@dataclass(eq=False, repr=False)
+class LVQ(Classifier, Model[LVQState]):
     r"""Gives a row the label of its nearest prototype, and learns where prototypes should lie.
 
     A row x pulls the nearest prototype J of its class, and pushes the nearest K of another:
@@ -88,6 +146,16 @@ class LVQ(Classifier, Learner):
         "gmlvq" measures the length of ``projection_ @ ((x - w) / scale_)``.
     history_ : records with "error" and "loss", over the rows as each epoch met them
 
+    References
+    ----------
+    Kohonen (1990). The self-organizing map. *Proceedings of the IEEE* 78, 1464-1480.
+
+    Sato and Yamada (1996). Generalized learning vector quantization. *Advances in Neural
+    Information Processing Systems* 8, 423-429.
+
+    Schneider, Biehl and Hammer (2009). Adaptive relevance matrices in learning vector
+    quantization. *Neural Computation* 21, 3532-3561.
+
     Examples
     --------
     >>> X, y = [[0], [1], [10], [11], [20], [21]], list("aabbaa")
@@ -95,177 +163,172 @@ class LVQ(Classifier, Learner):
     ['a', 'b', 'a']
     """
 
+    prototypes_per_class: int | ArrayLike = 3
+    rule: str = "glvq"
+    _: KW_ONLY
+    n_epochs: int | str = "auto"
+    learning_rate: LearningRate = "auto"
+    init: str | ArrayLike = "auto"
+    steepness: float | str = "auto"
+    window: float = 0.2
+    epsilon: float = 0.1
+    rank: int | str = "auto"
+    class_weight: ClassWeight = None
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = LVQState
     _traits = Traits(weights="prototypes")
-    _params: ClassVar[Any] = {
+    _params = {
         "prototypes_per_class": _COUNT | _COUNTS,
-        "rule": params.one_of(*kernels.RULES),
+        "rule": params.one_of(*lvq.RULES),
         "init": params.AUTO | params.ARRAY,
         "steepness": params.AUTO | params.number(above=0),
         "window": params.number(above=0, most=1),
         "epsilon": params.number(0, 1),
         "rank": params.AUTO | params.integer(1),
     }
-    _state: ClassVar[Any] = {
-        **CLASSIFIER_STATE,
-        "rule_": params.one_of(*kernels.RULES),
-        "weights_": Tensor("float", "units features", in_place=True),
-        "unit_classes_": Tensor("int64", "units", indexes="classes"),
-        "counts_": Tensor("float64", "units", in_place=True),
-        # The step of each class's latest row, and the usual number of steps between its rows.
-        "last_seen_": Tensor("int64", "classes", in_place=True),
-        "gaps_": Tensor("float64", "classes", in_place=True),
-        # The sample weight at which a row learns at the plain rate.
-        "typical_weight_": params.number(above=0),
-        # The first rows' mean squared distance from their mean, in the metric; 0 if unknown.
-        "spread_": params.number(0),
-        # The share of the steepness that `predict_proba` uses.
-        "confidence_": params.number(above=0, most=1),
-        "scale_": Tensor("float64", "features", optional=True, in_place=True),
-        "projection_": Tensor("float64", "rank features", optional=True, in_place=True),
-        "projection_gradient_": Tensor("float64", "rank features", optional=True, in_place=True),
-    }
-    _history_columns = ("error", "loss")
+    _fixed_params = ("rule",)
+    _scores = ("error", "loss")
 
-    classes_: Array
-    weights_: Array
-    scale_: Any
-    projection_: Any
-    projection_gradient_: Any
-
-    def __init__(
-        self,
-        prototypes_per_class: Any = 3,
-        rule: str = "glvq",
-        *,
-        n_epochs: int | str = "auto",
-        learning_rate: LearningRate = "auto",
-        init: Any = "auto",
-        steepness: float | str = "auto",
-        window: float = 0.2,
-        epsilon: float = 0.1,
-        rank: int | str = "auto",
-        class_weight: Any = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.prototypes_per_class = prototypes_per_class
-        self.rule = rule
-        self.n_epochs = n_epochs
-        self.learning_rate = learning_rate
-        self.init = init
-        self.steepness = steepness
-        self.window = window
-        self.epsilon = epsilon
-        self.rank = rank
-        self.class_weight = class_weight
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    weights_ = Exposed[Array]()
+    counts_ = Exposed[Array]()
+    projection_ = Exposed[Array | None]()
+    scale_ = Exposed[Array | None]()
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the label of each row's nearest prototype."""
+        """Give each row the label of its nearest prototype.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
         units = self.winners(X)
-        return self.classes_[self.unit_classes_[units]]
+        return self._domain.classes[self._state.unit_classes[units]]
 
     @rowwise
     def winners(self, X: ArrayLike) -> Array:
-        """Return the index in ``weights_`` of each row's nearest prototype."""
-        return self._winners(self._points(X))
+        """Find each row's nearest prototype.
+
+        Returns
+        -------
+        array of shape (rows,)
+            Indices into ``weights_``.
+        """
+        return winning_units(self._state, self._points(X), self._ops)
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
-        """Return each class's margin from -1 to 1, which is positive for the predicted one.
+        """Give each class's margin from -1 to 1, which is positive for the predicted one.
 
-        It is ``(dK - dJ) / (dK + dJ)``, for the squared distances to the class's nearest prototype
-        and to the nearest of all others. With two classes, only the second's is returned.
+        Returns
+        -------
+        array of shape (rows, classes), or (rows,) for the second of two classes
+            ``(dK - dJ) / (dK + dJ)``, for the squared distances to the class's nearest prototype
+            and to the nearest of all others.
         """
-        margins = self._margins(self._points(X))
-        return margins[:, 1] if margins.shape[1] == 2 else margins
+        found = margins(self._state, self._points(X), self._ops)
+        return found[:, 1] if found.shape[1] == 2 else found
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return a softmax of the margins: for two classes, GLVQ's sigmoid.
+        """Give a softmax of the margins, flattened as far as suited the training labels.
 
-        ``fit`` flattens it, as far as that makes the training labels likelier.
+        Returns
+        -------
+        array of shape (rows, classes)
         """
-        return softmax(self._logits(self._points(X)) * self.confidence_, axis=1)
-
-    def _logits(self, points: Array) -> Array:
-        logits = self._margins(points) * (self._steepness() / 2)
-        logits[:, np.bincount(self._ready_codes, minlength=len(self.classes_)) == 0] = -np.inf
-        return logits
+        state = self._state
+        scores = logits(state, self._points(X), self._steepness(state), self._ops)
+        return softmax(scores * state.confidence, axis=1)
 
     @rowwise
     def project(self, X: ArrayLike) -> Array:
-        """Return rows in the space in which "gmlvq" measures, its most relevant axis first."""
-        rows = self._check_floats(X)
+        """Map rows into the space in which "gmlvq" measures.
+
+        Returns
+        -------
+        array of shape (rows, rank)
+            The most relevant axis comes first.
+        """
+        rows = as_floats(self._domain.read_rows(X))
         with serial_blas:
-            axes = np.linalg.svd(self._require_projection(), full_matrices=False)[0]
-            return np.asarray(self._in_metric(rows) @ axes, rows.dtype)
+            axes = np.linalg.svd(self._projection(), full_matrices=False)[0]
+            return np.asarray(in_metric(self._state, rows, self._ops) @ axes, rows.dtype)
 
     @fitted_property
     def prototype_labels_(self) -> Array:
         """The label of each row of ``weights_``."""
-        return self.classes_[self.unit_classes_]
+        return self._domain.classes[self._state.unit_classes]
 
     @fitted_property
     def relevances_(self) -> Array:
         """Each scaled feature's share in the metric of "gmlvq". They sum to 1."""
-        return np.asarray(np.square(self._require_projection()).sum(axis=0))
+        return np.square(self._projection()).sum(axis=0)
 
     @fitted_property
     def relevance_matrix_(self) -> Array:
         """The metric of "gmlvq" on features over ``scale_``. Its diagonal is `relevances_`."""
-        projection = self._require_projection()
-        return projection.T @ projection
+        return self._projection().T @ self._projection()
 
-    def _require_projection(self) -> Array:
-        self._require_fitted()
-        if self.projection_ is None:
-            raise AttributeError(f"Only rule='gmlvq' learns a metric, and this is {self.rule_!r}.")
-        return np.asarray(self.projection_)
+    def _projection(self) -> Array:
+        if (state := self._state).projection is None:
+            raise AttributeError(f"Only rule='gmlvq' learns a metric, and this is {state.rule!r}.")
+        return state.projection
 
     def _points(self, X: ArrayLike) -> Array:
-        self._require_fitted()
-        return self._in_metric(floats_or_bytes(check_rows(self, X)))
+        return in_metric(self._state, as_floats_or_bytes(self._domain.read_rows(X)), self._ops)
 
-    def _in_metric(self, X: Array) -> Array:
-        """Return rows between which the model's distance is the Euclidean one."""
-        if self.projection_ is None:
-            return X
-        matrix, block = self.projection_ / self.scale_, block_rows(self.projection_.size)
-        # Unlike a matrix product, this gives a row the same bits in any batch.
-        return map_rows(lambda rows: np.vecdot(rows[:, None], matrix), X, block, self.n_jobs)
+    def _read(self, data: Data, domain: Domain, state: LVQState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        codes = domain.read_labels(X, data.y, data.classes)
+        return Rows(X, codes, check_sample_weight(X, data.sample_weight))
 
-    def _winners(self, points: Array) -> Array:
-        with serial_blas:
-            found = self._ready_search.search(points, 1, self.n_jobs)[1]
-        return self._ready_units[found[:, 0]]
+    def _start(self, rows: Rows, run: Run) -> LVQState:
+        rank = _AUTO_RANK if self.rank == "auto" else int(self.rank)
+        return _lvq_start.start(rows, run, self.rule, self.prototypes_per_class, self.init, rank)
 
-    def _margins(self, points: Array) -> Array:
-        block = block_rows(len(self._ready_codes) * (points.shape[1] + 64), least=64)
-        return map_rows(self._margins_of, points, block, self.n_jobs)
+    def _train(self, state: LVQState, rows: Rows, run: Run) -> None:
+        rule = functools.partial(online_steps, rate=self.learning_rate, rule=self._settings(state))
+        work = 200.0 + state.weights.size + (8 * state.metric.projection.size if state.metric else 0)
+        update, n_steps = Update(rule, work, totals=lvq.TOTALS), _steps_needed(state)
+        if run.is_stream:
+            run.stream(state, rows, update, horizon=n_steps, warmup_rows=WARMUP_ROWS)
+            return
+        # These seeds already are the means of all the rows, so the rule applies from the start.
+        state.counts[state.counts > 0] = state.counts[state.counts > 0].clip(lvq.SETTLED)
+        sample = run.tame(rows).sample(_ROWS_FOR_SWAPS, run.progress.seed).with_weight()
+        is_auto = isinstance(self.learning_rate, str)
+        if may_relocate := is_auto and isinstance(self.init, str):
+            state.weights = _lvq_start.relocate(state, sample)
+        most_width = 0 if is_auto else _RUNAWAY * max(state.spread, _width(state))
+        summarise = functools.partial(_summarise, most_width=most_width)
+        n_epochs = min(max(-(-n_steps // rows.n_rows), 3), 100)
+        run.epochs(state, rows, update, auto_epochs=n_epochs, summarise=summarise)
+        if may_relocate:
+            state.weights = _lvq_start.relocate(state, sample)
+        scores = logits(state, in_metric(state, sample.X), self._steepness(state), run.ops)
+        state.confidence = best_confidence(scores, sample)
 
-    def _margins_of(self, points: Array) -> Array:
-        to_units = self._ready_search.distances(points, 1, np.float64)
-        # Classes go along the slow axis, since NumPy reduces short rows slowly.
-        distances = np.full((len(self.classes_), len(points)), np.inf).T
-        for unit, code in enumerate(self._ready_codes):
-            np.minimum(distances[:, code], to_units[:, unit], out=distances[:, code])
-        return class_margins(distances, self.unit_classes_[self._winners(points)], power=2)
-
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        if not reset:
-            self._require_unchanged("rule")
-        X = floats_or_bytes(
-            check_rows(self, X, reset=reset), dtype=None if reset else self.weights_.dtype
+    def _settings(self, state: LVQState) -> lvq.Settings:
+        is_auto = isinstance(self.learning_rate, str)
+        return lvq.Settings(
+            code=lvq.RULES.index(state.rule),
+            steepness=self._steepness(state),
+            window_ratio=float((1 - self.window) / (1 + self.window)) ** 2,
+            epsilon=float(self.epsilon),
+            spares_absent_classes=is_auto,
+            leash=_LEASH * state.spread if is_auto and state.spread else np.inf,
         )
-        codes = encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
-        return Batch(X, codes, check_sample_weight(X, options["sample_weight"]))
+
+    def _steepness(self, state: LVQState) -> float:
+        if self.steepness != "auto":
+            return float(self.steepness)
+        # Under a gentler loss, rows far from a border also wear down the irrelevant features.
+        return 10.0 if state.rule == "gmlvq" else 14.0
 
     def _tolerance(self) -> wild.Tolerance | None:
         if not isinstance(self.learning_rate, str) and not isinstance(self.init, str):
@@ -280,166 +343,3 @@ class LVQ(Classifier, Learner):
             for name, users in rules.items()
             if self.rule not in users
         }
-
-    def _initialise(self, batch: Batch) -> None:
-        batch = batch.in_memory()
-        n_classes, self.rule_ = len(self.classes_), self.rule
-        sizes = np.asarray(self.prototypes_per_class, np.int64)
-        if sizes.shape not in ((), (n_classes,)):
-            raise ValueError(
-                f"prototypes_per_class has {sizes.size} entries for {n_classes} classes."
-            )
-        sizes = np.broadcast_to(sizes, n_classes)
-        require_memory(24 * sizes.sum(dtype=float) * batch.X.shape[1], "prototypes_per_class")
-        self.unit_classes_ = np.repeat(np.arange(n_classes), sizes)
-        self.last_seen_, self.gaps_ = np.full(n_classes, -1), np.full(n_classes, float(n_classes))
-        self.typical_weight_ = self.confidence_ = 1.0
-        if (weights := batch.sample_weight) is not None:
-            self.typical_weight_ = float(np.average(weights, weights=weights / weights.max()))
-            batch = batch.take(np.flatnonzero(weights))
-        self.scale_ = self.projection_ = self.projection_gradient_ = None
-        if self.rule == "gmlvq":
-            rank = min(self.n_features_in_, _AUTO_RANK if self.rank == "auto" else int(self.rank))
-            self.scale_, self.projection_ = start_metric(
-                self._tame(batch), rank, self.seed_, self.n_jobs
-            )
-            self.projection_gradient_ = np.zeros_like(self.projection_)
-        else:
-            require_squarable(batch.X)
-        if isinstance(self.init, str):
-            self.weights_, self.counts_ = seed_classes(
-                batch, sizes, self.seed_, self.scale_, self.n_jobs
-            )
-        else:
-            given = given_prototypes(self.init, int(sizes.sum()), self.n_features_in_)
-            self.weights_ = as_floats(given, "init", dtype=float_dtype(batch.X)).copy()
-            self.counts_ = np.full(len(given), kernels.SETTLED)
-        rows = self._tame(batch).sample(1000, seed=0).with_weight().X
-        deviations = measure_columns(Batch(self._in_metric(rows))).deviation
-        self.spread_ = float(deviations @ deviations)
-
-    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
-        # These seeds already are the means of all the rows, so the rule applies from the start.
-        self.counts_[self.counts_ > 0] = self.counts_[self.counts_ > 0].clip(kernels.SETTLED)
-        is_auto = isinstance(self.init, str) and isinstance(self.learning_rate, str)
-        sample = self._tame(batch).sample(_ROWS_FOR_SWAPS, self.seed_).with_weight()
-        if is_auto:
-            self._relocate(sample)
-        self._ready_first_width = self._width()
-        super()._run_epochs(batch, n_epochs)
-        if is_auto:
-            self._relocate(sample)
-        self._prepare()
-        self.confidence_ = best_confidence(self._logits(self._in_metric(sample.X)), sample)
-
-    def _relocate(self, sample: Batch) -> None:
-        is_used = self.counts_ > 0
-        self.weights_ = relocate(
-            self.weights_, self.unit_classes_, is_used, sample, self._in_metric
-        )
-
-    def _width(self) -> float:
-        """Return the largest squared distance of a prototype from the mean of them all."""
-        offsets = self._in_metric(self.weights_ - self.weights_.mean(axis=0, dtype=np.float64))
-        return float(np.vecdot(offsets, offsets).max())
-
-    def _auto_epochs(self, batch: Batch) -> int:
-        steps = self._stream_horizon()
-        return int(np.clip(-(-steps // batch.n_rows), 3, 100))
-
-    def _stream_horizon(self) -> int:
-        return max(1500 * len(self.weights_), 60_000 if self.rule_ == "gmlvq" else 10_000)
-
-    def _auto_rate(self) -> schedules.Schedule:
-        start = _START_RATES[self.rule_]
-        if self.rule_ == "lvq2.1":
-            # Its prototypes drift apart for as long as it learns, so the rate must never level off.
-            return schedules.inverse_time(start, start / 1e9, 10**10 * len(self.weights_))
-        # A longer fit takes shorter steps, and not more of the same length: prototypes would stray.
-        start *= min(1, self._stream_horizon() / self.horizon_)
-        return schedules.exponential(start, start / 50)
-
-    def _steepness(self) -> float:
-        if self.steepness != "auto":
-            return float(self.steepness)
-        # Under a gentler loss, rows far from a border also wear down the irrelevant features.
-        return 10.0 if self.rule_ == "gmlvq" else 14.0
-
-    def _step_work(self, batch: Batch) -> float:
-        return 200.0 + self.weights_.size + 8 * np.size(self.projection_)
-
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        order, n_units = batch.order[start:stop], len(self.weights_)
-        shares = np.ones(len(order)) if batch.sample_weight is None else batch.sample_weight[order]
-        rates, shares = self._rates(len(order)), shares / self.typical_weight_
-        lesson = kernels.Lesson(batch.X, batch.y, order, rates, shares, self.n_steps_)
-        bounds = self.unit_classes_.searchsorted(np.arange(len(self.classes_) + 1))
-        census = kernels.Census(
-            bounds, read_only(self.unit_classes_), self.counts_, self.last_seen_, self.gaps_
-        )
-        rule = kernels.Rule(
-            kernels.RULES.index(self.rule_),
-            self._steepness(),
-            float((1 - self.window) / (1 + self.window)) ** 2,
-            float(self.epsilon),
-            isinstance(self.learning_rate, str),
-            _LEASH * self.spread_
-            if isinstance(self.learning_rate, str) and self.spread_
-            else np.inf,
-        )
-        if self.projection_ is None:
-            columns = online.to_columns(self.weights_)
-            winner = kernels.learn(
-                columns, census, rule, lesson, batch.tally, online.scratch(columns)
-            )
-            self.weights_ = online.from_columns(columns, n_units)
-        else:
-            metric = self.projection_, self.projection_gradient_, self.scale_
-            images = online.to_columns(np.zeros((n_units, len(self.projection_))))
-            scratch = kernels.projection_scratch(images, self.projection_)
-            winner = kernels.learn_with_projection(
-                self.weights_, *metric, images, census, rule, lesson, batch.tally, scratch
-            )
-        batch.notes.update(winner=winner, learning_rate=float(rates[-1]))
-
-    def _check_slice(self) -> None:
-        # Runaway prototypes stop where their distances overflow, before they do so themselves.
-        if not 4 * float(np.vdot(self.weights_, self.weights_)) < float(
-            np.finfo(self.weights_.dtype).max
-        ):
-            raise DivergenceError(
-                "Training diverged: distances to the prototypes overflow. Lower learning_rate, "
-                "or leave it at 'auto'; if the data itself is that large, rescale it."
-            )
-
-    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
-        limit = _RUNAWAY * max(self.spread_, self._ready_first_width)
-        if not isinstance(self.learning_rate, str) and 0 < limit < self._width():
-            raise DivergenceError(
-                "Training diverged: the prototypes lie a thousand times as far apart as the rows. "
-                + self._explain_divergence()
-            )
-        return tuple(batch.tally[:2] / batch.tally[2])
-
-    def _prepare(self) -> None:
-        self._ready_units: Array = np.flatnonzero(self.counts_ > 0)
-        points = self._in_metric(self.weights_[self._ready_units])
-        self._ready_codes = self.unit_classes_[self._ready_units]
-        self._ready_search = Nearest(points)
-
-    def _check_consistency(self) -> None:
-        codes, n_classes = self.unit_classes_, len(self.classes_)
-        if (np.diff(codes) < 0).any() or len(np.unique(codes)) != n_classes:
-            raise ValueError("unit_classes_ must hold every class, in order.")
-        if (self.counts_ < 0).any() or not self.counts_.any():
-            raise ValueError("counts_ must not be negative, nor all zero.")
-        metric = self.scale_, self.projection_, self.projection_gradient_
-        if any((part is None) == (self.rule_ == "gmlvq") for part in metric):
-            raise ValueError("projection_ and scale_ belong to rule 'gmlvq', and to no other.")
-        if self.scale_ is not None and not ((self.scale_ > 0).all() and self.projection_.any()):
-            raise ValueError("scale_ must be positive, and projection_ not zero.")
-        if self.warmup_X_ is not None:
-            labels = np.asarray(self.warmup_y_)
-            is_typed = self.warmup_X_.dtype == self.weights_.dtype and labels.dtype == np.int64
-            if not is_typed or labels.ndim != 1 or ((labels < 0) | (labels >= n_classes)).any():
-                raise ValueError("warmup_X_ and warmup_y_ must be rows and their classes' places.")

@@ -1,20 +1,24 @@
 """Vector quantization: only the winner learns."""
 
-from typing import Any
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hebbkit import schedules
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.learner import LearningRate
-from hebbkit._base.state import Tensor
-from hebbkit._engine import online
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import lean_kernel
-from hebbkit.competitive import _seeding
-from hebbkit.competitive._cells import gather
-from hebbkit.competitive._quantizer import Quantizer, unused_in_batches
+from hebbkit._ops import Ops
+from hebbkit._ops.quantization import ERRORS, move_winners
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import Notes, Steps, Update, rate_or
+from hebbkit.competitive import _codebook, _seeding
+from hebbkit.competitive._prototypes import Quantizer, QuantizerState, unused_in_batches
 
 _MOST_BATCH_EPOCHS = 100
 # Batch learning ends once an epoch lowers the squared error by less than this share.
@@ -22,42 +26,58 @@ _TOLERANCE = 1e-4
 _MOST_STARTS = 10
 # Rows times weights, summed over all starts.
 _START_BUDGET = 1 << 23
+_AUTO_RATE = schedules.exponential(0.3, 0.01)
 
 
-@lean_kernel
-def _compete(
-    X: Array,
-    rows: Array,
-    rates: Array,
-    metric: int,
-    columns: Array,
-    n_units: int,
-    wins: Array,
-    revival: tuple[Array, int, int],
-    tally: Array,
-    scratch: Array,
-) -> int:
-    """With a conscience ``wins`` has a count for each unit, and else it is empty."""
-    winner = -1
-    distances, scores = scratch[0], scratch[1]
-    for step in range(rows.size):
-        x = X[online.fetch_ahead(X, rows, step)]
-        if online.is_empty(x):
-            continue
-        online.measure(columns, x, metric, distances)
-        for unit in range(wins.size):
-            scores[unit] = online.length(distances[unit], metric) * (1 + wins[unit])
-        winner = online.first_least(scores if wins.size else distances, n_units)
-        if wins.size:
-            wins[winner] += 1
-        online.count_error(tally, distances[winner], metric)
-        online.move_one(columns, winner, x, rates[step])
-        is_new = rates[step] > online.LEAST_RATE and distances[winner] > 0
-        online.revive(columns, revival, step, winner, x, is_new)
-    return winner
+class VQState(QuantizerState):
+    """Prototypes, with how often each has won under a conscience, and at which step it last won."""
+
+    wins: Annotated[Array, Tensor("int64", "units", in_place=True)]
+    won_at: Annotated[Array, Tensor("int64", "units", in_place=True)]
 
 
-class VectorQuantizer(Quantizer):
+def online_steps(
+    state: VQState, steps: Steps, rate: LearningRate, conscience: bool, follows_drift: bool
+) -> Notes:
+    """For each row x in turn, move the nearest unit: ``w += rate * (x - w)``."""
+    shown = _codebook.present(state, steps, rate)
+    wins, revival = (
+        state.wins if conscience else None,
+        _codebook.revival(state.won_at, steps, follows_drift),
+    )
+    state.weights, winner = move_winners(state.weights, shown, wins, revival)
+    return {"winner": winner}
+
+
+def batch_step(state: VQState, steps: Steps, seed: int, ops: Ops) -> Notes:
+    """Move each unit to the mean of the rows that it wins, and one with none to a stray row."""
+    cells = ops.sum_by_nearest(steps.rows, state.weights, state.metric)
+    state.weights = cells.means(state.weights).astype(state.dtype)
+    if (dead := np.flatnonzero(cells.hits == 0)).size:
+        strays = _seeding.stray_rows(
+            steps.rows, state.weights, state.metric, dead.size, seed + steps.first
+        )
+        state.weights[dead[: len(strays)]] = strays
+    _codebook.count_errors(cells, steps.totals)
+    return {}
+
+
+def _has_settled(history: Array) -> bool:
+    errors = history["squared_error"]
+    return len(errors) > 1 and abs(errors[-2] - errors[-1]) <= _TOLERANCE * errors[-1]
+
+
+def _try_other_starts(state: VQState, rows: Rows, seed: int) -> None:
+    count = len(state.weights)
+    sample = _codebook.at_length(rows.sample(max(4000, 20 * count), seed), state.row_length)
+    n_starts = min(_MOST_STARTS, _START_BUDGET // (sample.n_rows * state.weights.size))
+    if n_starts > 1:
+        best = _seeding.best_prototypes(sample, count, seed, n_starts, 3)
+        state.weights = best.astype(state.dtype)
+
+
+@dataclass(eq=False, repr=False)
+class VectorQuantizer(Quantizer[VQState]):
     r"""Prototypes that compete for each row, so that together they stand for the data.
 
     .. math:: \Delta w = \eta \, (x - w) \quad \text{for the nearest unit only}
@@ -88,6 +108,13 @@ class VectorQuantizer(Quantizer):
     labels_ : the unit of each row given to ``fit``
     history_ : the mean distance to the winner, ``history_["error"]``, in each epoch
 
+    References
+    ----------
+    Lloyd (1982). Least squares quantization in PCM. *IEEE Trans. Information Theory* 28, 129-137.
+
+    Ahalt, Krishnamurthy, Chen and Melton (1990). Competitive learning algorithms for vector
+    quantization. *Neural Networks* 3, 277-290.
+
     Examples
     --------
     >>> model = VectorQuantizer(2, random_state=0).fit([[0.0], [1.0], [10.0], [12.0]])
@@ -95,42 +122,59 @@ class VectorQuantizer(Quantizer):
     array([ 0.5, 11. ])
     """
 
+    n_units: int = 8
+    _: KW_ONLY
+    algorithm: str = "auto"
+    conscience: bool = False
+    learning_rate: LearningRate = "auto"
+    n_epochs: int | str = "auto"
+    init: str | ArrayLike = "k-means++"
+    metric: str = "euclidean"
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = VQState
     _params = {
         "algorithm": params.one_of("auto", "batch", "online"),
         "conscience": params.FLAG,
         "init": params.one_of("k-means++", "sample") | params.ARRAY,
     }
-    _state = {
-        "wins_": Tensor("int64", "units", in_place=True),
-        "won_at_": Tensor("int64", "units", in_place=True),
-    }
 
-    def __init__(
-        self,
-        n_units: int = 8,
-        *,
-        algorithm: str = "auto",
-        conscience: bool = False,
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        init: Any = "k-means++",
-        metric: str = "euclidean",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_units = n_units
-        self.algorithm = algorithm
-        self.conscience = conscience
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.init = init
-        self.metric = metric
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    def _start(self, rows: Rows, run: Run) -> VQState:
+        codebook = self._start_codebook(rows, run, int(self.n_units))
+        wins, won_at = np.zeros((2, len(codebook.weights)), np.int64)
+        state = VQState(**vars(codebook), wins=wins, won_at=won_at)
+        # One start often misses a small cluster. A stream restarts too often to afford more.
+        if not run.is_stream and isinstance(self.init, str) and self.init == "k-means++":
+            _try_other_starts(state, rows, run.progress.seed)
+        return state
+
+    def _train(self, state: VQState, rows: Rows, run: Run) -> None:
+        n_steps, until = 200 * len(state.weights), None
+        if run.is_stream or self._is_online:
+            rule = functools.partial(
+                online_steps,
+                rate=rate_or(_AUTO_RATE, self.learning_rate),
+                conscience=self.conscience,
+                follows_drift=run.is_stream and self.learning_rate == "auto",
+            )
+            update = Update(rule, work=2 * state.weights.size + 512, totals=ERRORS)
+            n_epochs = _codebook.epochs_for(n_steps, rows)
+        else:
+            rule = functools.partial(batch_step, seed=run.progress.seed, ops=run.ops)
+            update, n_epochs = Update(rule, batch_size=None, totals=ERRORS), _MOST_BATCH_EPOCHS
+            until = _has_settled if self.n_epochs == "auto" else None
+        self._run_rule(
+            state, rows, run, update, stream_steps=n_steps, auto_epochs=n_epochs, until=until
+        )
+
+    @property
+    def _is_online(self) -> bool:
+        if self.algorithm == "auto":
+            return self.conscience or self.learning_rate != "auto"
+        return self.algorithm == "online"
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -138,59 +182,4 @@ class VectorQuantizer(Quantizer):
             raise ValueError("conscience=True needs algorithm='online'.")
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
-        return unused_in_batches(self, partial=partial)
-
-    def _visits_rows(self) -> bool:
-        if self.algorithm == "auto":
-            return self.conscience or self.learning_rate != "auto"
-        return self.algorithm == "online"
-
-    def _initialise(self, batch: Batch) -> None:
-        self._start_at(batch, int(self.n_units))
-        self.wins_, self.won_at_ = np.zeros((2, len(self.weights_)), np.int64)
-
-    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
-        # One start often misses a small cluster. A stream restarts too often to afford more.
-        count = len(self.weights_)
-        sample = batch.sample(max(4000, 20 * count), self.seed_)
-        n_starts = min(_MOST_STARTS, _START_BUDGET // (sample.n_rows * self.weights_.size))
-        if n_starts > 1 and isinstance(self.init, str) and self.init == "k-means++":
-            best = _seeding.best_prototypes(sample, count, self.seed_, n_starts, 3)
-            self.weights_ = best.astype(self.weights_.dtype)
-        super()._run_epochs(batch, n_epochs)
-
-    def _auto_epochs(self, batch: Batch) -> int:
-        if self._visits_rows():
-            return self._epochs_for(self._stream_horizon(), batch)
-        return _MOST_BATCH_EPOCHS
-
-    def _stream_horizon(self) -> int:
-        return 200 * len(self.weights_)
-
-    def _auto_rate(self) -> schedules.Schedule:
-        return schedules.exponential(0.3, 0.01)
-
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
-        if batch.order is None:
-            cells = gather(batch, self.weights_, self.metric_, self.n_jobs)
-            self.weights_ = cells.means(self.weights_).astype(self.weights_.dtype)
-            if (dead := np.flatnonzero(cells.hits == 0)).size:
-                seed = self.seed_ + self.n_steps_
-                rows = _seeding.stray_rows(batch, self.weights_, self.metric_, dead.size, seed)
-                self.weights_[dead[: len(rows)]] = rows
-            batch.tally[:3] = cells.hits.sum(), *cells.errors
-            return
-        columns = online.to_columns(self.weights_)
-        wins = self.wins_ if self.conscience else self.wins_[:0]
-        steps = self._steps(batch, start, stop)
-        revival = self.won_at_, self.n_steps_, self._patience(batch)
-        batch.notes["winner"] = _compete(
-            *steps, columns, len(self.weights_), wins, revival, batch.tally, online.scratch(columns)
-        )
-        self.weights_ = online.from_columns(columns, len(self.weights_))
-
-    def _has_converged(self) -> bool:
-        errors = self.history_["squared_error"]
-        if self._visits_rows() or self.n_epochs != "auto" or len(errors) < 2:
-            return False
-        return bool(abs(errors[-2] - errors[-1]) <= _TOLERANCE * errors[-1])
+        return unused_in_batches(self.algorithm, partial=partial)

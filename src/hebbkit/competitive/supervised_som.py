@@ -1,122 +1,104 @@
-"""Maps whose units also carry a class or a number."""
+"""Maps whose units also carry a class or a number. The map itself is learned from X alone."""
 
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import targets, wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.large import rowwise
-from hebbkit._base.learner import LearningRate
-from hebbkit._base.state import Tensor
-from hebbkit._base.supervised import Classifier, Regressor
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.supervised import Classifier, Regressor
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit.competitive import _neighborhood
-from hebbkit.competitive._cells import Cells, gather
-from hebbkit.competitive._map import Map
+from hebbkit._ops import Cells, Ops, kohonen, wild
+from hebbkit._train.loop import Run
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.competitive import _codebook
+from hebbkit.competitive._codebook import nearest_unit
+from hebbkit.competitive._map import Map, MapState, TaughtMapState
+from hebbkit.competitive.som import Plan, organize, smooth
 
 # A unit's output is drawn towards the mean around it, over one of these radii and by the weight of
 # one of these numbers of rows. That mean has a little of the mean of all rows in it.
 _RADII, _PRIOR_ROWS, _OVERALL_ROWS = (1.0, 2.0, 4.0), (0.1, 1.0, 3.0, 10.0, 100.0), 0.2
 
 
-class _LabelledMap(Map):
-    """The map is learned from X alone. A unit's output is the mean target of the rows near it."""
+def _start_outputs(state: MapState, rows: Rows, run: Run) -> TaughtMapState:
+    sample = run.tame(rows).sample(10_000, run.progress.seed).with_weight()
+    mean = sample.targets.mean(axis=0, dtype=np.float64).astype(state.dtype)
+    return TaughtMapState(**vars(state), outputs=np.tile(mean, (len(state.weights), 1)))
 
-    _state: ClassVar[Any] = {"outputs_": Tensor("float", "units outputs")}
+
+def _train(model: Map[TaughtMapState], state: TaughtMapState, rows: Rows, run: Run) -> None:
+    """Organise the map, and after ``fit`` give each unit the mean target of the rows near it."""
     # Predictions gain more from a close fit than from a smooth map.
-    _auto_final_radius = 0.5
-
-    def _initialise(self, batch: Batch) -> None:
-        super()._initialise(batch)
-        mean = (
-            self._tame(batch)
-            .sample(10_000, self.seed_)
-            .with_weight()
-            .y.mean(axis=0, dtype=np.float64)
-        )
-        self.outputs_ = np.tile(mean.astype(self.weights_.dtype), (len(self.weights_), 1))
-
-    def _tolerance(self) -> wild.Tolerance | None:
-        tolerance = super()._tolerance()
-        kind = "classes" if isinstance(self, Classifier) else "numbers"
-        return tolerance._replace(targets=kind) if tolerance else None
-
-    def _count_warmup_rows(self) -> int:
-        return max(256, super()._count_warmup_rows())
-
-    def _stream_horizon(self) -> int:
+    rows, radii = _codebook.at_length(rows, state.row_length), model._radii(state, 0.5)
+    organize(
+        state,
+        rows,
+        run,
+        Plan(model.neighborhood, radii, model.learning_rate),
+        is_online=model._is_online,
         # While the radius is wide, each row overwrites what its neighbours knew of other targets.
-        return 5 * len(self.weights_)
-
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
-        super()._train(batch, is_fresh=is_fresh, partial=partial)
-        if not partial:
-            cells = gather(
-                batch.mapped(_with_squares),
-                self.weights_,
-                self.metric_,
-                self.n_jobs,
-                of_targets=True,
-            )
-            radius = _neighborhood.TARGET_RADIUS_SHARE * self._radius_schedule().end
-            grid = self._grid(_neighborhood.GAUSSIAN)
-            self.outputs_ = _neighborhood.smooth(
-                grid, radius, self._shrunk(cells), self.outputs_, self.n_jobs
-            )
-
-    def _shrunk(self, cells: Cells) -> Cells:
-        """Add to each unit's targets as much of its surroundings' as best predicts a row left out.
-
-        A unit with few rows would give their noise, and certainty that they cannot justify.
-        """
-        # A weight counts a row that many times, unless the weights are mere fractions.
-        one_row = min(self.mean_weight_, 1.0)
-        counts, (sums, squares) = cells.hits[:, None] / one_row, np.hsplit(cells.sums / one_row, 2)
-        # Errors do not depend on the targets' offset, but their rounding does.
-        overall = sums.sum(axis=0) / (counts.sum() or 1)
-        squares, sums = squares - 2 * overall * sums + counts * overall**2, sums - counts * overall
-        grid, own = self._grid(_neighborhood.GAUSSIAN), np.minimum(counts, 1)
-        options: list[tuple[float, int, float, Array]] = []
-        for radius in _RADII:
-            around = _neighborhood.spread(grid, radius, np.hstack([counts, sums]), self.n_jobs)
-            weight, near = around[:, :1] + _OVERALL_ROWS, around[:, 1:]
-            for n_rows in _PRIOR_ROWS:
-                # Without a row y, its unit's output is level - slope * y.
-                share = n_rows / (weight - own)
-                level, slope = sums + share * near, own * (1 + share)
-                level, slope = (part / (counts - own + n_rows) for part in (level, slope))
-                errors = (
-                    (1 + slope) ** 2 * squares - 2 * (1 + slope) * level * sums + counts * level**2
-                )
-                options.append((errors.sum(), len(options), n_rows, near / weight))
-        _, _, n_rows, prior = min(options)
-        added = n_rows * (counts > 0)
-        weights = counts + added
-        return cells._replace(sums=sums + added * prior + weights * overall, weights=weights)
-
-    def _outputs(self, X: ArrayLike) -> Array:
-        """Return the winners' outputs, and for an empty row the mean of all units'."""
-        units = self._search(self._rows(X))[1][:, 0]
-        outputs = self.outputs_[units]
-        if units.min() < 0:
-            outputs[units < 0] = self.outputs_.mean(axis=0)
-        return outputs
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        if self.outputs_.dtype != self.weights_.dtype:
-            raise ValueError("outputs_ and weights_ differ in dtype.")
-        if self.warmup_y_ is not None and self.warmup_y_.shape[1:] != self.outputs_.shape[1:]:
-            raise ValueError("warmup_y_ and outputs_ differ in width.")
+        stream_steps=5 * len(state.weights),
+        warmup_rows=max(WARMUP_ROWS, model._count_warmup_rows(state)),
+    )
+    if not run.is_stream:
+        squared = rows.mapped(_with_squares)
+        cells = run.ops.sum_by_nearest(squared, state.weights, state.metric, of_targets=True)
+        cells, radius = _shrunk(cells, state, run.ops), kohonen.TARGET_RADIUS_SHARE * radii.end
+        state.outputs = smooth(state.outputs, cells, state.lattice, "gaussian", radius, run.ops)
 
 
-def _with_squares(block: Batch) -> Batch:
-    return block._replace(y=read_only(np.hstack([block.y, block.y * block.y])))
+def _with_squares(block: Rows) -> Rows:
+    y = block.targets
+    return Rows(block.X, read_only(np.hstack([y, y * y])), block.sample_weight)
 
 
-class SOMClassifier(Classifier, _LabelledMap):
+def _shrunk(cells: Cells, state: MapState, ops: Ops) -> Cells:
+    """Add to each unit's targets as much of its surroundings' as best predicts a row left out.
+
+    A unit with few rows would give their noise, and certainty that they cannot justify.
+    """
+    # A weight counts a row that many times, unless the weights are mere fractions.
+    one_row = min(state.mean_weight, 1.0)
+    counts, (sums, squares) = cells.hits[:, None] / one_row, np.hsplit(cells.sums / one_row, 2)
+    # Errors do not depend on the targets' offset, but their rounding does.
+    overall = sums.sum(axis=0) / (counts.sum() or 1)
+    squares, sums = squares - 2 * overall * sums + counts * overall**2, sums - counts * overall
+    own = np.minimum(counts, 1)
+    options: list[tuple[float, int, float, Array]] = []
+    for radius in _RADII:
+        (around,) = kohonen.spread(
+            state.lattice, "gaussian", radius, [np.hstack([counts, sums])], ops
+        )
+        weight, near = around[:, :1] + _OVERALL_ROWS, around[:, 1:]
+        for n_rows in _PRIOR_ROWS:
+            # Without a row y, its unit's output is level - slope * y.
+            share = n_rows / (weight - own)
+            level, slope = sums + share * near, own * (1 + share)
+            level, slope = (part / (counts - own + n_rows) for part in (level, slope))
+            errors = (1 + slope) ** 2 * squares - 2 * (1 + slope) * level * sums + counts * level**2
+            options.append((errors.sum(), len(options), n_rows, near / weight))
+    _, _, n_rows, prior = min(options)
+    added = n_rows * (counts > 0)
+    weights = counts + added
+    return cells._replace(sums=sums + added * prior + weights * overall, weights=weights)
+
+
+def _outputs(state: TaughtMapState, X: Array, ops: Ops) -> Array:
+    """Return the winners' outputs, and for an empty row the mean of all units'."""
+    units = nearest_unit(state, X, ops)
+    outputs = state.outputs[units]
+    if units.min() < 0:
+        outputs[units < 0] = state.outputs.mean(axis=0)
+    return outputs
+
+
+@dataclass(eq=False, repr=False)
+class SOMClassifier(Classifier, Map[TaughtMapState]):
     """A `SOM` whose units each hold the class shares of the rows that they win.
 
     A unit that wins no row takes them from its neighbours on the grid. The parameters and the
@@ -124,80 +106,74 @@ class SOMClassifier(Classifier, _LabelledMap):
     twice as many units, and a final radius of 0.5. ``class_weight`` multiplies ``sample_weight``.
     NaN in X marks a missing value.
 
+    References
+    ----------
+    Kohonen (2001). *Self-Organizing Maps*, 3rd edition. Springer.
+
     Examples
     --------
     >>> SOMClassifier((1, 4)).fit([[0], [1], [8], [9]], list("aabb")).predict([[2], [7]]).tolist()
     ['a', 'b']
     """
 
-    _state = {**targets.CLASSIFIER_STATE, "outputs_": Tensor("float", "units classes")}
-    _density = 10
+    _: KW_ONLY
+    class_weight: ClassWeight = None
 
-    def __init__(
-        self,
-        shape: tuple[int, int] | int | None = None,
-        *,
-        algorithm: str = "auto",
-        grid: str = "rectangular",
-        topology: str = "plane",
-        neighborhood: str = "gaussian",
-        radius: float | str = "auto",
-        final_radius: float | str = "auto",
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        init: Any = "pca",
-        metric: str = "euclidean",
-        class_weight: Any = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            shape,
-            algorithm=algorithm,
-            grid=grid,
-            topology=topology,
-            neighborhood=neighborhood,
-            radius=radius,
-            final_radius=final_radius,
-            learning_rate=learning_rate,
-            n_epochs=n_epochs,
-            init=init,
-            metric=metric,
-            shuffle=shuffle,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
+    _state_type = TaughtMapState
+
+    outputs_ = Exposed[Array]()
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the class shares of each row's nearest unit."""
-        shares = self._outputs(X)
+        """Give the class shares of each row's nearest unit.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+        """
+        shares = _outputs(self._state, self._queries(X), self._ops)
         return shares / shares.sum(axis=1, keepdims=True)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the commonest class of each row's nearest unit."""
-        places = self._outputs(X).argmax(axis=1)
-        return self.classes_[places]
+        """Give the commonest class of each row's nearest unit.
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        batch = super()._check_batch(X, y, reset=reset, **options)
-        codes = targets.encode_labels(self, batch.X, y, reset=reset, classes=options.get("classes"))
-        require_memory(len(codes) * len(self.classes_), f"{len(self.classes_):,} classes")
-        is_class = codes[:, None] == np.arange(len(self.classes_))
-        return batch._replace(y=read_only(is_class.view(np.uint8)))
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        shares = _outputs(self._state, self._queries(X), self._ops)
+        return self._domain.classes[shares.argmax(axis=1)]
+
+    def _read(self, data: Data, domain: Domain, state: TaughtMapState | None) -> Rows:
+        rows = super()._read(data, domain, state)
+        codes, n_classes = domain.read_labels(rows.X, data.y, data.classes), len(domain.classes)
+        require_memory(len(codes) * n_classes, f"{n_classes:,} classes")
+        is_class = codes[:, None] == np.arange(n_classes)
+        return Rows(rows.X, read_only(is_class.view(np.uint8)), rows.sample_weight)
+
+    def _start(self, rows: Rows, run: Run) -> TaughtMapState:
+        return _start_outputs(self._start_map(rows, run, density=10), rows, run)
+
+    def _train(self, state: TaughtMapState, rows: Rows, run: Run) -> None:
+        _train(self, state, rows, run)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        tolerance = super()._tolerance()
+        return tolerance._replace(targets="classes") if tolerance else None
 
 
-class SOMRegressor(Regressor, _LabelledMap):
+@dataclass(eq=False, repr=False)
+class SOMRegressor(Regressor, Map[TaughtMapState]):
     """A `SOM` whose units each hold the mean target of the rows that they win.
 
     A unit that wins no row takes it from its neighbours on the grid. The parameters and the
     measures of the map are those of `SOM`; ``outputs_`` has the means. By default the final radius
     is 0.5. NaN in X marks a missing value.
+
+    References
+    ----------
+    Kohonen (2001). *Self-Organizing Maps*, 3rd edition. Springer.
 
     Examples
     --------
@@ -205,19 +181,30 @@ class SOMRegressor(Regressor, _LabelledMap):
     array([ 2., 15.])
     """
 
-    _state = targets.REGRESSOR_STATE
+    _state_type = TaughtMapState
+
+    outputs_ = Exposed[Array]()
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the output of each row's nearest unit."""
-        outputs = self._outputs(X)
-        return targets.like_targets(self, outputs)
+        """Give the output of each row's nearest unit.
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
-        batch = super()._check_batch(X, y, reset=reset, **options)
-        return batch._replace(y=targets.check_targets(self, batch.X, y, reset=reset))
+        Returns
+        -------
+        array of shape (rows,) or (rows, outputs), as y was
+        """
+        return self._domain.like_targets(_outputs(self._state, self._queries(X), self._ops))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    def _read(self, data: Data, domain: Domain, state: TaughtMapState | None) -> Rows:
+        rows = super()._read(data, domain, state)
+        return Rows(rows.X, domain.read_targets(rows.X, data.y), rows.sample_weight)
+
+    def _start(self, rows: Rows, run: Run) -> TaughtMapState:
+        return _start_outputs(self._start_map(rows, run, density=5), rows, run)
+
+    def _train(self, state: TaughtMapState, rows: Rows, run: Run) -> None:
+        _train(self, state, rows, run)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        tolerance = super()._tolerance()
+        return tolerance._replace(targets="numbers") if tolerance else None

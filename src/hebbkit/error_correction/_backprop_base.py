@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.inputs import check_rows
+from hebbkit._core.exposed import fitted_property
+from hebbkit._data.checks import check_rows
 from hebbkit._base.learner import Learner
-from hebbkit._base.model import DivergenceError
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
+from hebbkit._core.model import DivergenceError
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
@@ -101,11 +101,11 @@ class Backprop(Learner):
         """Return the kind of the output units, and whether their loss is the squared error."""
         raise NotImplementedError
 
-    def _start_outputs(self, batch: Batch) -> None:
+    def _start_outputs(self, batch: Rows) -> None:
         """Initialise the state that belongs to the output layer."""
         raise NotImplementedError
 
-    def _constant_outputs(self, batch: Batch) -> Array:
+    def _constant_outputs(self, batch: Rows) -> Array:
         """Say which outputs are already right with no weights at all."""
         return np.zeros(self._count_outputs(), bool)
 
@@ -167,7 +167,7 @@ class Backprop(Learner):
         dtype = None if reset else self.parameters_.dtype
         return as_floats_or_bytes(check_rows(self, X, reset=reset), dtype)
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         sizes, dtype = self._sizes_asked_for(), float_dtype(batch.X)
         count = _layers.count_parameters(sizes)
         n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * _network.CHUNK
@@ -209,7 +209,7 @@ class Backprop(Learner):
         layers[-1][0][constant_outputs] = 0
         return parameters
 
-    def _run_trials(self, batch: Batch) -> None:
+    def _run_trials(self, batch: Rows) -> None:
         if self.n_epochs == "auto" and isinstance(self.init, str):
             self.parameters_ = _trials.choose_start(self, batch)
         if self.weight_decay != "auto" or not self._standardizes():
@@ -230,19 +230,19 @@ class Backprop(Learner):
     def _visits_rows(self) -> bool:
         return self.batch_size != "full"
 
-    def _rows_per_step(self, batch: Batch) -> int:
+    def _rows_per_step(self, batch: Rows) -> int:
         if self.batch_size == "full":
             return batch.n_rows
         size = self.batch_size_ if self.batch_size == "auto" else int(self.batch_size)
         return min(size, batch.n_rows)
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         return -(-batch.n_rows // self._rows_per_step(batch))
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return (self._rows_per_step(batch) + 8) * (self.parameters_.size + 256)
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         steps = self._count_steps(batch)
         wanted = _AUTO_STEPS * max(1, self.batch_size_ // (2 * self._rows_per_step(batch)))
         epochs = min(max(wanted // steps, _LEAST_AUTO_EPOCHS), _MOST_AUTO_EPOCHS)
@@ -252,7 +252,7 @@ class Backprop(Learner):
         fan_in, depth = int(self.layer_sizes_[:-1].max()), len(self.layer_sizes_) - 2
         return _optimizers.auto_rate(self.optimizer, fan_in, depth, float(self.momentum))
 
-    def _step_rates(self, batch: Batch, start: int, stop: int) -> Array:
+    def _step_rates(self, batch: Rows, start: int, stop: int) -> Array:
         rates, size = self._rates(stop - start), self._rows_per_step(batch)
         if self.learning_rate == "auto":
             # Fewer rows give a noisier gradient, and so a shorter step.
@@ -279,7 +279,7 @@ class Backprop(Learner):
         settings = self._target_units(), float(self.mean_weight_), float(self.dropout), self.seed_
         return functools.partial(_lesson, *settings)
 
-    def _total(self, batch: Batch, step: int | None) -> tuple[Any, ...]:
+    def _total(self, batch: Rows, step: int | None) -> tuple[Any, ...]:
         sums = functools.partial(
             _layers.loss_and_gradient, self._for_kernels(), self._teacher(), step
         )
@@ -288,7 +288,7 @@ class Backprop(Learner):
     def _block_rows(self) -> int:
         return block_rows(self.parameters_.size / 4, least=_network.CHUNK)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         network, rates = self._for_kernels(), self._step_rates(batch, start, stop)
         is_auto, momentum = self.learning_rate == "auto", float(self.momentum)
         rule = _optimizers.make_rule(
@@ -311,18 +311,18 @@ class Backprop(Learner):
                 self._describe_row(batch, rows[-1], work[0]) if size == 1 else {"loss": loss}
             )
 
-    def _decay(self, batch: Batch) -> float:
+    def _decay(self, batch: Rows) -> float:
         if self.weight_decay != "auto":
             return float(self.weight_decay)
         return self.auto_decay_ * (
             1.0 if batch.is_stream or self.early_stopping else self._ready_ramp
         )
 
-    def _start_epoch(self, batch: Batch) -> None:
+    def _start_epoch(self, batch: Rows) -> None:
         n_epochs = self.horizon_ / self._count_steps(batch)
         self._ready_ramp = min(1.0, (len(self.history_) + 1) / (_RAMP * n_epochs)) ** 2
 
-    def _describe_row(self, batch: Batch, row: int, values: Array) -> dict[str, Any]:
+    def _describe_row(self, batch: Rows, row: int, values: Array) -> dict[str, Any]:
         (offset, scale), count = self._target_units(), self._count_outputs()
         output, target = values[-1, :count] * scale + offset, batch.y[row]
         if batch.y.ndim == 1:
@@ -342,7 +342,7 @@ class Backprop(Learner):
     def _has_converged(self) -> bool:
         return self._validation is not None and self._validation.epochs_since_best >= self.patience
 
-    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+    def _end_epoch(self, batch: Rows) -> tuple[float, ...]:
         error = float(batch.tally[0]) / batch.n_rows
         if not error < _RUNAWAY * self._ready_untrained_loss:
             raise DivergenceError(
@@ -351,14 +351,14 @@ class Backprop(Learner):
             )
         return (error, self._validate(self._validation)) if self._validation else (error,)
 
-    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
+    def _run_epochs(self, batch: Rows, n_epochs: int) -> None:
         sample = batch.sample(256, self.seed_)
         self._ready_untrained_loss = max(self._total(sample, None)[0] / sample.n_rows, 1.0)
         super()._run_epochs(batch, n_epochs)
         if self.learning_rate != "auto" and len(self.layer_sizes_) > 2:
             self._refuse_collapse(sample)
 
-    def _refuse_collapse(self, sample: Batch) -> None:
+    def _refuse_collapse(self, sample: Rows) -> None:
         """Raise if steps that were too long have left a network that ignores its input."""
         first_rate = self.learning_rate
         if callable(first_rate):
@@ -373,7 +373,7 @@ class Backprop(Learner):
                 f"same answer. {self._explain_divergence()}"
             )
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+    def _train(self, batch: Rows, *, is_fresh: bool, partial: bool) -> None:
         if self.early_stopping and not partial:
             count = max(1, round(self.validation_fraction * batch.n_rows))
             if count >= batch.n_rows:
@@ -385,7 +385,7 @@ class Backprop(Learner):
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         self.__dict__.pop("_validation", None)
 
-    def _follow_columns(self, batch: Batch, evidence: Array) -> None:
+    def _follow_columns(self, batch: Rows, evidence: Array) -> None:
         offset, scale = self.input_offset_, self.input_scale_
         revision, self.scale_evidence_ = follow_columns(batch, offset, scale, evidence)
         if revision is not None:
@@ -422,7 +422,7 @@ class Backprop(Learner):
 
 
 def _lesson(
-    units: tuple[Array, Array], mean_weight: float, dropout: float, seed: int, block: Batch
+    units: tuple[Array, Array], mean_weight: float, dropout: float, seed: int, block: Rows
 ) -> _network.Lesson:
     labels, targets = np.zeros(0, np.int64), np.zeros((0, 0))
     labels, targets = (block.y, targets) if block.y.ndim == 1 else (labels, block.y)

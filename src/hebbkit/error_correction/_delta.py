@@ -9,11 +9,11 @@ from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 
 from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._base.blockwise import float_dtype
-from hebbkit._base.model import DivergenceError
-from hebbkit._base.scaling import measure_targets
-from hebbkit._base.state import Tensor
+from hebbkit._core.model import DivergenceError
+from hebbkit._ops.scaling import measure_targets
+from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.threads import block_rows, map_blocks
 from hebbkit.error_correction._linear import MOST_AUTO_EPOCHS, LinearUnits
@@ -77,7 +77,7 @@ class DeltaUnits(LinearUnits):
     whitener_: Array | None
     reference_cost_: float
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         # "auto" goes on with the units that it has, if their targets are the same.
         has_chosen = not reset and self.activation == "auto" and self.activation_ == "logistic"
         if not (reset or has_chosen or self._chosen_activation() == self.activation_):
@@ -94,7 +94,7 @@ class DeltaUnits(LinearUnits):
     def _chosen_activation(self) -> str:
         return self.activation
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         super()._initialise(batch)
         self.activation_, self.whitener_ = self._chosen_activation(), None
         self.auto_decay_ = self.reference_cost_ = 0.0
@@ -112,7 +112,7 @@ class DeltaUnits(LinearUnits):
         if isinstance(self.init, str) and self.activation_ == "linear":
             self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
 
-    def _find_prior(self, batch: Batch) -> Prior:
+    def _find_prior(self, batch: Rows) -> Prior:
         width, slope = self.n_features_in_, SLOPES[self.activation_]
         if not can_judge(batch, self._count_units()):
             return Prior(_SLIGHT_PRECISION if self.activation_ != "linear" else 0.0, slope)
@@ -135,7 +135,7 @@ class DeltaUnits(LinearUnits):
     def _decay(self) -> float:
         return self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
 
-    def _decorrelate(self, batch: Batch, ridge: float) -> None:
+    def _decorrelate(self, batch: Rows, ridge: float) -> None:
         """Whiten the inputs, as far as their curvature exceeds the penalty's ``ridge``."""
         width = self.n_features_in_
         # The largest eigenvalue of the inner inputs' correlations with the ridge, or a bound on it.
@@ -163,24 +163,24 @@ class DeltaUnits(LinearUnits):
     def _visits_rows(self) -> bool:
         return self.batch_size != "full"
 
-    def _group_size(self, batch: Batch) -> int:
+    def _group_size(self, batch: Rows) -> int:
         return min(int(self.batch_size), batch.n_rows) if self._visits_rows() else batch.n_rows
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         return -(-batch.n_rows // self._group_size(batch))
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return super()._step_work(batch) * self._group_size(batch)
 
     def _stream_horizon(self) -> int:
         return 1
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         n_rows = max(400_000, 1000 * self.n_features_in_)
         n_epochs = max(10, n_rows // batch.n_rows, 1000 // self._count_steps(batch))
         return min(n_epochs, MOST_AUTO_EPOCHS)
 
-    def _step_rates(self, batch: Batch, count: int) -> Array:
+    def _step_rates(self, batch: Rows, count: int) -> Array:
         if not self.is_auto_:
             return self._rates(count)
         size, slope = self._group_size(batch), SLOPES[self.activation_]
@@ -197,7 +197,7 @@ class DeltaUnits(LinearUnits):
         steps = np.clip(np.arange(count) + (self.n_steps_ - self.revised_at_), 0, settled)
         return 1 / (1 / first + steps * (slope / (8 * flatness)))
 
-    def _inputs(self, batch: Batch) -> tuple[Array, Array]:
+    def _inputs(self, batch: Rows) -> tuple[Array, Array]:
         """Return the rows and the frame for a kernel. Rows are whitened once for all epochs."""
         X, scale = batch.X, self.frame_[1]
         if self.whitener_ is None:
@@ -217,10 +217,10 @@ class DeltaUnits(LinearUnits):
             self._ready_memo["inputs"] = read_only(white), np.array([0 * scale, scale / scale])
         return self._ready_memo["inputs"]
 
-    def _start_epoch(self, batch: Batch) -> None:
+    def _start_epoch(self, batch: Rows) -> None:
         self._ready_memo["before"] = self.inner_weights_.copy()
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         rates = self._step_rates(batch, stop - start)
         self._ready_memo["rate"] = rates[-1]
         if batch.order is None:
@@ -236,7 +236,7 @@ class DeltaUnits(LinearUnits):
     def _may_run_away(self) -> bool:
         return not self.is_auto_ and self.activation_ == "linear"
 
-    def _step_through_rows(self, batch: Batch, start: int, stop: int, rates: Array) -> None:
+    def _step_through_rows(self, batch: Rows, start: int, stop: int, rates: Array) -> None:
         size, (X, frame) = self._group_size(batch), self._inputs(batch)
         rows, shares = batch.order[start * size : stop * size], _NO_SHARES
         if batch.sample_weight is not None:
@@ -274,15 +274,15 @@ class DeltaUnits(LinearUnits):
             batch.notes.update(input=x, target=target, output=outputs, error=target - outputs)
         self._keep_weights(weights)
 
-    def _sum_errors(self, batch: Batch, weights: Array) -> tuple[Any, ...]:
+    def _sum_errors(self, batch: Rows, weights: Array) -> tuple[Any, ...]:
         statistics = functools.partial(_errors, self.frame_, weights, self.activation_)
         return batch.total(statistics, block_rows(16 * weights.size, least=64), self.n_jobs)
 
-    def _cost(self, batch: Batch, weights: Array) -> float:
+    def _cost(self, batch: Rows, weights: Array) -> float:
         squares, weight, _ = self._sum_errors(batch, weights)
         return float(squares / weight / 2)
 
-    def _step_on_all(self, batch: Batch, rate: float) -> None:
+    def _step_on_all(self, batch: Rows, rate: float) -> None:
         weights = self._unwhitened()
         squares, weight, changes = self._sum_errors(batch, weights)
         changes[:, :-1] -= weight * self._decay() * weights[:, :-1]
@@ -293,7 +293,7 @@ class DeltaUnits(LinearUnits):
         with np.errstate(over="ignore", invalid="ignore"):
             self.inner_weights_ += rate / weight * changes
 
-    def _check_stability(self, batch: Batch) -> None:
+    def _check_stability(self, batch: Rows) -> None:
         """Raise if linear units run away, be it too slowly ever to overflow."""
         squares, weight, loads, n_overshoots = batch.tally[:4]
         if batch.is_stream or not len(self.history_):
@@ -315,7 +315,7 @@ class DeltaUnits(LinearUnits):
             if is_rising or cost > limit * self.reference_cost_:
                 self._raise_divergence(batch)
 
-    def _raise_divergence(self, batch: Batch) -> NoReturn:
+    def _raise_divergence(self, batch: Rows) -> NoReturn:
         sample = batch.sample(2000, self.seed_)
         inputs = np.column_stack([sample.X, np.ones(sample.n_rows)])
         shares, size = sample.weights, self._group_size(batch)
@@ -334,7 +334,7 @@ class DeltaUnits(LinearUnits):
             f"bound, {words}, is about {bound:.3g}. Go well below it, or use 'auto'."
         )
 
-    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+    def _end_epoch(self, batch: Rows) -> tuple[float, ...]:
         if self._may_run_away():
             self._check_stability(batch)
         weights = self.inner_weights_
@@ -354,7 +354,7 @@ class DeltaUnits(LinearUnits):
         weights[:, :-1] = weights[:, :-1] @ self.whitener_.T
         return weights
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         self._publish(self._unwhitened())
 
 
@@ -364,7 +364,7 @@ def _standardised(frame: Array, X: Array) -> Array:
     return inputs
 
 
-def _products(frame: Array, block: Batch) -> tuple[Array]:
+def _products(frame: Array, block: Rows) -> tuple[Array]:
     sums = np.zeros((frame.shape[1],) * 2)
     # Pieces that stay in the cache make the temporaries nearly free.
     size = max(1024, (1 << 16) // len(sums))
@@ -377,12 +377,12 @@ def _products(frame: Array, block: Batch) -> tuple[Array]:
     return (sums,)
 
 
-def _target_energy(block: Batch) -> tuple[float]:
+def _target_energy(block: Rows) -> tuple[float]:
     weighted = block.y if block.sample_weight is None else block.y * block.sample_weight[:, None]
     return (float(np.vdot(weighted, block.y)),)
 
 
-def _errors(frame: Array, weights: Array, activation: str, block: Batch) -> tuple[Any, ...]:
+def _errors(frame: Array, weights: Array, activation: str, block: Rows) -> tuple[Any, ...]:
     """Return the sums of the squared errors, of the rows' weights, and of error times input."""
     inputs, shares = _standardised(frame, block.X), block.weights
     with np.errstate(over="ignore", invalid="ignore"):

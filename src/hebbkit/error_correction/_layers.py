@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats, check_matrix
+from hebbkit._data.rows import Rows
+from hebbkit._data.checks import as_floats, check_matrix
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction import _network
@@ -64,7 +64,7 @@ def outputs(network: Network, X: Array) -> Array:
 
 
 def loss_and_gradient(
-    network: Network, teach: Callable[[Batch], Lesson], step: int | None, block: Batch
+    network: Network, teach: Callable[[Rows], Lesson], step: int | None, block: Rows
 ) -> tuple[float, Array]:
     """Return a block's summed loss and gradient; with no ``step``, the loss without dropout."""
     lesson, work = teach(block), _network.workspace(network, block.n_rows)

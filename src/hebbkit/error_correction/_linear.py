@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows
-from hebbkit._base.large import rowwise
+from hebbkit._data.checks import as_floats, check_matrix, check_rows
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import Learner
-from hebbkit._base.scaling import is_rounding_noise
-from hebbkit._base.state import Tensor
-from hebbkit._base.supervised import Classifier
+from hebbkit._ops.scaling import is_rounding_noise
+from hebbkit._schema.record import Tensor
+from hebbkit._core.supervised import Classifier
 from hebbkit._base.targets import (
     CLASSIFIER_STATE,
     check_sample_weight,
@@ -67,14 +67,14 @@ class LinearUnits(Learner):
     def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
         raise NotImplementedError
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if not reset and self.is_auto_ != isinstance(self.learning_rate, str):
             raise ValueError("learning_rate changed to or from 'auto'. Call fit again.")
         X = as_floats_or_bytes(check_rows(self, X, reset=reset))
         y = self._check_targets(X, y, reset=reset, classes=options.get("classes"))
-        return Batch(X, y, check_sample_weight(X, options.get("sample_weight")))
+        return Rows(X, y, check_sample_weight(X, options.get("sample_weight")))
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+    def _train(self, batch: Rows, *, is_fresh: bool, partial: bool) -> None:
         self._ready_memo = {}
         if not is_fresh and self.is_flat_.any():
             self._scale_flat_columns(self._tame(batch))
@@ -91,7 +91,7 @@ class LinearUnits(Learner):
     def _count_warmup_rows(self) -> int:
         return super()._count_warmup_rows() if self.is_auto_ else 0
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         shape = self._count_units(), self.n_features_in_
         self.is_auto_, self.mean_weight_ = isinstance(self.learning_rate, str), 1.0
         self.revised_at_ = 0
@@ -109,7 +109,7 @@ class LinearUnits(Learner):
         inner[:, -1] += inner[:, :-1] @ self.frame_[0]
         inner[:, :-1] /= self.frame_[1]
 
-    def _scale_flat_columns(self, batch: Batch) -> None:
+    def _scale_flat_columns(self, batch: Rows) -> None:
         """Give a scale to each column that varies for the first time in a stream."""
         columns = np.flatnonzero(self.is_flat_)
         values, centre = batch.X[batch.weights > 0][:, columns].T, self.frame_[0, columns]
@@ -125,7 +125,7 @@ class LinearUnits(Learner):
                 weights[:, columns] *= self.frame_[1, columns] * reach / 4
             self.frame_[1, columns], self.is_flat_[columns] = 4 / reach, False
 
-    def _follow_columns(self, batch: Batch) -> None:
+    def _follow_columns(self, batch: Rows) -> None:
         centre, gain = self.frame_
         revision, self.scale_evidence_ = follow_columns(
             batch, centre, 1 / gain, self.scale_evidence_
@@ -159,7 +159,7 @@ class LinearUnits(Learner):
         # Taken from the rounded weights and kept in float64, it cancels an offset of any size.
         self.bias_ = inner[:, -1] - self.weights_ @ self.frame_[0]
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return 2.0 * self.inner_weights_.size + 64
 
     def _prepare(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.random import sample_rows
@@ -31,7 +31,7 @@ class Prior(NamedTuple):
     slope: float
 
 
-def can_judge(batch: Batch, n_outputs: int) -> bool:
+def can_judge(batch: Rows, n_outputs: int) -> bool:
     """Say whether held-out rows can show what penalty to use.
 
     They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
@@ -50,7 +50,7 @@ def can_judge(batch: Batch, n_outputs: int) -> bool:
     return not n_inputs == n_pairs == 2**width
 
 
-def telling_sample(batch: Batch, count: int, *, has_classes: bool) -> Batch:
+def telling_sample(batch: Rows, count: int, *, has_classes: bool) -> Rows:
     """Return about ``count`` rows. Without its rare class, a sample would show nothing to learn."""
     return batch.sample_classes(count, _ROWS_A_CLASS, 0) if has_classes else batch.sample(count, 0)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import lean_kernel
 
@@ -29,7 +29,7 @@ def no_evidence(width: int) -> Array:
 
 
 def follow_columns(
-    batch: Batch, offset: Array, scale: Array, evidence: Array
+    batch: Rows, offset: Array, scale: Array, evidence: Array
 ) -> tuple[Revision | None, Array]:
     """Return a revision if some columns have outgrown their scales, and the new evidence.
 

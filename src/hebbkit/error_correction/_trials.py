@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hebbkit import schedules
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, aligned_zeros
 from hebbkit._engine.distinct import distinct_rows
@@ -35,7 +35,7 @@ _SOLVED_LOSS = 0.01
 class _Trial:
     """A copy of a model's network, trained by its settings on some rows."""
 
-    def __init__(self, model: Any, parameters: Array, batch: Batch, stream: int) -> None:
+    def __init__(self, model: Any, parameters: Array, batch: Rows, stream: int) -> None:
         self._model, self._batch = model, batch
         self._network = model._for_kernels()._replace(parameters=parameters.copy())
         self._moments, self._n_steps = np.zeros_like(model.moments_), 0
@@ -64,12 +64,12 @@ class _Trial:
             _network.descend(network, lesson, chosen, plan, rule, work, gradient, np.zeros(1))
         self._n_steps += n_steps
 
-    def loss(self, batch: Batch) -> float:
+    def loss(self, batch: Rows) -> float:
         """Return the summed loss on some rows."""
         return _layers.loss_and_gradient(self._network, self._model._teacher(), None, batch)[0]
 
 
-def choose_precision(model: Any, batch: Batch) -> float:
+def choose_precision(model: Any, batch: Rows) -> float:
     """Return the one of `PRECISIONS` that does best on held-out rows.
 
     Each fold trains one network under the weakest penalty, and goes on under each stronger one.
@@ -112,7 +112,7 @@ def choose_precision(model: Any, batch: Batch) -> float:
     return float(PRECISIONS[np.argmin(surprise)])
 
 
-def _folds(batch: Batch, seed: int) -> tuple[list[Batch], list[Batch]]:
+def _folds(batch: Rows, seed: int) -> tuple[list[Rows], list[Rows]]:
     """Return the training rows and the held-out rows of enough folds to judge by."""
     # Copies of a row stay together, or a network that learns by heart would seem to generalise.
     groups = _groups_of_copies(batch)
@@ -122,13 +122,13 @@ def _folds(batch: Batch, seed: int) -> tuple[list[Batch], list[Batch]]:
     return rest, [batch.take(np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
-def _groups_of_copies(batch: Batch) -> Array:
+def _groups_of_copies(batch: Rows) -> Array:
     groups = distinct_rows(batch.X).groups
     # Few kinds of row are a table of categories, whose later rows will be of the same kinds.
     return groups if groups.max() >= _LEAST_KINDS else np.arange(batch.n_rows)
 
 
-def choose_start(model: Any, batch: Batch) -> Array:
+def choose_start(model: Any, batch: Rows) -> Array:
     """Return the first random start from which a narrow network learns its rows, else the best."""
     if min(model.layer_sizes_[1:-1], default=np.inf) > _NARROW or batch.n_rows > _FEW_ROWS:
         return model.parameters_

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 
 
@@ -12,7 +12,7 @@ from hebbkit._engine.arrays import Array
 class Validation:
     """The held-out rows of one fit, and the best that the network has done on them."""
 
-    batch: Batch
+    batch: Rows
     best: tuple[Array, Array] | None = None
     least_error: float = np.inf
     epochs_since_best: int = 0

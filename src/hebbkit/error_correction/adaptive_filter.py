@@ -10,16 +10,16 @@ from sklearn.utils.validation import column_or_1d
 
 from hebbkit import schedules
 from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
-from hebbkit._base.large import rowwise
+from hebbkit._data.checks import as_floats, check_matrix, check_rows, check_same_length
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import Learner, LearningRate
-from hebbkit._base.model import DivergenceError
-from hebbkit._base.scaling import is_rounding_noise
-from hebbkit._base.state import Tensor
+from hebbkit._core.model import DivergenceError
+from hebbkit._ops.scaling import is_rounding_noise
+from hebbkit._schema.record import Tensor
 from hebbkit._base.targets import require_y
-from hebbkit._base.traits import Traits
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.error_correction import _filter_kernels as kernels
 
@@ -207,12 +207,12 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             )
         return n_taps
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if not reset and self.rule != "auto":
             self._require_unchanged("rule")
         if options.get("is_checked"):
             self.n_features_in_ = X.shape[1]
-            return Batch(X, read_only(y[:, 0], np.float64))
+            return Rows(X, read_only(y[:, 0], np.float64))
         rows = as_floats_or_bytes(check_rows(self, X, reset=reset))
         if rows.shape[1] % (self.n_taps or 1):
             raise ValueError(
@@ -224,7 +224,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         check_same_length(rows, desired, "y")
         if np.asarray(y).ndim > 1:
             column_or_1d(desired, warn=True)
-        return Batch(rows, read_only(desired[:, 0], np.float64))
+        return Rows(rows, read_only(desired[:, 0], np.float64))
 
     def _takes_table(self) -> bool:
         """Say whether nothing speaks of a signal, so that the columns may be any measures."""
@@ -236,11 +236,11 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def _count_numeric_targets(self) -> int:
         return 1
 
-    def _discount(self, batch: Batch, is_fresh: bool) -> Batch:
+    def _discount(self, batch: Rows, is_fresh: bool) -> Rows:
         batch = super()._discount(batch, is_fresh)
         return batch.mapped(_as_least_squares) if self._takes_table() else batch
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         width = self.n_features_in_
         self.rule_, self.weights_ = self.rule, np.zeros((1, width))
         if self.rule == "auto":
@@ -254,7 +254,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             start = 0.0 if self.epsilon == "auto" else float(self.epsilon)
             self.correlation_factors_ = np.diag(np.full(width, start))
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         return 1
 
     def _auto_rate(self) -> schedules.Schedule:
@@ -263,10 +263,10 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
     def _count_warmup_rows(self) -> int:
         return 0
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return 3.0 * self.n_features_in_ ** (2 if self.rule_ == "rls" else 1)
 
-    def _open_pass(self, batch: Batch, visits_rows: bool) -> Batch:
+    def _open_pass(self, batch: Rows, visits_rows: bool) -> Rows:
         return super()._open_pass(batch, visits_rows)._replace(outputs=np.zeros(batch.n_rows))
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
@@ -287,7 +287,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
         forgetting = 1 - 1 / memory if self.forgetting == "auto" else float(self.forgetting)
         return rule, epsilon, forgetting, bool(is_auto)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         rates = self._rates(stop - start)
         if self.rule_ == "nlms" and rates.max() >= 2:
             raise ValueError(
@@ -303,7 +303,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             batch.tally[0] += np.square(batch.y - batch.outputs).sum()
         batch.notes.update(input=row, target=target, output=output, error=target - output)
 
-    def _adapt(self, batch: Batch, start: int, rates: Array) -> None:
+    def _adapt(self, batch: Rows, start: int, rates: Array) -> None:
         stop, factors = start + len(rates), self.correlation_factors_
         has_diverged, *levels = kernels.adapt(
             *kernels.flatten(batch.X[start:stop].astype(np.float64, copy=False)),
@@ -335,7 +335,7 @@ class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
             raise ValueError("warmup_X_ must be empty: a filter keeps no rows.")
 
 
-def _as_least_squares(block: Batch) -> Batch:
+def _as_least_squares(block: Rows) -> Rows:
     """Fold the rows' weights into them, and clear the columns that are zero but for rounding."""
     X, y, sizes = block.X, block.y, np.abs(block.X[:256]).max(axis=0).astype(np.float64)
     if (is_noise := is_rounding_noise(-sizes, sizes, X[:256].T) & (sizes > 0)).any():

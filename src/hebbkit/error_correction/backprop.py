@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from hebbkit._base import params, targets, wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.large import rowwise
+from hebbkit._data.rows import Rows
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.scaling import measure_targets
-from hebbkit._base.state import Tensor
-from hebbkit._base.supervised import Classifier, Regressor
+from hebbkit._ops.scaling import measure_targets
+from hebbkit._schema.record import Tensor
+from hebbkit._core.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction._backprop_base import Backprop
 from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
@@ -132,12 +132,12 @@ class BackpropClassifier(Classifier, Backprop):
         """Return each row's most probable class."""
         return self._answer(X, lambda out: self.classes_[self._probabilities(out).argmax(axis=1)])
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if not reset:
             self._require_unchanged("loss")
         X = self._training_rows(X, reset=reset)
         codes = targets.encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
-        return Batch(X, codes, targets.check_sample_weight(X, options.get("sample_weight")))
+        return Rows(X, codes, targets.check_sample_weight(X, options.get("sample_weight")))
 
     def _tolerance(self) -> wild.Tolerance | None:
         return wild.OF_CLASSIFIERS if self._standardizes() else None
@@ -159,7 +159,7 @@ class BackpropClassifier(Classifier, Backprop):
         is_squared = self.loss_ == "squared_error"
         return "logistic" if is_squared or len(self.classes_) < 3 else "softmax", is_squared
 
-    def _start_outputs(self, batch: Batch) -> None:
+    def _start_outputs(self, batch: Rows) -> None:
         self.loss_ = self.loss
 
     def _check_consistency(self) -> None:
@@ -255,14 +255,14 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
     def _in_target_units(self, outputs: Array) -> Array:
         return (outputs * self.target_scale_ + self.target_offset_).astype(outputs.dtype)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if not reset:
             self._require_unchanged("output")
         X = self._training_rows(X, reset=reset)
         Y = targets.check_targets(self, X, y, reset=reset)
         if self.output == "logistic" and (Y.min() < 0 or Y.max() > 1):
             raise ValueError("output='logistic' needs y from 0 to 1. Use output='linear'.")
-        return Batch(X, Y, targets.check_sample_weight(X, options.get("sample_weight")))
+        return Rows(X, Y, targets.check_sample_weight(X, options.get("sample_weight")))
 
     def _count_outputs(self) -> int:
         return self.n_outputs_
@@ -270,7 +270,7 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
     def _output_units(self) -> tuple[str, bool]:
         return self.output_, True
 
-    def _start_outputs(self, batch: Batch) -> None:
+    def _start_outputs(self, batch: Rows) -> None:
         self.output_ = self.output
         offset, scale = super()._target_units()
         if self.output == "linear" and self._standardizes():
@@ -282,7 +282,7 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
         self.target_offset_, self.target_scale_ = offset, scale
         self.target_evidence_ = no_evidence(self.n_outputs_)
 
-    def _follow_columns(self, batch: Batch, evidence: Array) -> None:
+    def _follow_columns(self, batch: Rows, evidence: Array) -> None:
         super()._follow_columns(batch, evidence)
         revision, self.target_evidence_ = follow_columns(
             batch.targets_as_rows(), self.target_offset_, self.target_scale_, self.target_evidence_
@@ -291,7 +291,7 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
             self.target_offset_, self.target_scale_, _ = revision
             self.moments_ = np.zeros_like(self.moments_)
 
-    def _constant_outputs(self, batch: Batch) -> Array:
+    def _constant_outputs(self, batch: Rows) -> Array:
         columns = measure_targets(self._tame(batch), self.n_jobs)
         return columns.is_constant & (columns.mean == self.target_offset_)
 

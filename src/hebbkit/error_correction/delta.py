@@ -8,10 +8,10 @@ from scipy.special import softmax
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
-from hebbkit._base import params
-from hebbkit._base.large import rowwise
+from hebbkit._schema import params
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.supervised import Regressor
+from hebbkit._core.supervised import Regressor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit.error_correction._delta import FUNCTIONS, DeltaUnits

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._base.learner import RATE, LearningRate
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction._differences import ROUNDING, central_differences

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
 from hebbkit._base.learner import LearningRate
-from hebbkit._base.state import Tensor
+from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction._linear import (
@@ -93,12 +93,12 @@ class Perceptron(LinearClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if not reset:
             self._require_unchanged("algorithm")
         return super()._check_batch(X, y, reset=reset, **options)
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         super()._initialise(batch)
         self.algorithm_, self.runs_ = self.algorithm, np.zeros(2, np.int64)
         self.kept_weights_ = self.inner_weights_ * (self.algorithm == "pocket")
@@ -107,20 +107,20 @@ class Perceptron(LinearClassifier):
     def _learned_weights(self) -> list[Array]:
         return [self.inner_weights_, self.kept_weights_]
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         n_steps = 1e9 / (self.inner_weights_.size + 200)
         return int(np.clip(n_steps / batch.n_rows, 10, MOST_AUTO_EPOCHS))
 
     def _auto_rate(self) -> Schedule:
         return constant(1.0)
 
-    def _start_epoch(self, batch: Batch) -> None:
+    def _start_epoch(self, batch: Rows) -> None:
         self.runs_[1] = 0
         if self.algorithm_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
             # A checkpoint has the best weights, but not their error.
             self._ratchet(batch, self.kept_weights_)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         rows, rates = batch.order[start:stop], self._rates(stop - start)
         if batch.sample_weight is not None:
             rates = rates * (batch.sample_weight[rows] / self.mean_weight_)
@@ -141,7 +141,7 @@ class Perceptron(LinearClassifier):
         self.runs_[1] //= 2
         self.kept_steps_ = n_steps
 
-    def _correct(self, batch: Batch, rows: Array, rates: Array) -> None:
+    def _correct(self, batch: Rows, rows: Array, rates: Array) -> None:
         weights, x = self._working_arrays(len(rows))
         nets = np.empty(len(weights))
         has_margin = self.is_auto_ and self.algorithm_ == "averaged"
@@ -170,7 +170,7 @@ class Perceptron(LinearClassifier):
         batch.notes.update(input=batch.X[rows[-1]], target=target, net=nets)
         batch.notes.update(mistake=int(answer != label and rates[-1] > 0), output=output)
 
-    def _ratchet(self, batch: Batch, *candidates: Array) -> None:
+    def _ratchet(self, batch: Rows, *candidates: Array) -> None:
         """Pocket whichever errs least: the best so far, the longest run, or the last weights."""
         best = self._ready_memo.get("best", (np.inf, None))
         for weights in candidates:
@@ -189,7 +189,7 @@ class Perceptron(LinearClassifier):
         bias = self.inner_weights_[:, -1] - weights @ self.frame_[0]
         return super()._snapshot() | {"running_weights": weights, "running_bias": bias}
 
-    def _end_epoch(self, batch: Batch) -> tuple[float, ...]:
+    def _end_epoch(self, batch: Rows) -> tuple[float, ...]:
         n_mistakes, n_corrections = batch.tally[:2]
         if not n_corrections:
             # An average or an older pocket need not separate the rows, and these weights do.
@@ -201,14 +201,14 @@ class Perceptron(LinearClassifier):
     def _has_converged(self) -> bool:
         return bool(self.history_["corrections"][-1] == 0)
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         weights: Array = self.kept_weights_ if self.algorithm_ == "pocket" else self.inner_weights_
         if self.algorithm_ == "averaged":
             weights = weights - self.kept_weights_ / max(self.kept_steps_, 1)
         self._publish(weights)
 
 
-def _weigh_mistakes(weights: Array, block: Batch) -> tuple[float]:
+def _weigh_mistakes(weights: Array, block: Rows) -> tuple[float]:
     nets = np.empty((len(weights), block.n_rows))
     write_nets(block.X, weights, nets)
     return (float(block.weights @ (choose_classes(nets) != block.y)),)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._base import alphabet, large, params
-from hebbkit._base.batch import Batch, merge
-from hebbkit._base.inputs import check_rows, check_same_length
-from hebbkit._base.large import rowwise
-from hebbkit._base.state import Tensor
-from hebbkit._base.supervised import Classifier
+from hebbkit._base.batch import Rows, merge
+from hebbkit._data.checks import check_rows, check_same_length
+from hebbkit._core.rowwise import rowwise
+from hebbkit._schema.record import Tensor
+from hebbkit._core.supervised import Classifier
 from hebbkit._base.targets import (
     CLASSIFIER_STATE,
     check_sample_weight,
@@ -20,11 +20,11 @@ from hebbkit._base.targets import (
     is_lone_class_on,
     require_y,
 )
-from hebbkit._base.traits import Traits
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.threads import map_blocks
-from hebbkit._large import Block, Blocks
+from hebbkit._data import Block, Blocks
 
 # Values converted to floats at a time: they stay in the cache.
 _BLOCK_VALUES = 1 << 18
@@ -147,12 +147,12 @@ class HebbClassifier(Classifier):
     def _count_units(self) -> int:
         return len(self.classes_) if len(self.classes_) > 2 else self.n_outputs_
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         bits = alphabet.binarise(check_rows(self, X, reset=reset), self.threshold)
         self.alphabet_ = alphabet.require_two_valued(bits, "ones" if reset else self.alphabet_)
         codes = self._encode_targets(bits, y, reset, options.get("classes"))
         weights = check_sample_weight(bits, options["sample_weight"])
-        return Batch(self._spins(bits), codes, weights, notes={})
+        return Rows(self._spins(bits), codes, weights, notes={})
 
     def _spins(self, bits: Array) -> Array:
         if bits.size <= _BLOCK_VALUES:
@@ -185,12 +185,12 @@ class HebbClassifier(Classifier):
             )
         return codes.reshape(table.shape)
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         self.weights_ = np.zeros((self._count_units(), self.n_features_in_))
         self.bias_ = np.zeros(len(self.weights_))
         self.input_sum_, self.total_weight_ = np.zeros(self.n_features_in_), 0.0
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         rows, n_classes = batch.take(slice(start, stop)), len(self.classes_)
         shares = read_only(np.ones(0)) if rows.sample_weight is None else rows.sample_weight
         sums = np.zeros((len(self.bias_) + 1, self.n_features_in_ + 1))

@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from hebbkit import rules, schedules
 from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length, first_place
-from hebbkit._base.large import rowwise
+from hebbkit._core.exposed import fitted_property
+from hebbkit._data.checks import as_floats, check_matrix, check_rows, check_same_length, first_place
+from hebbkit._core.rowwise import rowwise
 from hebbkit._base.learner import Learner, LearningRate
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
-from hebbkit._base.transformer import Transformer
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
+from hebbkit._core.transformer import Transformer
 from hebbkit._engine import plasticity, random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.hebbian._trial import out_of_bounds, try_rule
@@ -252,7 +252,7 @@ class HebbianLayer(Transformer, Learner):
             allowed = _LIMITS[name] if self._is_built_in else params.number()
             allowed.check(f"rule_params[{name!r}]", value)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         X = check_rows(self, X, reset=reset)
         dtype = float_dtype(X) if reset else self.weights_.dtype
         X = as_floats_or_bytes(X, dtype)
@@ -272,7 +272,7 @@ class HebbianLayer(Transformer, Learner):
             is_taught = self._function is rules.outstar and y is not None
             self.supervised_ = is_taught if self.supervised == "auto" else bool(self.supervised)
         if not self.supervised_:
-            return Batch(X)
+            return Rows(X)
         if y is None:
             raise ValueError(
                 "A supervised layer requires y to be passed, but the target y is None."
@@ -280,14 +280,14 @@ class HebbianLayer(Transformer, Learner):
         y, width = np.asanyarray(y), self.n_units
         Y = as_floats(check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=dtype)
         check_same_length(X, Y, "y")
-        return Batch(X, Y)
+        return Rows(X, Y)
 
     def _tolerance(self) -> wild.Tolerance | None:
         return (
             wild.OF_DENSITIES._replace(is_isotropic=True) if self.learning_rate == "auto" else None
         )
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         shape, dtype = (int(self.n_units), self.n_features_in_), float_dtype(batch.X)
         require_memory(32.0 * shape[0] * shape[1], f"{shape[0]:,} units")
         if self._function in (rules.sanger, rules.self_scaling_sanger) and shape[0] > shape[1]:
@@ -308,7 +308,7 @@ class HebbianLayer(Transformer, Learner):
             : 2 if rules.traits_of(self._function).state == "synapses" else 1
         ]
 
-    def _starting_weights(self, batch: Batch, shape: tuple[int, int]) -> Array:
+    def _starting_weights(self, batch: Rows, shape: tuple[int, int]) -> Array:
         is_auto = isinstance(self.init, str) and self.init == "auto"
         init = "zeros" if self.supervised_ and is_auto else self._setting("init")
         if not isinstance(init, str):
@@ -336,7 +336,7 @@ class HebbianLayer(Transformer, Learner):
     def _rows_to_show(self) -> int:
         return max(60_000, 200 * len(self.weights_))
 
-    def _auto_epochs(self, batch: Batch) -> int:
+    def _auto_epochs(self, batch: Rows) -> int:
         return min(-(-self._rows_to_show() // batch.n_rows), _MOST_AUTO_EPOCHS)
 
     def _stream_horizon(self) -> int:
@@ -351,13 +351,13 @@ class HebbianLayer(Transformer, Learner):
         start, end = (min(rate, most) / self.scale_**traits.degree for rate in traits.rates)
         return schedules.exponential(start, end)
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         return -(-batch.n_rows // self.batch_size)
 
-    def _step_work(self, batch: Batch) -> float:
+    def _step_work(self, batch: Rows) -> float:
         return self.batch_size * (3 * self.weights_.size + 256)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         function, traits = self._function, rules.traits_of(self._function)
         if self.state_.shape != self._state_shape():
             raise ValueError(

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._base.model import Model
 from hebbkit._catalog import model_class
+from hebbkit._core.model import Model
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.io._migrations import migrate
 from hebbkit.schedules import Schedule
@@ -79,7 +79,7 @@ class Encoder:
         dtype = {"U": "str", "S": "bytes"}.get(kind, "object")
         return {"kind": "array", "dtype": dtype, "shape": list(array.shape), "items": items}
 
-    def _model(self, model: Model, name: str, *, is_setting: bool = False) -> Any:
+    def _model(self, model: Model[Any], name: str, *, is_setting: bool = False) -> Any:
         class_name = type(model).__name__
         if type(model) is not model_class(class_name):
             raise ValueError(

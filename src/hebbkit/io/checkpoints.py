@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit import _large
-from hebbkit._base import params
-from hebbkit._base.learner import Learner, keeping
-from hebbkit._base.model import Model
-from hebbkit._large.blocks import Block, MappedBlocks
+from hebbkit import _data
+from hebbkit._core.model import Model
+from hebbkit._data.blocks import Block, MappedBlocks
+from hebbkit._schema import params
+from hebbkit._train.callbacks import Callback, EarlyStopping, Training
+from hebbkit._train.state import Fitted
 from hebbkit.io.atomic import PathLike
 from hebbkit.io.model_file import read_model, write_model
 
 _MAY_DIFFER = ("n_jobs", "verbose", "random_state")
+_IN_EPOCHS = params.Allowed(
+    "a model that learns in epochs",
+    lambda model: isinstance(model, Model) and model._traits.learns_in_epochs,
+)
 
 
 def _checksums(block: Block) -> list[int]:
@@ -26,15 +31,15 @@ def _checksums(block: Block) -> list[int]:
 
 def _fingerprint(X: Any, y: Any, sample_weight: Any) -> int:
     """Return a checksum of every row, target and weight, and of the columns' names."""
-    if _large.is_large(X):
-        blocks = _large.as_blocks(X, y, sample_weight)
+    if _data.is_large(X):
+        blocks = _data.as_blocks(X, y, sample_weight)
     else:
         blocks = MappedBlocks(X if hasattr(X, "iloc") else np.asarray(X), y, sample_weight)
     names = list(map(str, getattr(X, "columns", ())))
     return zlib.crc32(repr([names, blocks.n_rows, blocks.fold(_checksums, operator.add)]).encode())
 
 
-def _functions(model: Learner) -> dict[str, Any]:
+def _functions(model: Model[Any]) -> dict[str, Any]:
     """Return the user's functions under both names by which a file may ask for them."""
     given = {name: value for name, value in model.get_params(deep=False).items() if callable(value)}
     return given | {getattr(value, "__name__", name): value for name, value in given.items()}
@@ -48,10 +53,10 @@ def _same(first: Any, second: Any) -> bool:
     return True
 
 
-class _Keeper:
-    def __init__(self, model: Learner, path: PathLike, fingerprint: int) -> None:
-        self._path, self._fingerprint = path, fingerprint
-        self.saved: Model | None = None
+class _Checkpoint(Callback):
+    def __init__(self, model: Model[Any], path: PathLike, fingerprint: int) -> None:
+        self._model, self._path, self._fingerprint = model, path, fingerprint
+        self.saved: Model[Any] | None = None
         self.n_epochs, self.is_done = 0, False
         if not Path(path).exists():
             return
@@ -75,16 +80,24 @@ class _Keeper:
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(f"Cannot resume from {self._path}: {reason}. Delete it, or name another.")
 
-    def resume(self, model: Learner) -> int:
+    def start(self, training: Training[Any]) -> None:
+        if any(isinstance(callback, EarlyStopping) for callback in training.callbacks):
+            raise ValueError(
+                "A checkpoint does not hold the best weights so far. Turn off early_stopping."
+            )
         if self.saved is not None:
-            attributes = self.saved._portable_attributes()
-            model.__dict__.update({name: attributes[name] for name in self.saved._export_state()})
-        return self.n_epochs
+            _, progress, state = self.saved._require_fitted()
+            training.fitted.progress.assign(progress)
+            training.fitted.state.assign(state)
+            training.epoch = self.n_epochs
 
-    def keep(self, model: Learner, n_epochs: int, *, is_done: bool = False) -> None:
-        self.n_epochs = n_epochs
-        progress = {"data": self._fingerprint, "epochs": n_epochs, "done": is_done}
-        write_model(model, self._path, progress)
+    def after_epoch(self, training: Training[Any]) -> None:
+        self.n_epochs = training.epoch
+        self.write(training.finish(), is_done=False)
+
+    def write(self, fitted: Fitted[Any], *, is_done: bool) -> None:
+        progress = {"data": self._fingerprint, "epochs": self.n_epochs, "done": is_done}
+        write_model(self._model._with_state(fitted), self._path, progress)
 
 
 def fit_with_checkpoints(
@@ -96,28 +109,14 @@ def fit_with_checkpoints(
     A file from other settings or other data is refused. The file is an ordinary model file, and in
     the end holds the fitted model.
     """
-    params.instance("a model that learns in epochs", Learner).check("model", model)
-    if getattr(model, "early_stopping", False):
-        raise ValueError(
-            "A checkpoint does not hold the best weights so far. Turn off early_stopping."
-        )
-    keeper = _Keeper(model, path, _fingerprint(X, y, fit_params.get("sample_weight")))
-    if keeper.is_done:
-        with model._all_or_nothing():
-            model._reset()
-            keeper.resume(model)
-            model._prepare()
-        return model
-    random_state = getattr(model, "random_state", None)
-    is_reseeded = keeper.saved is not None and hasattr(model, "random_state")
-    try:
-        if keeper.saved is not None and is_reseeded:
-            # What `fit` does before its first epoch must come out as it did then.
-            model.random_state = keeper.saved.seed_
-        with keeping(model, keeper):
-            model.fit(X, y, **fit_params)
-    finally:
-        if is_reseeded:
-            model.random_state = random_state
-    keeper.keep(model, keeper.n_epochs, is_done=True)
-    return model
+    _IN_EPOCHS.check("model", model)
+    checkpoint = _Checkpoint(model, path, _fingerprint(X, y, fit_params.get("sample_weight")))
+    if checkpoint.saved is not None and checkpoint.is_done:
+        return model._adopt(checkpoint.saved._fitted)
+    trainee = model._watched_by(checkpoint)
+    if checkpoint.saved is not None:
+        # What `fit` does before its first epoch must come out as it did then.
+        trainee.random_state = checkpoint.saved.seed_
+    fitted = trainee.fit(X, y, **fit_params)._fitted
+    checkpoint.write(fitted, is_done=True)
+    return model._adopt(fitted)

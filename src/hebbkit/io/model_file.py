@@ -10,7 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from hebbkit import __version__
-from hebbkit._base.model import Model
+from hebbkit._core.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit.io._codec import Decoder, Encoder
 from hebbkit.io._migrations import FORMAT_VERSION
@@ -82,7 +82,7 @@ def load(path: PathLike, custom: Mapping[str, Any] | None = None) -> Any:
     return read_model(path, custom)[0]
 
 
-def read_model(path: PathLike, custom: Mapping[str, Any] | None = None) -> tuple[Model, Any]:
+def read_model(path: PathLike, custom: Mapping[str, Any] | None = None) -> tuple[Model[Any], Any]:
     """`load`, with the progress that `write_model` was given."""
     # Opening it first gives the usual errors for a missing file or a folder.
     Path(path).open("rb").close()
@@ -100,7 +100,7 @@ def read_model(path: PathLike, custom: Mapping[str, Any] | None = None) -> tuple
         ) from error
 
 
-def _read(path: PathLike, custom: Mapping[str, Any]) -> tuple[Model, Any]:
+def _read(path: PathLike, custom: Mapping[str, Any]) -> tuple[Model[Any], Any]:
     with safe_open(path, "numpy") as file:
         if "hebbkit" not in (metadata := file.metadata() or {}):
             raise ValueError("It is a safetensors file, but not a hebbkit model.")

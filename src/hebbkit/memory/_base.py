@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.inputs import as_floats, check_rows
-from hebbkit._base.large import rowwise
-from hebbkit._base.model import Model
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.checks import as_floats, check_rows
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.threads import map_blocks

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
+from hebbkit._data import alphabet as alphabets
 from hebbkit._base import fitted, large
-from hebbkit._base.batch import Batch
-from hebbkit._base.growing import append_rows
-from hebbkit._base.inputs import as_floats, check_matrix, check_rows, check_same_length
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
+from hebbkit._data.rows import Rows
+from hebbkit._core.growing import append_rows
+from hebbkit._data.checks import as_floats, check_matrix, check_rows, check_same_length
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array
-from hebbkit._large import Block, Blocks
+from hebbkit._data import Block, Blocks
 from hebbkit.memory import _storage
 from hebbkit.memory._base import Memory, either
 from hebbkit.memory._pending import Pending
@@ -79,7 +79,7 @@ class PatternMemory(Memory):
             )
         return either(y=y, Y=Y)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if reset:
             is_real = getattr(self, "alphabet", "auto") == "real"
             self.alphabet_ = self.target_alphabet_ = "real" if is_real else "ones"
@@ -89,17 +89,17 @@ class PatternMemory(Memory):
         X, self.alphabet_ = self._admit(X, self.alphabet_, "X", keeps_bytes=is_compact)
         self._require_same_coding(before)
         if self._takes_targets == "never":
-            return Batch(X)
+            return Rows(X)
         needs_y = self._takes_targets == "always" or (not reset and self.targets_ is not None)
         if y is None and needs_y:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         if y is None:
-            return Batch(X)
+            return Rows(X)
         if not (reset or needs_y):
             raise ValueError("The patterns stored so far have no y, so these cannot have one.")
-        return Batch(X, self._check_targets(X, y, reset=reset))
+        return Rows(X, self._check_targets(X, y, reset=reset))
 
     def _check_targets(self, X: Array, y: Any, *, reset: bool) -> Array:
         is_vector = np.asarray(y).ndim == 1
@@ -136,11 +136,11 @@ class PatternMemory(Memory):
             return rows.view(np.int8) if rows.itemsize == 1 else rows.astype(np.int8), alphabet
         return (alphabets.from_spins(rows, alphabet) if alphabet == "bipolar" else rows), alphabet
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         self.patterns_, self.summary_ = batch.X[:0], None
         self.targets_ = None if batch.y is None else batch.y[:0]
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         append_rows(self, "patterns_", batch.X[start:stop].copy())
         if self.targets_ is not None:
             append_rows(self, "targets_", batch.y[start:stop].copy())
@@ -148,7 +148,7 @@ class PatternMemory(Memory):
     def _check_storage(self) -> None:
         """Raise a ValueError if `_finish` cannot work with these parameters and patterns."""
 
-    def _learn_batch(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+    def _learn_batch(self, batch: Rows, *, is_fresh: bool, partial: bool) -> None:
         if is_fresh:
             self._train(batch, is_fresh=True, partial=partial)
             return

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from hebbkit._base.batch import Batch
+from hebbkit._data.rows import Rows
 from hebbkit._engine.blas import serial_blas
 
 
@@ -19,6 +19,6 @@ class Pending:
         memory: Any = object.__new__(self._kind)
         vars(memory).update(self.attributes)
         with memory._all_or_nothing(), serial_blas:
-            memory._finish(Batch(memory.patterns_))
+            memory._finish(Rows(memory.patterns_))
             memory._prepare()
         return memory

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base.inputs import as_floats
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import as_floats
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import lean_kernel
 from hebbkit._engine.threads import stop_if_cancelled

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.inputs import as_floats, check_matrix
-from hebbkit._base.state import Tensor
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._core.exposed import fitted_property
+from hebbkit._data.checks import as_floats, check_matrix
+from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.couplings import Couplings
@@ -80,7 +80,7 @@ class SymmetricMemory(PatternMemory):
         with self._all_or_nothing(), serial_blas:
             self._require_unchanged("rule")
             self._catch_up()
-            remaining = Batch(self.patterns_[is_kept])
+            remaining = Rows(self.patterns_[is_kept])
             summary = self.summary_
             self._initialise(remaining)
             self.summary_ = summary
@@ -89,7 +89,7 @@ class SymmetricMemory(PatternMemory):
             self._prepare()
         return self
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         super()._initialise(batch)
         n_units = self.n_features_in_
         self.rule_, self.factor_ = self.rule, None
@@ -119,13 +119,13 @@ class SymmetricMemory(PatternMemory):
         row = check_matrix(np.broadcast_to(thresholds, (1, n_units)), "thresholds")
         return as_floats(row, "thresholds", dtype=np.float64)[0]
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         self._require_unchanged("rule")
         super()._advance(batch, start, stop)
         if self.rule == "storkey" and self.matrix_ is not None:
             _storage.store_storkey(self.matrix_, spins_of(batch.X[start:stop]))
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         self.bias_ = 0.0 - self._check_thresholds()
         self._require_unchanged("rule")
         spins, _, ones = self._equivalent_rows()

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.fitted import fitted_property
-from hebbkit._base.state import Tensor
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._core.exposed import fitted_property
+from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.threads import block_rows
 from hebbkit.memory import _storage
@@ -75,7 +75,7 @@ class _Associator(PatternMemory):
     def _is_linear(self) -> bool:
         return True
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         super()._initialise(batch)
         self.rule_ = self.rule
 
@@ -90,14 +90,14 @@ class _Associator(PatternMemory):
                 "no steps to trace. Set n_epochs."
             )
 
-    def _count_steps(self, batch: Batch) -> int:
+    def _count_steps(self, batch: Rows) -> int:
         """The delta rule steps by epochs, and the others by patterns."""
         return self.n_epochs if self.rule == "delta" and self.n_epochs else batch.n_rows
 
-    def _run_pass(self, batch: Batch, report: Any = None) -> None:
+    def _run_pass(self, batch: Rows, report: Any = None) -> None:
         super()._run_pass(batch._replace(notes={}), report)
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         if not (self.rule == "delta" and self.n_epochs):
             super()._advance(batch, start, stop)
             return
@@ -114,7 +114,7 @@ class _Associator(PatternMemory):
                 "rule='willshaw' stores two-valued patterns only. Use 0 and 1, or set threshold=."
             )
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         self._check_storage()
         X, Y, ones = self._equivalent_rows()
         if self.rule in ("hebb", "willshaw"):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import check_matrix, check_same_length
-from hebbkit._base.large import rowwise
-from hebbkit._base.state import Tensor
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._data.checks import check_matrix, check_same_length
+from hebbkit._core.rowwise import rowwise
+from hebbkit._schema.record import Tensor
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import field_precision
@@ -131,7 +131,7 @@ class BAM(PatternMemory):
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         return {"ridge": "rule='pseudoinverse'"} if self.rule == "hebb" else {}
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         X, Y = spins_of(self.patterns_), spins_of(self._target_rows())
         if self.rule == "hebb":
             self.weights_ = self.reverse_weights_ = _storage.outer_product_sum(X, Y, self.n_jobs)

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.growing import append_rows
-from hebbkit._base.inputs import as_floats, check_rows, check_same_length, common_dtype
-from hebbkit._base.large import rowwise
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._core.growing import append_rows
+from hebbkit._data.checks import as_floats, check_rows, check_same_length, common_dtype
+from hebbkit._core.rowwise import rowwise
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.hamming import Bits, HammingIndex
 from hebbkit._engine.threads import block_rows, map_blocks
@@ -235,7 +235,7 @@ class CAM(Memory):
             raise ValueError(f"indices must be whole numbers from 0 to {n_keys - 1}.")
         return np.asarray(indices, np.int64)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if reset:
             self.alphabet_, self.packed_ = "binary" if self.packed else "ones", bool(self.packed)
         self._require_unchanged("packed")
@@ -254,13 +254,13 @@ class CAM(Memory):
                 raise ValueError(
                     f"Each value must have shape {self.values_.shape[1:]}, not {y.shape[1:]}."
                 )
-        return Batch(bits.values, (bits, y))
+        return Rows(bits.values, (bits, y))
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         self.keys_, self.care_ = batch.X[:0], None
         self.values_ = None if batch.y[1] is None else batch.y[1][:0]
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         (bits, values), rows = batch.y, slice(start, stop)
         new = bits.take(rows)
         if new.care is not None or self.care_ is not None:
@@ -273,7 +273,7 @@ class CAM(Memory):
             append_rows(self, "values_", values[rows].copy(), dtype)
 
     def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
-        from hebbkit._base.shards import leave_rows_in_place
+        from hebbkit._core.shards import leave_rows_in_place
 
         leave_rows_in_place(self, blocks, is_fresh=is_fresh, **options)
 

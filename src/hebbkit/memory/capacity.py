@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.memory._base import Memory

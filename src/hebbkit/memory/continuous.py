@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.inputs import check_rows, first_place
-from hebbkit._base.large import rowwise
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.checks import check_rows, first_place
+from hebbkit._core.rowwise import rowwise
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
 from hebbkit._engine.jit import lean_kernel

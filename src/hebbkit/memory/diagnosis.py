@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet as alphabets
-from hebbkit._base import params
-from hebbkit._base.inputs import check_matrix
+from hebbkit._data import alphabet as alphabets
+from hebbkit._schema import params
+from hebbkit._data.checks import check_matrix
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
 

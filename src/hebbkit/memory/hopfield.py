@@ -6,8 +6,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
-from hebbkit._base.large import rowwise
+from hebbkit._schema import params
+from hebbkit._core.rowwise import rowwise
 from hebbkit._engine import random, spins
 from hebbkit._engine.arrays import Array
 from hebbkit.memory._recall import MOVING, Cues, Recall, RecallInfo, converged_where, take_step

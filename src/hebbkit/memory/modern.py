@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.inputs import as_floats
-from hebbkit._base.large import rowwise
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._data.checks import as_floats
+from hebbkit._core.rowwise import rowwise
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array, read_only
 from hebbkit._engine.threads import block_rows
@@ -125,7 +125,7 @@ class ModernHopfield(PatternMemory):
             else {"beta": "rule='softmax'"}
         )
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: Rows) -> None:
         self.metric_ = self.metric
         gap, self.scale_ = _GAP_OF_ONE_BIT, float(self.n_features_in_)
         if self.alphabet_ == "real":

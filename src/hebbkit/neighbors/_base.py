@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.fitted import locked
-from hebbkit._base.growing import append_rows
-from hebbkit._base.inputs import check_rows
-from hebbkit._base.large import rowwise
-from hebbkit._base.model import Model
-from hebbkit._base.state import Tensor
-from hebbkit._base.traits import Traits
+from hebbkit._schema import params
+from hebbkit._data.rows import Rows
+from hebbkit._core.exposed import locked
+from hebbkit._core.growing import append_rows
+from hebbkit._data.checks import check_rows
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.model import Model
+from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.metrics import METRICS
@@ -168,19 +168,19 @@ class Neighbors(Model):
         """Return the summed loss of these stored rows, whose mean is one minus the score."""
         raise NotImplementedError
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
+    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
         if reset:
             self.metric_ = self.metric
         self._require_unchanged("metric")
         X = check_rows(self, X, reset=reset)
         answers = self._check_answers(X, y, reset=reset, **options)
-        return Batch(_storage.compact_copy(X, self.n_jobs), answers)
+        return Rows(_storage.compact_copy(X, self.n_jobs), answers)
 
-    def _initialise(self, batch: Batch) -> None:
+    def _initialise(self, batch: Rows) -> None:
         self.rows_ = batch.X[:0]
         setattr(self, self._answers, batch.y[:0])
 
-    def _advance(self, batch: Batch, start: int, stop: int) -> None:
+    def _advance(self, batch: Rows, start: int, stop: int) -> None:
         append_rows(self, "rows_", batch.X[start:stop])
         append_rows(self, self._answers, batch.y[start:stop])
 
@@ -192,7 +192,7 @@ class Neighbors(Model):
             else unused | {"max_neighbors": "n_neighbors='auto'"}
         )
 
-    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+    def _train(self, batch: Rows, *, is_fresh: bool, partial: bool) -> None:
         super()._train(batch, is_fresh=is_fresh, partial=partial)
         for name in _CHOICES:
             self.__dict__.pop(name, None)
@@ -202,7 +202,7 @@ class Neighbors(Model):
                 getattr(self, name)
 
     def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
-        from hebbkit._base.shards import leave_rows_in_place
+        from hebbkit._core.shards import leave_rows_in_place
 
         if self.n_neighbors == "auto" or (self.weights == "gaussian" and self.bandwidth == "auto"):
             raise ValueError("For rows that are distributed, give n_neighbors and any bandwidth.")

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from hebbkit._base import class_weights, params
-from hebbkit._base.large import rowwise
-from hebbkit._base.state import Tensor
+from hebbkit._core.rowwise import rowwise
+from hebbkit._schema.record import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.neighbors import _votes

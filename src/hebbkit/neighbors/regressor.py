@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from hebbkit._base.batch import Batch
-from hebbkit._base.large import rowwise
-from hebbkit._base.scaling import measure_columns
-from hebbkit._base.state import Tensor
+from hebbkit._data.rows import Rows
+from hebbkit._core.rowwise import rowwise
+from hebbkit._ops.scaling import measure_columns
+from hebbkit._schema.record import Tensor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit.neighbors import _votes
@@ -75,7 +75,7 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, Neighbors):  # type: ignore
         if "deviation" not in self._ready:
             # Squares could leave the range of floats.
             size = np.maximum(np.abs(self.targets_).max(axis=0), np.finfo(self.targets_.dtype).tiny)
-            self._ready["deviation"] = measure_columns(Batch(self.targets_ / size)).deviation * size
+            self._ready["deviation"] = measure_columns(Rows(self.targets_ / size)).deviation * size
         return self._ready["deviation"]
 
     def _loss(self, rows: Array, found: Found, weights: Array) -> float:

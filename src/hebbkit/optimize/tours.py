@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._base import params
-from hebbkit._base.inputs import check_matrix, first_place
+from hebbkit._schema import params
+from hebbkit._data.checks import check_matrix, first_place
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas

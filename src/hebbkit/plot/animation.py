@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.base import is_regressor
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine.arrays import Array
 from hebbkit.io.atomic import PathLike, atomic_write
 from hebbkit.plot import patterns, style

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hebbkit._base import params
-from hebbkit._base.model import Model
+from hebbkit._schema import params
+from hebbkit._core.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
 

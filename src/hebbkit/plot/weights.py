@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 
-from hebbkit._base.model import Model
+from hebbkit._core.model import Model
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import patterns, style
 from hebbkit.plot.subject import Subject

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hebbkit import plot
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit.optimize import Solution, TourSolution
 from hebbkit.report.page import Facts, Notes, Report, Section
 from hebbkit.report.pictures import drawn

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine.arrays import Array
 from hebbkit.plot import subject as seen_by_plots
 from hebbkit.plot.style import sample

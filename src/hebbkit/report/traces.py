@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from hebbkit import plot
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine.arrays import Array
 from hebbkit.plot.space import grid_edges
 from hebbkit.plot.style import DIVERGING

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
 from hebbkit.tables.candidates import with_likeliest, with_oddest

@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.impute import SimpleImputer
 
 from hebbkit._base import params, wild
-from hebbkit._base.batch import Batch
-from hebbkit._base.state import Field, Tensor, check_state
+from hebbkit._data.rows import Rows
+from hebbkit._schema.record import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.random import sample_rows
 from hebbkit.tables import columns
@@ -260,7 +260,7 @@ def _column_as_numbers(column: Any) -> Array:
 
 
 def _scaling(values: Array, form: str) -> tuple[str, Array, Array]:
-    found = wild.tame_scale(Batch(read_only(values)))
+    found = wild.tame_scale(Rows(read_only(values)))
     if form == "centred":
         return form, found.mean, np.ones(values.shape[1])
     ranges = found.high - found.low

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pandas.api import types
 from scipy import sparse
 
-from hebbkit._large import is_dask
+from hebbkit._data import is_dask
 
 
 def as_frame(table: Any) -> Any:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hebbkit import _large
+from hebbkit import _data
 from hebbkit._engine.random import sample_rows
-from hebbkit._large import Block, Blocks
+from hebbkit._data import Block, Blocks
 from hebbkit.tables import columns
 from hebbkit.tables.reading import Reading
 from hebbkit.tables.targets import are_names, has_target, split_targets
@@ -24,7 +24,7 @@ OnParts = Callable[[Any, Any], Any]
 
 def comes_in_blocks(X: Any) -> bool:
     """Say whether a table must not be loaded whole."""
-    return isinstance(X, Blocks) or _large.is_dask(X)
+    return isinstance(X, Blocks) or _data.is_dask(X)
 
 
 class Census(NamedTuple):
@@ -66,10 +66,10 @@ class LargeTable:
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "LargeTable":
         """Take X and y as the ``fit`` of a `TableModel` does."""
-        blocks = _large.as_blocks(X, None, sample_weight)
+        blocks = _data.as_blocks(X, None, sample_weight)
         names = list(columns.as_frame(blocks.take(np.arange(1)).X).columns)
         if not are_names(y, names, blocks.n_rows):
-            return cls(blocks if y is None else _large.as_blocks(X, y, sample_weight), None)
+            return cls(blocks if y is None else _data.as_blocks(X, y, sample_weight), None)
         return cls(
             blocks, [names[at] for at in columns.find([y] if isinstance(y, str) else y, names)]
         )
@@ -144,7 +144,7 @@ def lazily(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
     import dask
     import dask.dataframe
 
-    from hebbkit._large.dask_blocks import map_rows, partitions
+    from hebbkit._data.dask_blocks import map_rows, partitions
 
     if not hasattr(example, "columns"):
         return map_rows(function, X, example)

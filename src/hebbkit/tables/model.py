@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
 from hebbkit.tables.answers import Answers

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
-from hebbkit._base import params
-from hebbkit._base.state import Tensor
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.tables.notes import Note
 from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits

@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import column_or_1d
 
-from hebbkit._base import params
+from hebbkit._schema import params
 from hebbkit._base.large import Frozen
 from hebbkit._base.targets import check_sample_weight
 from hebbkit._engine.arrays import Array, require_memory

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pandas.api import types
 
-from hebbkit._base import params
-from hebbkit._base.state import Field, Tensor, check_state
+from hebbkit._schema import params
+from hebbkit._schema.record import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns, numbers
 from hebbkit.tables.coding import as_numbers

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self, TypeVar
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from hebbkit._base import params
-from hebbkit._base.model import Model
+from hebbkit._schema import params
+from hebbkit._core.model import Model
 from hebbkit._catalog import MODELS, model_class
 from hebbkit._engine.arrays import Array
 from hebbkit.tables.notes import Note

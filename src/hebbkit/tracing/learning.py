@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from hebbkit._base import params
-from hebbkit._base.batch import Batch
-from hebbkit._base.learner import Learner
-from hebbkit._base.model import DivergenceError, Model, watching
+from hebbkit._core.model import Model
 from hebbkit._engine.room import available_memory
+from hebbkit._schema import params
+from hebbkit._train.callbacks import Callback, Training
+from hebbkit._train.state import Fitted
+from hebbkit._train.steps import DivergenceError, Notes, Steps
 from hebbkit.tracing.table import Trace
 
 # The entries, the stacked arrays and their changes all exist at once.
@@ -24,12 +25,6 @@ def _copy(value: Any) -> Any:
     return [np.array(layer) for layer in value] if isinstance(value, list) else np.array(value)
 
 
-def _copy_of_state(model: Model) -> dict[str, Any]:
-    state = model._portable_attributes()
-    changing = (name for name in model._fields_changed_in_place() if state[name] is not None)
-    return state | {name: state[name].copy() for name in changing}
-
-
 def _count_bytes(entry: dict[str, Any]) -> int:
     parts = (value if isinstance(value, list) else [value] for value in entry.values())
     return _ENTRY_OVERHEAD + sum(
@@ -37,62 +32,54 @@ def _count_bytes(entry: dict[str, Any]) -> int:
     )
 
 
-class _Recorder:
+def _copies(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: _copy(value) for name, value in values.items()}
+
+
+class _Recorder(Callback):
     def __init__(self, every: int) -> None:
         self.every = every
         self.entries: list[dict[str, Any]] = []
-        self.start: dict[str, Any] | None = None
-        #: The model's attributes at the latest entry, since a fit that fails takes them back.
-        self.last_state: dict[str, Any] = {}
+        #: The weights before the first step. A model without epochs starts empty.
+        self.first: dict[str, Any] = {}
+        #: The model at the latest entry, since a fit that fails leaves none.
+        self.last_kept: Fitted[Any] | None = None
         self._room = available_memory() / (2 * _COPIES)
-        self._latest: tuple[Batch, int] | None = None
+        self._latest: tuple[Training[Any], Steps, Notes] | None = None
 
-    def longest_slice(self, model: Model, batch: Batch) -> int:
-        if self.start is None:
-            # A model that is not a learner starts empty.
-            self.start = self._snapshot(model, batch) if isinstance(model, Learner) else {}
-            self._check_room(model, batch, _count_bytes(self.start))
-        return self.every - model.n_steps_ % self.every
+    def start(self, training: Training[Any]) -> None:
+        if training.fitted.progress.history is not None:
+            self.first = _copies(training.finish().state.snapshot())
+            self._check_room(training, training.fitted.progress.horizon, _count_bytes(self.first))
 
-    def after_slice(self, model: Model, batch: Batch, stop: int) -> None:
-        self._latest = batch, stop
-        if model.n_steps_ % self.every == 0:
-            self.entries.append(self._describe(model, batch, stop) | self._snapshot(model, batch))
-            self._check_room(model, batch, _count_bytes(self.entries[-1]))
-            self.last_state = _copy_of_state(model)
+    def longest_slice(self, training: Training[Any]) -> int:
+        return self.every - training.fitted.progress.n_steps % self.every
 
-    def close(self, model: Model) -> None:
+    def after_slice(self, training: Training[Any], steps: Steps, notes: Notes) -> None:
+        self._latest, progress = (training, steps, notes), training.fitted.progress
+        if progress.n_steps % self.every == 0:
+            entry = _describe(training, steps, notes) | training.finish().state.snapshot()
+            self.entries.append(_copies(entry))
+            n_steps = max(progress.horizon, steps.n_steps)
+            self._check_room(training, n_steps, _count_bytes(self.entries[-1]))
+            self.last_kept = training.fitted.copy()
+
+    def close(self, model: Model[Any]) -> None:
         """End on what ``fit`` left, which may be earlier weights that it kept as the best."""
         if self._latest is None:
             raise ValueError(f"This {type(model).__name__} took no steps that a trace can keep.")
         if model.n_steps_ % self.every:
-            self.entries.append(self._describe(model, *self._latest))
-        self.entries[-1] |= {name: _copy(value) for name, value in model._snapshot().items()}
+            self.entries.append(_copies(_describe(*self._latest)))
+        self.entries[-1] |= _copies(model._state.snapshot())
 
-    def _snapshot(self, model: Model, batch: Batch) -> dict[str, Any]:
-        model._finish(batch)
-        return {name: _copy(value) for name, value in model._snapshot().items()}
-
-    def _describe(self, model: Model, batch: Batch, stop: int) -> dict[str, Any]:
-        n_steps = model._count_steps(batch)
-        entry: dict[str, Any] = {"step": model.n_steps_}
-        if isinstance(model, Learner):
-            entry["epoch"] = (model.n_steps_ - 1) // n_steps + 1
-        elif "epoch" in (batch.notes or {}):
-            entry["epoch"] = stop
-        if n_steps == batch.n_rows and (batch.order is not None or "epoch" not in entry):
-            row = stop - 1 if batch.order is None else batch.order[stop - 1]
-            entry |= {"row": row, "input": batch.X[row]}
-        return {name: _copy(value) for name, value in (entry | (batch.notes or {})).items()}
-
-    def _check_room(self, model: Model, batch: Batch, n_bytes: int) -> None:
-        n_steps = model.horizon_ if isinstance(model, Learner) else model._count_steps(batch)
+    def _check_room(self, training: Training[Any], n_steps: int, n_bytes: int) -> None:
+        n_taken = training.fitted.progress.n_steps
         if n_bytes * math.ceil(n_steps / self.every) <= self._room:
             return
         if len(self.entries) > 1:
             # A model that grows may go on at this pace until it has seen every row.
-            pace = (n_bytes - _count_bytes(self.entries[0])) / (model.n_steps_ - self.every)
-            n_bytes += math.ceil(max(pace, 0) * max(batch.n_rows - model.n_steps_, 0))
+            pace = (n_bytes - _count_bytes(self.entries[0])) / (n_taken - self.every)
+            n_bytes += math.ceil(max(pace, 0) * max(training.rows.n_rows - n_taken, 0))
         fitting = math.ceil(1.25 * n_bytes * n_steps / self._room)
         raise ValueError(
             f"A trace of up to {n_steps:,} steps does not fit in memory at every={self.every}. "
@@ -100,7 +87,18 @@ class _Recorder:
         )
 
 
-def _unwrapped(wrapper: Any, X: Any, y: Any) -> tuple[Model, Any, Any]:
+def _describe(training: Training[Any], steps: Steps, notes: Notes) -> dict[str, Any]:
+    progress = training.fitted.progress
+    entry: dict[str, Any] = {"step": progress.n_steps}
+    if progress.history is not None:
+        entry["epoch"] = (progress.n_steps - 1) // steps.n_steps + 1
+    if steps.n_steps == len(steps.order):
+        row = steps.order[steps.stop - 1]
+        entry |= {"row": row, "input": steps.rows.X[row]}
+    return entry | notes
+
+
+def _unwrapped(wrapper: Any, X: Any, y: Any) -> tuple[Model[Any], Any, Any]:
     """Return the model inside a wrapper, and the rows and targets that it would be given."""
     import pandas as pd
 
@@ -111,7 +109,7 @@ def _unwrapped(wrapper: Any, X: Any, y: Any) -> tuple[Model, Any, Any]:
     return wrapper.model_, rows, targets
 
 
-def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any) -> Trace:
+def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params: Any) -> Trace:
     """Fit a copy of ``model``, and keep its weights after each step.
 
     The steps are taken by the code that ``fit`` runs, so the last one equals its result bit for
@@ -141,18 +139,18 @@ def trace(model: Model, X: Any, y: Any = None, every: int = 1, **fit_params: Any
     params.integer(1).check("every", every)
     if hasattr(model, "prepare"):
         model, X, y = _unwrapped(clone(model), X, y)
-    copy, recorder = clone(model), _Recorder(int(every))
+    recorder = _Recorder(int(every))
+    copy = clone(model)
     copy._check_params()
     copy._check_traceable()
     try:
-        with watching(copy, recorder):
-            copy.fit(X, y, **fit_params)
+        copy._adopt(copy._watched_by(recorder).fit(X, y, **fit_params)._fitted)
     except DivergenceError as error:
         if not recorder.entries:
             raise
         last = recorder.entries[-1]["step"]
         warnings.warn(f"{error} The trace ends at step {last}.", ConvergenceWarning, stacklevel=2)
-        copy.__setstate__(recorder.last_state)
+        copy._adopt(recorder.last_kept)
     else:
         recorder.close(copy)
-    return Trace(copy, recorder.entries, recorder.start or {})
+    return Trace(copy, recorder.entries, recorder.first)

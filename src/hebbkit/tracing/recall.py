@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.blas import serial_blas
+from hebbkit._schema import params
 from hebbkit.memory._base import Memory, as_matrix
 from hebbkit.memory._recall import CONVERGED, CYCLED, MOVING
 from hebbkit.memory.hopfield import Asynchronous

@@ -1,0 +1,31 @@
+"""Arrays of stored rows to which a stream adds in linear time."""
+
+from typing import Any
+
+import numpy as np
+
+from hebbkit._engine.arrays import Array, read_only, require_memory
+
+
+class Room:
+    """The longer arrays of which a state's stored rows are the fronts. It is never saved."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, Array] = {}
+
+    def append(self, name: str, kept: Array, new: Array, dtype: Any = None) -> Array:
+        """Return ``kept`` and then ``new``, in ``dtype`` or one that holds both.
+
+        ``kept`` is never written to. The first rows are adopted without a copy, so the caller must
+        own them.
+        """
+        room, dtype = self._arrays.get(name), dtype or np.result_type(kept, new)
+        if not len(kept) and new.dtype == dtype:
+            return new
+        total = len(kept) + len(new)
+        if room is None or kept.base is not room or len(room) < total or room.dtype != dtype:
+            require_memory(total * new[:1].size * dtype.itemsize, "The stored rows")
+            room = self._arrays[name] = np.empty((total + total // 2, *kept.shape[1:]), dtype)
+            room[: len(kept)] = kept
+        room[len(kept) : total] = new
+        return read_only(room[:total])

@@ -1,0 +1,128 @@
+"""What a model's data is like: recorded from the first rows, and required of all later ones."""
+
+import dataclasses
+import functools
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from hebbkit._data import checks, labels
+from hebbkit._data.alphabet import ANY_ALPHABET
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._schema import params
+from hebbkit._schema.record import Record, Tensor
+
+_NO_CLASSES = read_only(np.zeros(0, np.int64))
+
+
+class Data(NamedTuple):
+    """The arguments of one call of ``fit`` or ``partial_fit``, as the user gave them."""
+
+    X: Any
+    y: Any = None
+    sample_weight: ArrayLike | None = None
+    classes: ArrayLike | None = None
+
+
+class Domain(Record):
+    """The columns, classes and symbols of a model. Each ``read_`` method fills in what is unset."""
+
+    #: The model's name, for errors.
+    owner: str = ""
+    #: The floats in which the model learns.
+    dtype: np.dtype[Any] | None = None
+
+    n_features_in: Annotated[int, params.integer(1)] = 0
+    feature_names_in: Annotated[Array | None, Tensor("object", "features", optional=True)] = None
+    classes: Annotated[Array, Tensor("any", "classes")] = dataclasses.field(
+        default_factory=lambda: _NO_CLASSES
+    )
+    #: Whether ``classes=`` has said that no other label will come.
+    classes_declared: Annotated[bool, params.FLAG] = False
+    n_outputs: Annotated[int, params.integer(0)] = 0
+    #: 1 if y was a vector.
+    target_ndim: Annotated[int, params.integer(1)] = 1
+    alphabet: Annotated[str, ANY_ALPHABET] = "ones"
+    target_alphabet: Annotated[str, ANY_ALPHABET] = "ones"
+
+    def read_rows(self, X: Any) -> Array:
+        """Return X as a matrix of its own numeric dtype, with the known width and column names."""
+        if checks.is_plain(X) and self.feature_names_in is None:
+            if not self.n_features_in:
+                self.n_features_in = X.shape[1]
+            if X.shape[1] == self.n_features_in:
+                return read_only(checks.as_native(X, "X"))
+        return read_only(checks.as_native(self._validate(checks.unmasked(X)), "X"))
+
+    def _validate(self, X: Any) -> Array:
+        # scikit-learn keeps the width and the names on an estimator, and names its class in errors.
+        estimator, is_new = _estimator_named(self.owner)(), not self.n_features_in
+        estimator.n_features_in_ = self.n_features_in
+        if self.feature_names_in is not None:
+            estimator.feature_names_in_ = self.feature_names_in
+        X = validate_data(estimator, X, reset=is_new, dtype="numeric", ensure_all_finite=False)
+        if is_new:
+            self.n_features_in = estimator.n_features_in_
+            self.feature_names_in = getattr(estimator, "feature_names_in_", None)
+        return X
+
+    def read_floats(self, X: Any, *, allow_nan: bool = False) -> Array:
+        """Return training rows in the floats that the first rows had, or as bytes."""
+        X = checks.as_floats_or_bytes(self.read_rows(X), dtype=self.dtype, allow_nan=allow_nan)
+        if self.dtype is None:
+            self.dtype = checks.float_dtype(X.dtype)
+        return X
+
+    def require_y(self, y: Any) -> None:
+        """Raise scikit-learn's error for a supervised model that was given no y."""
+        if y is None:
+            raise ValueError(f"{self.owner} requires y to be passed, but the target y is None.")
+
+    def read_labels(
+        self, X: Array, y: Any, classes: ArrayLike | None = None, *, grow: bool = False
+    ) -> Array:
+        """Return each label's place in `classes`. With ``grow``, a new label joins them."""
+        self.require_y(y)
+        given = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+        checks.check_same_length(X, given, "y")
+        if not len(self.classes):
+            self.classes = labels.find_classes(given if classes is None else np.ravel(classes))
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the first call, {self.classes}."
+            )
+        if (codes := labels.encode(given, self.classes)) is not None:
+            return codes
+        new = labels.strangers(given, self.classes)
+        if not grow or classes is not None:
+            raise ValueError(
+                f"y has the label {new[0]!r}, which is not among the classes {self.classes}. Pass "
+                "all labels as classes= in the first call of partial_fit."
+            )
+        self.classes = labels.find_classes(np.array([*self.classes.tolist(), *new], object))
+        return self.read_labels(X, given)
+
+    def read_targets(self, X: Array, y: Any, dtype: Any = np.float64) -> Array:
+        """Return numeric targets as a finite matrix with one column for each output."""
+        self.require_y(y)
+        y = np.asanyarray(y)
+        Y = checks.check_matrix(y[:, None] if y.ndim == 1 else y, "y", self.n_outputs or None)
+        checks.check_same_length(X, Y, "y")
+        if not self.n_outputs:
+            self.n_outputs, self.target_ndim = Y.shape[1], y.ndim
+        return checks.as_floats(Y, "y", dtype=dtype)
+
+    def like_targets(self, outputs: Array) -> Array:
+        """Return a matrix of outputs as a vector, if the targets were one."""
+        return outputs[:, 0] if self.target_ndim == 1 else outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Domain, (), self.__dict__
+
+
+@functools.cache
+def _estimator_named(name: str) -> type:
+    return type(name, (BaseEstimator,), {})

@@ -1,0 +1,85 @@
+"""All that is compiled or threaded. Models give it plain arrays, and know nothing of layouts.
+
+`Ops` has the bulk operations, which another back end could replace. Each other module has the
+kernels of one kind of rule, behind functions that lay out their arguments.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hebbkit._data.checks import as_floats
+from hebbkit._data.rows import Rows, Sums
+from hebbkit._engine import threads
+from hebbkit._engine.arrays import Array
+from hebbkit._engine.blas import serial_blas
+from hebbkit._engine.nearest import Nearest
+from hebbkit._ops import cells
+from hebbkit._ops.cells import Cells
+from hebbkit._ops.totals import Totals
+
+__all__ = ["SERIAL", "Cells", "Nearest", "Ops", "Totals", "serial_blas"]
+
+Result = TypeVar("Result")
+
+# A block of this many values is still in the cache when its second pass begins.
+_BLOCK_VALUES = 1 << 18
+
+
+@dataclass(slots=True)
+class Ops:
+    """Runs work on the processor's threads, with the same bits for any number of them.
+
+    A caller says what a row costs, as ``row_work`` in multiply-adds, and never how to cut the rows.
+    """
+
+    n_jobs: int | None
+
+    def nearest(self, index: Nearest, X: Array, k: int = 1) -> tuple[Array, Array]:
+        """Return the distances and the indices of each row's k nearest prototypes."""
+        return index.search(X, k, self.n_jobs)
+
+    def distances(self, index: Nearest, X: Array, dtype: Any = None) -> Array:
+        """Return the distance from every row to every prototype."""
+        return index.distances(X, self.n_jobs, dtype)
+
+    def sum_by_nearest(
+        self, rows: Rows, prototypes: Array, metric: str, *, of_targets: bool = False
+    ) -> Cells:
+        """Add up the rows, or their targets, that each prototype is nearest to."""
+        return cells.sum_by_nearest(rows, prototypes, metric, of_targets, self.n_jobs)
+
+    def product(self, left: Array, right: Array) -> Array:
+        """Return ``left @ right``."""
+        return threads.product(left, right, self.n_jobs)
+
+    def total(self, statistics: Callable[[Rows], Sums], rows: Rows, row_work: float) -> Sums:
+        """Add up the ``statistics`` of blocks of rows, each where it lies."""
+        return rows.total(statistics, threads.block_rows(row_work), self.n_jobs)
+
+    def map_slices(
+        self, function: Callable[[slice], Result], n_rows: int, row_work: float
+    ) -> list[Result]:
+        """Call ``function`` on runs of rows that cover all, and return the results in order."""
+        return threads.map_blocks(function, n_rows, threads.block_rows(row_work), self.n_jobs)
+
+    def map_rows(self, function: Callable[[Array], Array], X: Array, row_work: float) -> Array:
+        """Apply ``function`` to blocks of X, and stack its answers."""
+        return threads.map_rows(function, X, threads.block_rows(row_work), self.n_jobs)
+
+    def map_floats(
+        self, function: Callable[[Array], Array], X: Array, row_work: float, dtype: Any = None
+    ) -> Array:
+        """Like `map_rows`, but check each block and make floats of it, which saves a copy of X."""
+        if X.size <= _BLOCK_VALUES >> 6 and len(X) * row_work <= _BLOCK_VALUES:
+            return function(as_floats(X, dtype=dtype))
+
+        def answer(at: slice) -> Array:
+            return function(as_floats(X[at], dtype=dtype, first_row=at.start))
+
+        block = threads.block_rows(row_work, least=48, most=_BLOCK_VALUES // max(X.shape[1], 16))
+        return threads.stack_blocks(answer, len(X), block, self.n_jobs)
+
+
+#: For small work, and for work that is already on one of several threads.
+SERIAL = Ops(1)

@@ -1,0 +1,187 @@
+"""Finds the few rows that lie absurdly far from all others, so that defaults can discount them.
+
+A *fence* is a centre and a gain for each column of X, and then of numeric targets. A row's
+*reach* is the largest ``|value - centre| * gain``, and a row is wild if that is above 1.
+"""
+
+import functools
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.jit import lean_kernel
+from hebbkit._engine.threads import block_rows
+from hebbkit._ops import SERIAL, Ops, scaling
+
+# A wild value lies this many of its column's units out, and this many times as far as the rest.
+_FAR, _GAP = 20.0, 5.0
+# Discounting a target biases the mean that is learned, so it must lie further out.
+_TARGET_GAIN = 0.4
+# More different far values than this are a population, and count in full. One value that keeps
+# coming is a code such as -9999, unless it fills more than this share of the rows.
+_MOST_ACCIDENTS, _MOST_CODED = 5, 0.02
+# A stream forgets an accident in so many rows.
+_ROWS_AN_ACCIDENT = 2000
+_LEAST_VALUES = 5
+
+
+class Tolerance(NamedTuple):
+    """How a kind of model treats wild rows."""
+
+    #: The rows' weights fall as their reach to this power.
+    power: float
+    #: The share of the rows that may be wild, besides a few accidents.
+    share: float = 0.0
+    #: Whether the model measures distance in the data's units, and not in each column's own.
+    is_isotropic: bool = False
+    #: What y holds: "numbers", which may be wild too, or "classes", of which none is as a whole.
+    targets: str | None = None
+
+
+#: An error that is bounded lets a far row teach as much as one at the fence, so little is lost.
+OF_CLASSIFIERS = Tolerance(1, 0.02, targets="classes")
+OF_REGRESSORS = Tolerance(4, targets="numbers")
+OF_DENSITIES = Tolerance(4)
+OF_PROTOTYPES = Tolerance(4, is_isotropic=True)
+
+
+def find_fence(batch: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Array, bool]:
+    """Return a fence, of shape (2, columns), around most of these rows, and if any lie outside."""
+    fence = _units(scaling.sorted_columns(batch), tolerance.is_isotropic)
+    if tolerance.targets == "numbers":
+        targets = batch.sample(1024, seed=0).targets_as_rows()
+        of_targets = _units(scaling.sorted_columns(targets), False)
+        fence = np.hstack([fence, of_targets * [[1], [_TARGET_GAIN]]])
+    # Only rows beyond this inner fence can push the final one further out.
+    fence[1] *= _GAP / _FAR
+    outside = functools.partial(_outside, fence, tolerance.targets == "classes")
+    reach, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), ops.n_jobs)
+    reach, codes = np.concatenate(reach), np.concatenate(codes)
+    last_tame = _last_tame(reach, batch.n_rows, tolerance.share)
+    for code in np.unique(codes):
+        own = reach[codes == code]
+        if len(own) > max(totals[code] / 2, 1):
+            last_tame = max(last_tame, float(np.median(own)))
+    fence[1] /= _GAP * last_tame
+    return fence, bool(reach.max(initial=0) > _GAP * last_tame)
+
+
+def _outside(
+    fence: Array, has_classes: bool, block: Rows
+) -> tuple[list[Array], list[Array], Counter[int]]:
+    """Return the reaches and classes of the rows outside a fence, and each class's size."""
+    found = reaches(fence, block)
+    rows = np.flatnonzero(found)
+    if not has_classes:
+        return [found[rows]], [rows[:0]], Counter()
+    codes = block.class_codes()
+    return [found[rows]], [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+
+
+def _last_tame(reach: Array, n_rows: int, share: float) -> float:
+    """Return the largest reach, at least 1, after those that may be wild."""
+    values, counts = np.unique(reach, return_counts=True)
+    most_values = _MOST_ACCIDENTS + share * n_rows
+    most_rows = min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10)
+    n_wild = min(int(most_values), int(np.count_nonzero(counts[::-1].cumsum() <= most_rows)))
+    return float(values[-n_wild - 1]) if n_wild < len(values) else 1.0
+
+
+def _units(columns: Array, is_isotropic: bool) -> Array:
+    """Return each column's median, and one over the size of its usual moves from there, or 0."""
+    centre = scaling.medians(columns)
+    moves = np.nan_to_num(np.abs(columns - centre[:, None]))
+    moves.sort()
+    # The largest moves may be the wild ones.
+    moves = moves[
+        :, : moves.shape[1] - min(_MOST_ACCIDENTS + len(moves.T) // 40, len(moves.T) // 5)
+    ]
+    counts, largest = np.count_nonzero(moves, axis=1), moves[:, -1]
+    is_known = counts >= _LEAST_VALUES
+    is_known &= ~scaling.is_rounding_noise(centre - largest / 2, centre + largest / 2, columns)
+    shares = moves[is_known] / largest[is_known, None]
+    gain = np.zeros(len(centre))
+    with np.errstate(over="ignore"):
+        gain[is_known] = np.sqrt(counts[is_known] / np.vecdot(shares, shares)) / largest[is_known]
+    gain[gain == np.inf] = 0
+    if is_isotropic and gain.any():
+        gain[:] = gain[gain > 0].min()
+    return np.array([centre, gain])
+
+
+def reaches(fence: Array, block: Rows) -> Array:
+    """Return each row's reach, or 0 if it is inside the fence or has no weight."""
+    found, width = np.zeros(block.n_rows), block.X.shape[1]
+    fence = read_only(fence)
+    if fence.shape[1] - width not in (0, 0 if block.y is None else block.y[:1].size):
+        raise ValueError("fence_ does not have a column for each feature and target.")
+    _extend_reaches(read_only(block.X), fence, 0, found)
+    if fence.shape[1] > width:
+        _extend_reaches(block.targets_as_rows().X, fence, width, found)
+    if block.sample_weight is not None:
+        found[block.sample_weight == 0] = 0
+    return found
+
+
+@lean_kernel
+def _extend_reaches(rows: Array, fence: Array, first: int, found: Array) -> None:
+    centre, gain = fence[0, first:], fence[1, first:]
+    for row in range(len(rows)):
+        x, reach, n_further = rows[row], found[row], 0
+        # Counting vectorises, where a maximum that skips NaN does not.
+        for j in range(x.size):
+            n_further += abs(x[j] - centre[j]) * gain[j] > 1
+        if n_further:
+            for j in range(x.size):
+                size = abs(x[j] - centre[j]) * gain[j]
+                reach = size if size > reach else reach
+        found[row] = reach
+
+
+def discount(fence: Array, power: float, block: Rows) -> Rows:
+    """Lower the weights of the rows outside the fence. Without any, the batch stays as it is."""
+    return discounted(block, reaches(fence, block), power)
+
+
+def discounted(block: Rows, found: Array, power: float) -> Rows:
+    """`discount`, given the rows' reaches."""
+    if not found.any():
+        return block
+    with np.errstate(under="ignore"):
+        # A row keeps some weight, since a batch may have no other.
+        trust = np.maximum(np.maximum(found, 1) ** -float(power), 1e-300)
+    return block.weighted(block.weights * trust)
+
+
+def tame(fence: Array, block: Rows) -> Rows:
+    """Give the rows outside the fence no weight at all, as a scale must."""
+    found = reaches(fence, block)
+    if not found.any():
+        return block
+    return block.weighted(block.weights * (found == 0))
+
+
+def follow(
+    fence: Array, evidence: Array, found: Array, tolerance: Tolerance
+) -> tuple[Array, Array]:
+    """Widen a stream's fence once far rows keep coming, and return it with the new evidence.
+
+    The evidence is a count of far rows less those that are tolerated (Page, 1954), and the last
+    far reach. A lasting change builds it up over calls of any size, and accidents fade from it.
+    """
+    far, (count, last) = found[found > 0], evidence
+    if far.size:
+        n_new = np.count_nonzero(np.unique(far) != last)
+        count, last = count + n_new + _MOST_CODED * (far.size - n_new), far[-1]
+    count = max(count - (tolerance.share + 1 / _ROWS_AN_ACCIDENT) * len(found), 0)
+    if count <= _MOST_ACCIDENTS or not far.size:
+        return fence, np.array([count, last])
+    return fence / [[1], [_GAP * np.median(far)]], np.zeros(2)
+
+
+def tame_scale(batch: Rows) -> scaling.ColumnScale:
+    """Measure the columns of X without its wild rows, for a caller that keeps no fence."""
+    return scaling.measure_columns(tame(find_fence(batch, OF_DENSITIES)[0], batch))

@@ -1,0 +1,84 @@
+"""One call of ``fit`` or ``partial_fit`` on checked rows: all that surrounds an algorithm."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from hebbkit._data.rows import Rows
+from hebbkit._ops import wild
+from hebbkit._train import warmup
+from hebbkit._train.loop import Run
+from hebbkit._train.state import S
+
+
+class Algorithm(NamedTuple, Generic[S]):
+    """A way to learn, with its settings."""
+
+    #: Returns the state before the first step.
+    start: Callable[[Rows, Run], S]
+    #: Trains the state, through one of the loops of the `Run`.
+    train: Callable[[S, Rows, Run], None]
+    #: How to discount wild rows; None takes every row as it comes.
+    tolerance: wild.Tolerance | None = None
+    #: The fraction of the rows that ``fit`` keeps back, as ``Run.held_out``.
+    validation_fraction: float = 0.0
+
+
+def learn(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
+    """Learn from the run's rows, and return the state. Without a ``state``, start a new one."""
+    progress, kept = run.progress, warmup.release(run.progress, run.settings)
+    if run.is_stream and run.given.is_large and progress.history is not None:
+        return _stream_blocks(algorithm, state, run)
+    if kept is not None:
+        run.given, run.n_replayed = warmup.join(kept, run.given, run.domain), kept.n_rows
+        state, progress.n_steps = None, 0
+    run.is_fresh = state is None
+    rows = _discount(run, algorithm.tolerance)
+    if algorithm.validation_fraction:
+        count = max(1, round(algorithm.validation_fraction * rows.n_rows))
+        if count >= rows.n_rows:
+            raise ValueError(f"early_stopping leaves none of {rows.n_rows} samples to train.")
+        rows, run.held_out = rows.split(count, progress.seed)
+    if state is None:
+        state = algorithm.start(rows, run)
+    algorithm.train(state, rows, run)
+    return state
+
+
+def _stream_blocks(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
+    """Start from all the rows, and then take each block as a call of its own."""
+    if state is None:
+        state = algorithm.start(_discount(run, algorithm.tolerance), run)
+    seed = run.progress.seed if run.shuffle else None
+    for block in run.given.blocks(seed, run.progress.n_steps):
+        if block.weights.any():
+            state = learn(algorithm, state.copy(), dataclasses.replace(run, given=block))
+    return state
+
+
+def _discount(run: Run, tolerance: wild.Tolerance | None) -> Rows:
+    """Return the run's rows with lower weights for the wild ones."""
+    rows, progress = run.given, run.progress
+    if run.is_fresh:
+        progress.fence, progress.fence_evidence = None, np.zeros(2)
+    if tolerance is None:
+        return rows
+    if run.is_fresh:
+        progress.fence, has_wild_rows = wild.find_fence(rows, tolerance, run.ops)
+        if has_wild_rows:
+            return rows.mapped(functools.partial(wild.discount, progress.fence, tolerance.power))
+        return rows
+    if progress.fence is None:
+        return rows
+    reaches = wild.reaches(progress.fence, rows)
+    if not (progress.fence_evidence[0] or reaches.any()):
+        return rows
+    fence, progress.fence_evidence = wild.follow(
+        progress.fence, progress.fence_evidence, reaches, tolerance
+    )
+    if fence is not progress.fence:
+        progress.fence, reaches = fence, wild.reaches(fence, rows)
+    return wild.discounted(rows, reaches, tolerance.power)

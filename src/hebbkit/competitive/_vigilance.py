@@ -1,0 +1,43 @@
+"""Chooses the vigilance of fuzzy ART by trials on a sample."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hebbkit._engine.arrays import Array
+from hebbkit._ops import resonance
+from hebbkit.competitive._categories import Boxes
+
+# Doubling the number of equal clusters must explain a further tenth of the variance.
+_ENTROPY_PRICE = 0.15
+
+
+def choose_vigilance(state: Boxes, rows: Array, alpha: float) -> float:
+    """Return the vigilance whose clusters of these coded rows have the most merit."""
+    shares = rows[:, : rows.shape[1] // 2] / state.unit
+    # No fixed value will do: the window between splitting and merging clusters is narrow.
+    sides = min(float(np.ptp(shares, axis=0).mean()), 1.0) * np.geomspace(0.95, 0.05, 60)
+    centred, merits, counts = shares - shares.mean(axis=0), [], []
+    for side in sides:
+        labels = resonance.cluster_once(rows, 1 - side, state.choice(alpha))
+        merits.append(_merit(centred, labels))
+        counts.append(labels.max() + 1)
+        if counts[-1] > len(rows) / 2:
+            break
+    if max(merits) <= 0:
+        # No clusters stand out, so cover the rows with a moderate number of boxes.
+        return float(1 - sides[np.abs(np.array(counts) - 2 * np.sqrt(len(rows))).argmin()])
+    # The middle of a run of equal merits leaves room for rows that the sample lacks.
+    best = np.flatnonzero(np.array(merits) >= max(merits) - 1e-9)
+    return float(1 - sides[best[(len(best) - 1) // 2]])
+
+
+def _merit(centred: Array, labels: Array) -> float:
+    """Return the share of variance that clusters explain, less a price for their entropy."""
+    n_rows, counts = len(labels), np.bincount(labels)
+    shares = counts[counts > 0] / n_rows
+    if not 1 < len(shares) < n_rows:
+        return 0.0
+    sums = csr_array((np.ones(n_rows), labels, np.arange(n_rows + 1))).T @ centred
+    between = (np.square(sums).sum(axis=1) / np.maximum(counts, 1)).sum()
+    unexplained = (1 - between / np.vdot(centred, centred)) * (n_rows - 1) / (n_rows - len(shares))
+    return float(1 - unexplained + _ENTROPY_PRICE * shares @ np.log(shares))
