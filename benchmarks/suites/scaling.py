@@ -73,10 +73,11 @@ def rows(data):
 @benchmark
 def first_fit(data):
     """import and fit 3,000 x 12 with defaults in a new process, in seconds"""
-    for name, entry in MODELS.items():
+    for name in MODELS:
+        takes_bits = getattr(hk, name)()._traits.takes_bits
         cold, warm = first_call_seconds(
             "import hebbkit, numpy; X = numpy.random.default_rng(0).normal(size=(3000, 12));"
-            f"X = X > 0 if {entry.takes_bits} else X; hebbkit.{name}().fit(X, 1 * (X[:, 0] > 0))",
+            f"X = X > 0 if {takes_bits} else X; hebbkit.{name}().fit(X, 1 * (X[:, 0] > 0))",
             n_warm=1,
         )
         yield figure(f"{name}, cold", cold, ".1f", most=6) + "; " + figure("warm", warm, ".1f")

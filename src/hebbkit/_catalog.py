@@ -9,22 +9,20 @@ class Entry(NamedTuple):
 
     short_name: str
     family: str
-    #: Whether its input must be two-valued.
-    takes_bits: bool = False
 
 
 # Model files name their class by these keys, so a key never changes.
 MODELS = {
     "AutoAssociator": Entry("auto-associator", "memory"),
     "HeteroAssociator": Entry("hetero-associator", "memory"),
-    "Hopfield": Entry("hopfield", "memory", takes_bits=True),
-    "ContinuousHopfield": Entry("continuous-hopfield", "memory", takes_bits=True),
+    "Hopfield": Entry("hopfield", "memory"),
+    "ContinuousHopfield": Entry("continuous-hopfield", "memory"),
     "ModernHopfield": Entry("modern-hopfield", "memory"),
-    "BAM": Entry("bam", "memory", takes_bits=True),
-    "CAM": Entry("cam", "memory", takes_bits=True),
+    "BAM": Entry("bam", "memory"),
+    "CAM": Entry("cam", "memory"),
     "KNNClassifier": Entry("knn", "neighbors"),
     "KNNRegressor": Entry("knn", "neighbors"),
-    "CompetitiveNetwork": Entry("competitive", "competitive", takes_bits=True),
+    "CompetitiveNetwork": Entry("competitive", "competitive"),
     "VectorQuantizer": Entry("vq", "competitive"),
     "NeuralGas": Entry("neural-gas", "competitive"),
     "GrowingNeuralGas": Entry("growing-neural-gas", "competitive"),
@@ -32,10 +30,10 @@ MODELS = {
     "SOMClassifier": Entry("som", "competitive"),
     "SOMRegressor": Entry("som", "competitive"),
     "LVQ": Entry("lvq", "competitive"),
-    "ART1": Entry("art1", "competitive", takes_bits=True),
+    "ART1": Entry("art1", "competitive"),
     "FuzzyART": Entry("fuzzy-art", "competitive"),
     "FuzzyARTMAP": Entry("fuzzy-artmap", "competitive"),
-    "HebbClassifier": Entry("hebb", "hebbian", takes_bits=True),
+    "HebbClassifier": Entry("hebb", "hebbian"),
     "HebbianLayer": Entry("hebbian", "hebbian"),
     "Perceptron": Entry("perceptron", "error_correction"),
     "DeltaClassifier": Entry("delta", "error_correction"),
@@ -43,7 +41,7 @@ MODELS = {
     "BackpropClassifier": Entry("backprop", "error_correction"),
     "BackpropRegressor": Entry("backprop", "error_correction"),
     "AdaptiveFilter": Entry("filter", "error_correction"),
-    "BoltzmannMachine": Entry("boltzmann", "boltzmann", takes_bits=True),
+    "BoltzmannMachine": Entry("boltzmann", "boltzmann"),
     "RBM": Entry("rbm", "boltzmann"),
 }
 # These hold one of the models, and the preparation of its input. Each has its subpackage here.

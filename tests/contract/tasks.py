@@ -42,7 +42,7 @@ def is_memory(name):
 
 
 def takes_numbers(name):
-    return not (is_memory(name) or MODELS[name].takes_bits)
+    return not (is_memory(name) or default(name)._traits.takes_bits)
 
 
 def draw(name, n_rows=N_ROWS, seed=0):
@@ -52,7 +52,7 @@ def draw(name, n_rows=N_ROWS, seed=0):
         has_pairs = model.__sklearn_tags__().target_tags.required
         return Task(PATTERNS[groups], PATTERNS[groups, :24] if has_pairs else None, groups)
     groups = rng.choice(4, n_rows, p=SHARES)
-    if MODELS[name].takes_bits:
+    if default(name)._traits.takes_bits:
         X = np.abs(BIT_CENTRES[groups] - (rng.random((n_rows, 12)) < 0.03))
     else:
         X = CENTRES[groups] + rng.normal(size=(n_rows, 5)) * NOISES.get(name, 1)

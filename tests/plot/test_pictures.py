@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 import hebbkit
 from hebbkit import ART1, LVQ, SOM, CompetitiveNetwork, HebbClassifier, Hopfield, TableModel, plot
+from hebbkit._view import ModelView
 from hebbkit.plot import style
 from hebbkit.plot._between_bits import predict_between_bits
 from hebbkit.plot._plane import mesh
-from hebbkit.plot.subject import Subject
 from tests import examples
 
 
@@ -204,14 +204,16 @@ def test_answers_between_bits_meet_the_models_own_at_the_bits(model, off):
     rng = np.random.default_rng(0)
     bits = np.where(rng.random((300, 7)) < 0.4, 1, off)
     model.fit(bits[:200], rng.integers(3, size=200))
-    found = predict_between_bits(Subject(model), bits.astype(float), bits)
+    found = predict_between_bits(ModelView(model), bits.astype(float), bits)
     assert found.ravel().tolist() == model.predict(bits).tolist()
 
 
 def test_a_competitive_border_is_where_net_inputs_are_equal():
     network = CompetitiveNetwork([2], init=[[[3, 1], [1, 3]]], learning_rate=1e-9).fit(np.eye(2))
     points = np.array([[0.3, 0.2], [0.2, 0.3], [0.9, 0.8], [0.8, 0.9]])
-    assert predict_between_bits(Subject(network), points, np.eye(2)).ravel().tolist() == [0, 1] * 2
+    assert (
+        predict_between_bits(ModelView(network), points, np.eye(2)).ravel().tolist() == [0, 1] * 2
+    )
 
 
 def test_mistakes_among_many_classes_are_counted_and_stand_out(ax):

@@ -45,7 +45,7 @@ def test_a_bare_map_takes_its_columns_from_a_wider_table():
 
 
 def test_rows_keep_their_numbers_through_samples_and_gaps(monkeypatch):
-    monkeypatch.setattr("hebbkit.report.subject._MOST_ROWS", 20)
+    monkeypatch.setattr("hebbkit.report.sample._MOST_ROWS", 20)
     table = TABLE.assign(grams=np.arange(1, 61), kind=TABLE["kind"].mask(TABLE.index % 5 == 0))
     model = TableModel(SOMClassifier((3, 3)), columns=["grams"]).fit(table, "kind")
     part = table[10:]

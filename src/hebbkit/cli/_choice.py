@@ -1,24 +1,31 @@
 """Turns a short name, the targets and the settings into a model."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from sklearn.utils import get_tags
 
+from hebbkit._base.model import Model
 from hebbkit._catalog import MODELS, model_class
+from hebbkit._labels import are_whole, is_quantity
+from hebbkit._scoring import CLASSIFICATION, METRICS, REGRESSION
+from hebbkit._view import allowed_values
 from hebbkit.cli._console import suggest
 from hebbkit.cli._settings import require_known
 from hebbkit.tables import columns
 from hebbkit.tables.wrapper import takes_targets
 
-CLASSIFICATION, REGRESSION, UNSUPERVISED = "classification", "regression", "unsupervised"
+UNSUPERVISED = "unsupervised"
 _TASKS = {
     **dict.fromkeys((CLASSIFICATION, "classify", "classifier"), CLASSIFICATION),
     **dict.fromkeys((REGRESSION, "regress", "regressor"), REGRESSION),
     **dict.fromkeys((UNSUPERVISED, "cluster", "clustering"), UNSUPERVISED),
 }
-_MOST_NUMBERED_CLASSES = 30
+_USUAL_METRICS = {CLASSIFICATION: ["balanced accuracy", "AUC"], REGRESSION: ["R2"]}
+# The names that scikit-learn's users know.
+_METRIC_ALIASES = {"roc-auc": "auc", "f1-macro": "f1", "matthews-corrcoef": "mcc"}
 
 
 def classes_called(name: str) -> list[str]:
@@ -40,39 +47,47 @@ def read_task(word: str | None) -> str | None:
     return word and _TASKS[word.lower()]
 
 
-def task_of(model: Any) -> str | None:
+def read_metrics(given: Sequence[str] | None, task: str) -> list[str]:
+    """Return the metrics that ``--metric`` names, or else the task's usual ones."""
+    known = {_dashed(name): name for name, metric in METRICS.items() if metric.task == task}
+    names = []
+    for word in (_dashed(word) for text in given or () for word in text.split(",")):
+        if (key := _METRIC_ALIASES.get(word, word)) not in known:
+            raise ValueError(f"There is no metric {word!r} for {task}. {suggest(word, known)}")
+        names.append(known[key])
+    return list(dict.fromkeys(names)) or _USUAL_METRICS[task]
+
+
+def _dashed(name: str) -> str:
+    return re.sub("[ _]", "-", name.strip().lower())
+
+
+def task_of(model: Model) -> str | None:
     """Return what a model does with targets, if it is a classifier or a regressor."""
     return _TASKS.get(get_tags(model).estimator_type)
 
 
-def guess_task(targets: Any) -> tuple[str, str]:
+def guess_task(targets: pd.DataFrame) -> tuple[str, str]:
     """Return the task that suits a frame of targets, and the reason."""
-    guesses = [_guess_from(name, column.dropna()) for name, column in targets.items()]
-    return next((guess for guess in guesses if guess[0] == REGRESSION), guesses[0])
+    for name, column in targets.items():
+        if is_quantity(column):
+            return REGRESSION, f"{name!r} holds {_contents(column)}"
+    return CLASSIFICATION, f"{targets.columns[0]!r} holds {_contents(targets.iloc[:, 0])}"
 
 
-def _guess_from(name: str, column: Any) -> tuple[str, str]:
-    if not columns.is_number(column):
-        return CLASSIFICATION, f"{name!r} holds labels"
-    if not _is_whole(column):
-        return REGRESSION, f"{name!r} holds fractions"
-    count = column.nunique()
-    is_few = count <= max(2, min(_MOST_NUMBERED_CLASSES, len(column) / 3))
-    return CLASSIFICATION if is_few else REGRESSION, f"{name!r} holds {count:,} whole values"
-
-
-def _is_whole(column: Any) -> bool:
-    values = column.dropna().to_numpy(float)
-    return bool((values == np.rint(values)).all())
+def _contents(column: pd.Series) -> str:
+    if not columns.is_number(column.dropna()):
+        return "labels"
+    return f"{column.nunique():,} whole values" if are_whole(column) else "fractions"
 
 
 def choose(
-    name: str, targets: Any, task: str | None, *, is_pictures: bool = False
-) -> tuple[Any, str | None, str]:
+    name: str, targets: pd.DataFrame | None, task: str | None, *, is_pictures: bool = False
+) -> tuple[Model, str | None, str]:
     """Return a new model, the task by which to score it, and a sentence on the choice."""
     models = {task_of(model := model_class(key)()): model for key in classes_called(name)}
     plain = models.get(None)
-    if is_pictures and targets is None and hasattr(plain, "recall"):
+    if is_pictures and targets is None and plain and plain._traits.answer == "recall":
         # A memory of pairs ties each picture to itself.
         return plain, None, f"Model: {type(plain).__name__}."
     if targets is None or task == UNSUPERVISED:
@@ -87,7 +102,7 @@ def choose(
             )
         return plain, None, f"Model: {type(plain).__name__}."
     guess, reason = guess_task(targets)
-    if set(models) == {None}:
+    if plain and len(models) == 1:
         if not takes_targets(plain):
             raise ValueError(f"{name} learns without a target. Use --drop to leave a column out.")
         return plain, task or guess, f"Model: {type(plain).__name__}."
@@ -112,17 +127,18 @@ def needs_targets(name: str) -> bool:
     return any(get_tags(model_class(key)()).target_tags.required for key in classes_called(name))
 
 
-def configure(model: Any, settings: Mapping[str, Any], **defaults: Any) -> Any:
+def configure(model: Model, settings: Mapping[str, Any], **defaults: object) -> Model:
     """Set the user's parameters, over those of ``defaults`` that the model has."""
-    own, allowed = model.get_params(deep=False), dict(model._allowed_params())
+    own, allowed = model.get_params(deep=False), allowed_values(model)
     direct = {name: value for name, value in settings.items() if "__" not in name}
     require_known(direct, own, type(model).__name__)
     for name, value in direct.items():
         # layers=8 means one layer.
-        if type(value) is int and not allowed[name].accepts(value):
+        if type(value) is int and name in allowed and not allowed[name].accepts(value):
             direct[name] = (value,) if allowed[name].accepts((value,)) else value
     model.set_params(**{name: defaults[name] for name in defaults if name in own} | direct)
-    model._check_params()
+    for name, values in allowed.items():
+        values.check(name, getattr(model, name))
     nested = [name for name in model.get_params() if "__" in name]
     if strays := [name for name in settings if name not in direct and not nested]:
         raise ValueError(f"{type(model).__name__} has no {strays[0]!r}, nor any named numbers.")

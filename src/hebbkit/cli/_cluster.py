@@ -7,13 +7,21 @@ import importlib.util
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from hebbkit._base.model import Model
+
+Answer = TypeVar("Answer")
+Tag = TypeVar("Tag")
 
 _SECONDS_TO_WAIT = 10
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connected(address: str | None) -> Iterator["Client | None"]:
     """Yield the active client of the scheduler at ``address``, or None if there is no address."""
     if address is None:
         yield None
@@ -45,8 +53,11 @@ def connected(address: str | None) -> Iterator[Any]:
 
 
 def in_order(
-    client: Any, function: Callable[[Any, Any], Any], model: Any, work: Iterable[tuple[Any, Any]]
-) -> Iterator[tuple[Any, Any]]:
+    client: "Client | None",
+    function: Callable[["Model", Any], Answer],
+    model: "Model",
+    work: Iterable[tuple[Any, Tag]],
+) -> Iterator[tuple[Answer, Tag]]:
     """For each pair of rows and a tag, yield ``function(model, rows)`` and the tag.
 
     With a client, enough calls are under way to keep its workers busy. The model and the rows are
@@ -55,7 +66,8 @@ def in_order(
     if client is None:
         yield from ((function(model, rows), tag) for rows, tag in work)
         return
-    most, waiting = 2 * sum(client.nthreads().values()), collections.deque[tuple[Any, Any]]()
+    most = 2 * sum(client.nthreads().values())  # type: ignore[no-untyped-call]
+    waiting = collections.deque[tuple[Any, Tag]]()
 
     def submit(*call: Any) -> Any:
         with warnings.catch_warnings():

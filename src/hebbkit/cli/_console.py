@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from hebbkit._base.progress import new_bar
+
 _TICK_SECONDS = 0.1
 
 
@@ -19,8 +21,14 @@ def printable(text: object) -> str:
 
 def say(*messages: str) -> None:
     """Write each message as one line on standard error."""
-    for message in messages:
-        print(printable(message), file=sys.stderr)
+    for line in map(printable, messages):
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            # This puts the line above any bar.
+            tqdm.write(line, sys.stderr)
+        else:
+            print(line, file=sys.stderr)
 
 
 def on_rows_in(path: object) -> str:
@@ -87,40 +95,35 @@ def _plain(value: Any) -> Any:
 @contextlib.contextmanager
 def progress(
     label: str, total: int | None = None, *, shown: bool = True
-) -> Iterator[Callable[[int], Any]]:
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that is told how much more is done. Only a terminal shows it."""
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
-    from rich import progress as bars
-    from rich.console import Console
-
-    figure = bars.TimeRemainingColumn() if total else bars.TimeElapsedColumn()
-    with bars.Progress(
-        bars.TextColumn(label),
-        bars.BarColumn(),
-        figure,
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda amount: bar.advance(task, amount)
+    with new_bar(label, total) as bar, _ticking(bar.refresh):
+        # The total may be an estimate, and a bar that passes it loses its length.
+        yield lambda amount: bar.update(min(amount, total - bar.n) if total else amount)
 
 
 @contextlib.contextmanager
 def countdown(label: str, seconds: float | None) -> Iterator[None]:
     """Show a bar that the clock fills, for work with a time limit."""
-    is_done = threading.Event()
     ticks = math.ceil(seconds / _TICK_SECONDS) if seconds and 0 < seconds < math.inf else None
-    with progress(label, ticks) as advance:
+    with progress(label, ticks) as advance, _ticking(lambda: advance(1)):
+        yield
 
-        def tick() -> None:
-            while not is_done.wait(_TICK_SECONDS):
-                advance(1)
 
-        threading.Thread(target=tick, daemon=True).start()
-        try:
-            yield
-        finally:
-            is_done.set()
+@contextlib.contextmanager
+def _ticking(action: Callable[[], object]) -> Iterator[None]:
+    is_done = threading.Event()
+
+    def tick() -> None:
+        while not is_done.wait(_TICK_SECONDS):
+            action()
+
+    (thread := threading.Thread(target=tick, daemon=True)).start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        thread.join()

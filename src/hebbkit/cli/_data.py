@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from hebbkit import io
+from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
-from hebbkit._large import Block
+from hebbkit._large import Block, Blocks
 from hebbkit._large.spool import Spool
 from hebbkit.cli._console import progress
 from hebbkit.cli._options import LayoutFlags
@@ -19,7 +20,7 @@ from hebbkit.cli._saved import usual_chunk_rows
 from hebbkit.tables import PictureModel, TableModel, UnknownCategoryWarning, columns
 from hebbkit.tables.large import LargeTable
 from hebbkit.tables.targets import has_target
-from hebbkit.tables.wrapper import counted
+from hebbkit.tables.wrapper import Wrapper, counted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Examples:
     #: What the user said of a table's columns, as keywords of `TableModel`; None for pictures.
     choice: dict[str, Any] | None = None
     #: All rows of a table that was read in chunks. X is then a sample of them.
-    blocks: Any = None
+    blocks: Blocks | None = None
 
     @property
     def is_pictures(self) -> bool:
@@ -86,14 +87,14 @@ class Examples:
         """Fix the columns to learn from. Among some of a table's rows, a row number has gaps."""
         return dataclasses.replace(self, choice={"columns": names})
 
-    def wrap(self, model: Any, *, scale: bool = True) -> Any:
+    def wrap(self, model: Model, *, scale: bool = True) -> Wrapper:
         """Return a model that takes these examples."""
         if self.choice is None:
             return PictureModel(model)
         return TableModel(model, **self.choice, scale=scale)
 
 
-def _without(numbers: Any, block: Block) -> Block:
+def _without(numbers: pd.Index, block: Block) -> Block:
     return block.select((~block.X.index.isin(numbers)).nonzero()[0])
 
 
@@ -102,7 +103,7 @@ def is_pictures(source: str) -> bool:
     return source != "-" and bool(io.is_picture_source(source))
 
 
-def read_pictures(source: str) -> tuple[Any, str]:
+def read_pictures(source: str) -> tuple[io.Pictures, str]:
     """Return the pictures, and a sentence on them."""
     pictures = io.read_pictures(source)
     count, height, width, *channels = pictures.pixels.shape
@@ -110,7 +111,7 @@ def read_pictures(source: str) -> tuple[Any, str]:
     return pictures, f"Read {counted(count, kind)} of {width} x {height} pixels."
 
 
-def read_frame(table: Any, **kinds: Any) -> tuple[Any, list[str]]:
+def read_frame(table: io.TableFile, **kinds: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """Return all of an open table, and sentences on it."""
     with progress("Reading"):
         frame = columns.as_frame(table.read(**kinds))
@@ -118,7 +119,7 @@ def read_frame(table: Any, **kinds: Any) -> tuple[Any, list[str]]:
     return frame.set_axis(range(1, len(frame) + 1)), _on_reading(table, len(frame))
 
 
-def _on_reading(table: Any, n_rows: int) -> list[str]:
+def _on_reading(table: io.TableFile, n_rows: int) -> list[str]:
     return [
         f"Read {counted(n_rows, 'row')} and {counted(len(table.names), 'column')}.",
         *table.notes,
@@ -126,8 +127,8 @@ def _on_reading(table: Any, n_rows: int) -> list[str]:
 
 
 def chunks(
-    label: str, table: Any, n_rows: int, kinds: dict[str, list[str]], *, shown: bool = True
-) -> Generator[Any, None, None]:
+    label: str, table: io.TableFile, n_rows: int, kinds: dict[str, list[str]], *, shown: bool = True
+) -> Generator[io.Chunk, None, None]:
     """Yield a table's chunks, under a bar with an estimate on a terminal."""
     total = table.estimate_rows() if shown and sys.stderr.isatty() else None
     with progress(label, total, shown=shown) as advance:

@@ -9,15 +9,20 @@ import numpy as np
 import pandas as pd
 
 import hebbkit
+from hebbkit import _scoring
+from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
-from hebbkit.cli import _scoring
-from hebbkit.cli._choice import CLASSIFICATION, REGRESSION, configure
+from hebbkit._scoring import CLASSIFICATION, REGRESSION
+from hebbkit.cli._choice import configure
 from hebbkit.cli._console import progress
 from hebbkit.cli._data import Examples
-from hebbkit.cli._scoring import Answers
 
 _MOST_HEBBIAN_UNITS = 16
-_READOUT_NOISE = 0.03
+# An RBM's hidden units are nearly alike. Noise acts as a ridge, and keeps their weights small.
+_RBM_NOISE = 0.03
+
+#: A fold's predictions, and the beliefs in each class if the model has any.
+Outcome = tuple[Array, pd.DataFrame | None]
 
 
 class Contender(NamedTuple):
@@ -26,6 +31,7 @@ class Contender(NamedTuple):
     family: str
     model: str
     readout: str | None = None
+    readout_noise: float = 0.0
 
 
 CONTENDERS = {
@@ -34,14 +40,14 @@ CONTENDERS = {
         Contender("memory-based", "KNNClassifier"),
         Contender("Hebbian", "HebbClassifier"),
         Contender("competitive", "LVQ"),
-        Contender("Boltzmann", "RBM", "DeltaClassifier"),
+        Contender("Boltzmann", "RBM", "DeltaClassifier", _RBM_NOISE),
     ),
     REGRESSION: (
         Contender("error correction", "BackpropRegressor"),
         Contender("memory-based", "KNNRegressor"),
         Contender("Hebbian", "HebbianLayer", "DeltaRegressor"),
         Contender("competitive", "SOMRegressor"),
-        Contender("Boltzmann", "RBM", "DeltaRegressor"),
+        Contender("Boltzmann", "RBM", "DeltaRegressor", _RBM_NOISE),
     ),
 }
 
@@ -66,15 +72,16 @@ def cross_validate(
     """Return each contender's scores and time, best first, and then the baseline's."""
     folds = [(data.take(train), data.take(test)) for train, test in splits]
 
-    def trivially(seen: Examples, unseen: Examples) -> Answers:
-        return _scoring.baseline(task, seen.targets, len(unseen))
+    def trivially(seen: Examples, unseen: Examples) -> Outcome:
+        return _scoring.baseline(task, seen.targets, len(unseen)), None
 
     results: list[dict[str, Any]] = []
     with progress("Comparing", (len(CONTENDERS[task]) + 1) * len(folds)) as advance:
         baseline = {"family": "baseline", "model": _scoring.BASELINES[task]}
         baseline |= _measure(trivially, folds, metrics, advance)
         for contender in CONTENDERS[task]:
-            result = {"family": contender.family, "model": " + ".join(filter(None, contender[1:]))}
+            name = " + ".join(filter(None, (contender.model, contender.readout)))
+            result = {"family": contender.family, "model": name}
             answer = functools.partial(_answer, contender, seed, jobs)
             try:
                 results.append(result | _measure(answer, folds, metrics, advance))
@@ -88,17 +95,17 @@ def cross_validate(
 
 
 def _measure(
-    answer: Callable[[Examples, Examples], Answers],
+    answer: Callable[[Examples, Examples], Outcome],
     folds: list[tuple[Examples, Examples]],
     metrics: list[str],
-    advance: Callable[[int], Any],
+    advance: Callable[[int], None],
 ) -> dict[str, Any]:
     rows, times = [], []
     for seen, unseen in folds:
         began = time.perf_counter()
         answers = answer(seen, unseen)
         times.append(time.perf_counter() - began)
-        rows.append({name: _scoring.score(name, unseen.targets, answers) for name in metrics})
+        rows.append({name: _scoring.score(name, unseen.targets, *answers) for name in metrics})
         advance(1)
     # pandas passes over the folds that cannot give a score.
     scores = pd.DataFrame(rows)
@@ -113,22 +120,23 @@ def _measure(
 
 def _answer(
     contender: Contender, seed: int, jobs: int | None, seen: Examples, unseen: Examples
-) -> Answers:
+) -> Outcome:
     """Learn the preparation and the model from ``seen`` alone, and answer ``unseen``."""
 
-    def build(name: str, **defaults: Any) -> Any:
+    def build(name: str, **defaults: object) -> Model:
         return configure(getattr(hebbkit, name)(), {}, random_state=seed, n_jobs=jobs, **defaults)
 
-    def fit_features(layer: Any, rows: Array, _: Any) -> None:
+    def fit_features(layer: Model, rows: Array, _: None) -> None:
         configure(layer, {}, n_units=min(rows.shape[1], _MOST_HEBBIAN_UNITS)).fit(rows)
 
     model = seen.wrap(build(contender.model, n_neighbors=min(5, len(seen))))
     if contender.readout is None:
-        return _scoring.ask(model.fit(seen.X, seen.y), unseen.X)
+        model.fit(seen.X, seen.y)
+        return model.predict(unseen.X), _scoring.beliefs_of(model, unseen.X)
     outputs = pd.DataFrame(model.fit_by(fit_features, seen.X).transform(seen.X))
-    if contender.family == "Boltzmann":
-        # Hidden units are nearly alike. Noise acts as a ridge, and keeps their weights small.
-        outputs += np.random.default_rng(seed).normal(0, _READOUT_NOISE, outputs.shape)
+    if contender.readout_noise:
+        outputs += np.random.default_rng(seed).normal(0, contender.readout_noise, outputs.shape)
     readout = hebbkit.TableModel(build(contender.readout), columns=list(map(str, outputs)))
     readout.fit(outputs, seen.targets.iloc[:, 0])
-    return _scoring.ask(readout, pd.DataFrame(model.transform(unseen.X)))
+    features = pd.DataFrame(model.transform(unseen.X))
+    return readout.predict(features), _scoring.beliefs_of(readout, features)

@@ -1,12 +1,10 @@
 """Puts recalled values into a table's own cells, written as its other cells are."""
 
-from typing import Any
-
 import pandas as pd
 import pyarrow as pa
 
 from hebbkit._engine.arrays import Array
-from hebbkit.io import Chunk
+from hebbkit.io import Chunk, TableFile
 from hebbkit.io._arrow_columns import as_text, from_pandas, is_number
 from hebbkit.tables import numbers
 
@@ -14,11 +12,11 @@ from hebbkit.tables import numbers
 class Restorer:
     """Remembers, from chunk to chunk, how each column writes its unit."""
 
-    def __init__(self, table: Any, places: list[int]) -> None:
+    def __init__(self, table: TableFile, places: list[int]) -> None:
         self._table, self._places = table, places
         self._forms: dict[int, str] = {}
 
-    def restore(self, chunk: Chunk, recalled: Any, is_new: Array) -> Chunk:
+    def restore(self, chunk: Chunk, recalled: pd.DataFrame, is_new: Array) -> Chunk:
         """Return a chunk with the recalled values in those cells that ``is_new`` marks."""
         values, cells = chunk.values, chunk.cells
         for place, (_, column), mask in zip(self._places, recalled.items(), is_new.T, strict=True):
@@ -35,7 +33,7 @@ class Restorer:
             cells = cells.set_column(place, name, written.cast(_plain(written.type)))
         return Chunk(values, cells)
 
-    def _as_cells(self, place: int, values: Any, known: Any) -> list[str]:
+    def _as_cells(self, place: int, values: pa.Array, known: pd.Series) -> list[str]:
         texts = as_text(values).to_pylist()
         if not is_number(values.type):
             return [text or "" for text in texts]
@@ -47,5 +45,5 @@ class Restorer:
         return [form.format(t.replace(".", self._table.decimal)) if t else "" for t in texts]
 
 
-def _plain(kind: Any) -> Any:
+def _plain(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_large_string(kind) else kind

@@ -1,66 +1,66 @@
 """The figures that ``fit`` prints for a model, and whether its file gives rows away."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from hebbkit import _scoring
+from hebbkit._engine.arrays import Array
 from hebbkit._engine.random import sample_rows
-from hebbkit.cli import _scoring
-from hebbkit.cli._choice import CLASSIFICATION, REGRESSION
+from hebbkit._scoring import CLASSIFICATION, REGRESSION, STABLE_SHARE
+from hebbkit._view import ModelView
 from hebbkit.cli._data import Examples
-from hebbkit.cli._saved import keeps_rows
-from hebbkit.tables.wrapper import takes_bits
+from hebbkit.tables.wrapper import Wrapper, cuts_for_itself
 
 _LEAST_ROWS_TO_SPLIT, _MOST_ROWS_TO_TEST = 12, 25_000
 _MOST_ROWS_TO_MEASURE, _MOST_ROWS_TO_RECALL = 20_000, 200
 _PARTS = 4
 _METRICS = {CLASSIFICATION: "accuracy", REGRESSION: "R2"}
-_STABLE = "share of stable patterns"
 
 Scores = dict[str, float]
 
 
 def scores_of(
-    model: Any, train: Callable[..., None], data: Examples, task: str | None, seed: int
+    view: ModelView, train: Callable[..., None], data: Examples, task: str | None, seed: int
 ) -> tuple[Scores, list[str]]:
     """Return the scores of a wrapped model that ``train`` fitted, and sentences on them."""
     data = data.labelled()
-    if task is None or not hasattr(model.model, "predict"):
-        scores = _unsupervised_scores(model, data)
-        if scores.get(_STABLE, 1) < 1:
+    if task is None or view.traits.answer == "transform":
+        scores = _unsupervised_scores(view, data)
+        if scores.get(STABLE_SHARE, 1) < 1:
             return scores, [
                 "This memory does not hold all of its patterns. modern-hopfield holds more."
             ]
         return scores, []
     is_repeated = task != CLASSIFICATION or data.targets.duplicated().mean() >= 0.25
     if len(data) >= _LEAST_ROWS_TO_SPLIT and is_repeated:
-        return _held_out_scores(model, train, data, task, seed)
+        return _held_out_scores(view, train, data, task, seed)
     data = _sample(data, _MOST_ROWS_TO_MEASURE)
-    return _beside_baseline("training", task, data, data, model.predict(data.X)), [
+    return _beside_baseline("training", task, data, data, view.answer(data.X)), [
         "Scored on the training rows, as there are too few to hold some out."
     ]
 
 
-def count_learned(model: Any, data: Examples) -> int:
+def count_learned(model: Wrapper, data: Examples) -> int:
     """Return how many of the examples a wrapped model learned from."""
     return data.n_rows - sum(note.value for note in model.notes_ if note.kind == "no target")
 
 
 def _held_out_scores(
-    model: Any, train: Callable[..., None], data: Examples, task: str, seed: int
+    view: ModelView, train: Callable[..., None], data: Examples, task: str, seed: int
 ) -> tuple[Scores, list[str]]:
     """Train a copy in the same way on all but some of the rows, and score it on those."""
-    copy, is_signal = clone(model), getattr(model, "n_past_rows_", 0) > 0
+    copy, is_signal = clone(view.given), view.table is not None and view.table.n_past_rows_ > 0
     if is_signal:
         # A signal's samples must stay in order, and the future out of sight.
         test = np.arange(len(data) - len(data) // _PARTS, len(data))
     else:
         n_parts = max(_PARTS, -(-len(data) // _MOST_ROWS_TO_TEST))
         test = _scoring.folds(data.targets, task, n_parts, seed)[-1][1]
-    if not data.is_pictures:
-        copy.set_params(columns=model.input_names_, drop=None)
+    if view.table:
+        copy.set_params(columns=view.inputs, drop=None)
     seen, unseen = data.without(test), data.take(test)
     copy.fit_by(train, seen.all_rows, seen.y)
     predicted = copy.predict(data.X)[test] if is_signal else copy.predict(unseen.X)
@@ -73,33 +73,29 @@ def _held_out_scores(
 
 
 def _beside_baseline(
-    kind: str, task: str, seen: Examples, unseen: Examples, predicted: Any
+    kind: str, task: str, seen: Examples, unseen: Examples, predicted: ArrayLike
 ) -> Scores:
     metric, trivial = _METRICS[task], _scoring.baseline(task, seen.targets, len(unseen))
     return {
-        f"{kind} {metric}": _scoring.score(metric, unseen.targets, _scoring.Answers(predicted)),
+        f"{kind} {metric}": _scoring.score(metric, unseen.targets, predicted),
         f"baseline {metric}": _scoring.score(metric, unseen.targets, trivial),
     }
 
 
-def _unsupervised_scores(model: Any, data: Examples) -> Scores:
+def _unsupervised_scores(view: ModelView, data: Examples) -> Scores:
     """Return whichever measures of its own fit a model has, from a sample of the rows."""
-    inner, scores = model.model_, {}
-    rows = model.encode(_sample(data, _MOST_ROWS_TO_MEASURE).X)
-    for method in ("quantization_error", "topographic_error"):
-        if hasattr(inner, method):
-            scores[method.replace("_", " ")] = float(getattr(inner, method)(rows))
-    if hasattr(inner, "diagnose") and takes_bits(inner) and inner.threshold is None:
-        rows = model.encode(_sample(data, _MOST_ROWS_TO_RECALL).X)
-        is_kept = ((inner.recall(rows) > 0.5) == (rows > 0.5)) | np.isnan(rows)
-        scores[_STABLE] = float(is_kept.all(axis=1).mean())
-    elif hasattr(inner, "predict") and not hasattr(inner, "recall"):
-        answers = inner.predict(rows)
-        name = "clusters" if getattr(inner, "n_clusters", None) else "units in use"
-        scores[name] = len(np.unique(answers[answers >= 0]))
-    elif len(getattr(inner, "history_", ())):
-        for name in inner.history_.dtype.names:
-            scores[f"final {name.replace('_', ' ')}"] = float(inner.history_[name][-1])
+    model, rows = view.model, view.given.encode(_sample(data, _MOST_ROWS_TO_MEASURE).X)
+    scores = _scoring.quantizer_errors(view, rows)
+    if view.is_memory and view.traits.takes_bits and not cuts_for_itself(model):
+        rows = view.given.encode(_sample(data, _MOST_ROWS_TO_RECALL).X)
+        is_kept = ((model.recall(rows) > 0.5) == (rows > 0.5)) | np.isnan(rows)
+        scores[STABLE_SHARE] = float(is_kept.all(axis=1).mean())
+    elif view.predicts:
+        name = "units in use" if view.unit_clusters is None else "clusters"
+        scores[name] = _scoring.count_clusters(model.predict(rows))
+    elif len(history := view.history):
+        for name in history.dtype.names or ():
+            scores[f"final {name.replace('_', ' ')}"] = float(history[name][-1])
     return scores
 
 
@@ -107,23 +103,22 @@ def _sample(data: Examples, most: int) -> Examples:
     return data.take(sample_rows(len(data), min(len(data), most), 0))
 
 
-def holds_rows(model: Any, data: Examples) -> bool:
+def holds_rows(view: ModelView, data: Examples) -> bool:
     """Say whether rows of the data can be read from a wrapped model's file."""
-    inner = model.model_
-    if keeps_rows(inner):
+    if view.stores_rows:
         return True
     # Any other model may have a prototype that is one row, since it won no second.
-    rows = np.asarray(model.encode(_sample(data, _MOST_ROWS_TO_MEASURE).X), np.float64)
-    arrays = [*inner._export_state().values(), getattr(inner, "boxes_", None)]
+    rows, arrays = view.encode(_sample(data, _MOST_ROWS_TO_MEASURE).X), view.saved_arrays()
+    if view.traits.weights == "boxes":
+        arrays.append(view.model.boxes_)
     held = [
         part.reshape(-1, rows.shape[1])
         for part in arrays
-        if isinstance(part, np.ndarray) and part.ndim > 1 and part.shape[-1] == rows.shape[1]
-        if part.dtype.kind in "biuf"
+        if part.ndim > 1 and part.shape[-1] == rows.shape[1] and part.dtype.kind in "biuf"
     ]
     return bool(_fingerprints(rows) & set().union(*map(_fingerprints, held)))
 
 
-def _fingerprints(rows: Any) -> set[bytes]:
+def _fingerprints(rows: Array) -> set[bytes]:
     rounded = np.round(np.asarray(rows, np.float64), 4) + 0.0
     return {row.tobytes() for row in rounded[rounded.any(axis=1)]}

@@ -3,25 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from hebbkit._base.learner import Learner
+from hebbkit._base.model import Model
 from hebbkit._large.spool import Spool
 from hebbkit.io.checkpoints import fit_with_checkpoints
 
 
-def check_suited(model: Any, *, in_blocks: bool, checkpoint: Path | None) -> None:
+def check_suited(model: Model, *, in_blocks: bool, checkpoint: Path | None) -> None:
     """Refuse flags that a model cannot honour, in the words of the command line."""
     name = type(model).__name__
-    if checkpoint and not isinstance(model, Learner):
+    if checkpoint and not model._traits.learns_in_epochs:
         raise ValueError(f"{name} does not learn in epochs, so it takes no --checkpoint.")
-    is_summary = getattr(model, "_is_linear", lambda: True)()
-    keeps_rows = hasattr(model, "_wanted_rows") or not is_summary
-    if in_blocks and keeps_rows:
+    if in_blocks and model._traits.keeps_rows:
         raise ValueError(
             f"This {name} keeps every row, so it takes no --chunk-rows or --scheduler."
         )
 
 
-def train(client: Any, checkpoint: Path | None, model: Any, rows: Any, targets: Any) -> None:
+def train(client: Any, checkpoint: Path | None, model: Model, rows: Any, targets: Any) -> None:
     """Fit a bare model on coded rows."""
     if isinstance(rows, Spool) and client is not None:
         from hebbkit.cli._scattered import Scattered  # It needs Dask.

@@ -1,12 +1,16 @@
 """``hebbkit compare``: cross-validates one model from each of the five families of rules."""
 
 import math
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hebbkit.cli import _options as options
 from hebbkit.cli._console import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from hebbkit._engine.arrays import Array
+    from hebbkit.cli._data import Examples
 
 
 @options.reads_tables
@@ -45,8 +49,9 @@ def compare(
     if group and ordered:
         raise ValueError("--group and --ordered are two ways to make folds. Give one of them.")
 
+    from hebbkit import _scoring
     from hebbkit._engine.random import sample_rows
-    from hebbkit.cli import _choice, _data, _families, _scoring
+    from hebbkit.cli import _choice, _data, _families
 
     task = _choice.read_task(task)
     if group and _data.is_pictures(source):
@@ -59,7 +64,7 @@ def compare(
     if task is None:
         task, reason = _choice.guess_task(data.targets)
         notes.append(f"Task: {task}, as {reason}.")
-    metrics = _scoring.read_metrics(metric, task)
+    metrics = _choice.read_metrics(metric, task)
     if len(data) > max_rows:
         notes.append(f"Used {max_rows:,} random rows of {len(data):,}. --max-rows raises that.")
         data = data.take(sample_rows(len(data), max_rows, seed))
@@ -67,7 +72,7 @@ def compare(
         raise ValueError(f"compare needs at least 4 rows with a target, not {len(data)}.")
     if len(counts := data.targets.iloc[:, 0].value_counts()) < 2:
         raise ValueError("All rows have the same target, so there is nothing to learn.")
-    if task == _choice.CLASSIFICATION and (n_alone := int((counts == 1).sum())):
+    if task == _scoring.CLASSIFICATION and (n_alone := int((counts == 1).sum())):
         notes.append(f"Classes with one row, which no model can get right: {n_alone:,}.")
     groups, folds, how = None, min(folds, len(data) // 2), ""
     if group:
@@ -87,7 +92,7 @@ def compare(
     print_table(header, (_cells(one | one.get("scores", {}), header) for one in results))
 
 
-def _groups(data: Any, given: str) -> Any:
+def _groups(data: "Examples", given: str) -> "Array":
     """Number the values of the column that ``--group`` names."""
     from hebbkit.tables import columns
     from hebbkit.tables.words import as_words

@@ -14,30 +14,31 @@ _LONGEST_VALUE, _MOST_NAMES = 70, 30
 
 def inspect(model_file: options.ModelFile, *, json: options.Json = False) -> None:
     """Show a saved model's columns, parameters and fitted state."""
-    from hebbkit.cli._saved import Saved, keeps_rows
+    from hebbkit.cli._saved import Saved
     from hebbkit.tables import Reading
 
-    saved = Saved(model_file)
-    model, inner = saved.model, saved.inner
-    reading = getattr(model, "reading_", Reading())
+    view = Saved(model_file).view
+    reading = view.table.reading_ if view.table else Reading()
     facts = {
-        "model": saved.name,
-        "name": MODELS[saved.name].short_name,
-        "inputs": list(getattr(model, "input_names_", getattr(model, "feature_names_in_", []))),
-        "targets": getattr(model, "target_names_", []),
+        "model": view.name,
+        "name": MODELS[view.name].short_name,
+        "inputs": view.inputs,
+        "targets": view.targets,
         "gap markers": reading.missing,
         "units": [f"{name} in {unit}" for name, unit in reading.units.items()],
-        "picture shape": list(model.shape_) if type(model).__name__ == "PictureModel" else [],
-        "classes": list(getattr(inner, "classes_", [])),
+        "picture shape": list(view.picture_shape or ()),
+        "classes": list(view.classes),
     }
-    notes, parameters = list(getattr(model, "notes_", [])), inner.get_params()
-    if keeps_rows(inner):
+    notes: list[str] = list(view.notes)
+    if view.stores_rows:
         notes.append(on_rows_in(model_file))
-    state = {
-        name: _describe(getattr(inner, name), getattr(field, "axes", None))
-        for name, field in inner._schema().items()
-        if getattr(inner, name) is not None
-    }
+    parameters = view.model.get_params()
+    state: dict[str, dict[str, Any]] = {}
+    for name, value in view.fitted_attributes().items():
+        if isinstance(value, list):
+            state |= {f"{name}[{place}]": _describe(part) for place, part in enumerate(value)}
+        else:
+            state[name] = _describe(value)
     if json:
         print_json(facts | {"notes": notes, "parameters": parameters, "state": state})
         return
@@ -48,10 +49,12 @@ def inspect(model_file: options.ModelFile, *, json: options.Json = False) -> Non
     print_table(("state", "holds"), ((name, _word(entry)) for name, entry in state.items()))
 
 
-def _describe(value: Any, axes: str | None) -> Any:
-    if axes is None:
+def _describe(value: object) -> dict[str, Any]:
+    import numpy as np
+
+    if not isinstance(value, np.ndarray):
         return {"value": value}
-    entry = {"dtype": value.dtype.name, "shape": value.shape, "axes": axes.split()}
+    entry = {"dtype": value.dtype.name, "shape": value.shape}
     if value.dtype.names:
         return entry | {"dtype": "records", "columns": value.dtype.names}
     if value.dtype.kind in "iuf" and (known := value[value == value]).size:
@@ -62,18 +65,17 @@ def _describe(value: Any, axes: str | None) -> Any:
 def _word(entry: dict[str, Any]) -> str:
     if "value" in entry:
         return _cut(entry["value"])
-    sizes = zip(entry["shape"], entry["axes"] + ["..."] * len(entry["shape"]), strict=False)
-    text = " x ".join(f"{size} {axis}" if axis[0].isalpha() else str(size) for size, axis in sizes)
+    text = " x ".join(map(str, entry["shape"]))
     text += f" of {', '.join(entry['columns'])}" if "columns" in entry else f", {entry['dtype']}"
     return text + (f", {short(entry['min'])} to {short(entry['max'])}" if "min" in entry else "")
 
 
-def _first(value: Any) -> Any:
+def _first(value: Any) -> object:
     is_long = isinstance(value, list) and len(value) > _MOST_NAMES
     return [*value[:_MOST_NAMES], f"... ({len(value):,} in all)"] if is_long else value
 
 
-def _cut(value: Any) -> str:
+def _cut(value: object) -> str:
     text = " ".join((short(value) if isinstance(value, float) else str(value)).split())
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
@@ -94,16 +96,18 @@ def models(
     elif not name:
         header = ("name", "class", "family", "task", "summary")
         print_table(header, ([entry[key] for key in header] for entry in entries))
-    for entry in entries if name and not json else ():
-        print(f"{entry['class']}: {entry['summary']}\n")
-        rows = ((key, *about.values()) for key, about in entry["parameters"].items())
-        print_table(("parameter", "default", "takes"), rows)
-        print()
+    else:
+        for entry in entries:
+            print(f"{entry['class']}: {entry['summary']}\n")
+            rows = ((key, *about.values()) for key, about in entry["parameters"].items())
+            print_table(("parameter", "default", "takes"), rows)
+            print()
 
 
 def _entry(key: str) -> dict[str, Any]:
     from sklearn.utils import get_tags
 
+    from hebbkit._view import allowed_values
     from hebbkit.cli._choice import UNSUPERVISED, task_of
 
     model = model_class(key)()
@@ -112,11 +116,11 @@ def _entry(key: str) -> dict[str, Any]:
         "name": MODELS[key].short_name,
         "class": key,
         "family": MODELS[key].family.replace("_", " "),
-        "task": task_of(model) or (recalls if hasattr(model, "recall") else UNSUPERVISED),
+        "task": task_of(model) or (recalls if model._traits.answer == "recall" else UNSUPERVISED),
         "summary": _summary(model.__doc__),
         "parameters": {
             name: {"default": getattr(model, name), "takes": allowed.words}
-            for name, allowed in model._allowed_params()
+            for name, allowed in allowed_values(model).items()
         },
     }
 

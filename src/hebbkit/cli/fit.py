@@ -45,6 +45,7 @@ def fit(
     values = parse_settings(settings)
 
     import hebbkit
+    from hebbkit._view import ModelView
     from hebbkit.cli import _choice, _data, _summary, _training
 
     task = _choice.read_task(task)
@@ -75,18 +76,19 @@ def fit(
         model.fit_by(functools.partial(_training.train, client, checkpoint), data.all_rows, data.y)
         seconds = time.perf_counter() - began
         train = functools.partial(_training.train, client, None)
-        scores, scoring_notes = _summary.scores_of(model, train, data, task, seed)
-    if getattr(inner, "verbose", False):
+        view = ModelView(model)
+        scores, scoring_notes = _summary.scores_of(view, train, data, task, seed)
+    if inner.get_params().get("verbose"):
         # The bar is for this terminal, not for whoever loads the file.
-        inner.verbose = model.model_.verbose = False
+        inner.verbose = view.model.verbose = False
     written = []
     if output:
         hebbkit.save(model, output)
         written.append(f"Wrote {output}.")
-    if (output or checkpoint) and _summary.holds_rows(model, data):
+    if (output or checkpoint) and _summary.holds_rows(view, data):
         written += [on_rows_in(path) for path in (output, checkpoint) if path]
     if report:
-        title = f"{type(inner).__name__} on {Path(source).name if source != '-' else 'a table'}"
+        title = f"{view.name} on {Path(source).name if source != '-' else 'a table'}"
         written += write_model_report(
             report,
             model,
@@ -104,7 +106,7 @@ def fit(
     # Nothing is said until all is well, so that a mistake is the only line.
     notes = [*data.notes, *model.notes_, choice, *resuming, *scoring_notes]
     say(*notes, *written)
-    result = {"model": type(inner).__name__, "rows": _summary.count_learned(model, data)}
+    result = {"model": view.name, "rows": _summary.count_learned(model, data)}
     if json:
         files = {"output": output, "report": report}
         details = {"task": task, "scores": scores, "seconds": seconds, "notes": notes}

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +12,15 @@ from hebbkit.cli import _options as options
 from hebbkit.cli._cluster import connected, in_order
 from hebbkit.cli._console import print_json, say
 from hebbkit.cli._outputs import check_outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client
+
+    from hebbkit._base.model import Model
+    from hebbkit._engine.arrays import Array
+    from hebbkit.cli._saved import Saved
+    from hebbkit.io import Chunk, TableFile
 
 
 @options.reads_tables
@@ -35,10 +44,11 @@ def predict(
     check_outputs([output], [model_file, source])
 
     from hebbkit.cli import _data, _saved
+    from hebbkit.tables.wrapper import has_method
 
     saved = _saved.Saved(model_file, jobs)
-    if probabilities and not hasattr(saved.model, "predict_proba"):
-        raise ValueError(f"This {saved.name} gives no probabilities.")
+    if probabilities and not has_method(saved.view.given, "predict_proba"):
+        raise ValueError(f"This {saved.view.name} gives no probabilities.")
     notes: list[str] = []
     result: dict[str, Any] = {"rows": 0, "output": output, "notes": notes}
     with contextlib.ExitStack() as stack:
@@ -63,34 +73,36 @@ def predict(
         print_json(result)
 
 
-def _answer(model: Any, X: Any, probabilities: bool) -> Any:
+def _answer(model: "Model", X: Any, probabilities: bool) -> "pd.DataFrame":
     import pandas as pd
 
+    from hebbkit._view import ModelView
     from hebbkit.cli._saved import as_columns
 
-    methods = ("predict",) if hasattr(model, "model_") else ("recall", "predict", "transform")
-    ask = next(getattr(model, name) for name in methods if hasattr(model, name))
-    answers = ask(X)
-    if hasattr(model, "classes_") and answers.ndim == 1:
+    view = ModelView(model)
+    answers = view.answer(X)
+    if len(view.classes) and answers.ndim == 1:
         answers = answers.astype(_as_written(model.classes_).dtype)
-    added = as_columns(answers, getattr(model, "target_names_", []))
+    added = as_columns(answers, view.targets)
     if not probabilities:
         return added
     names = [f"probability_{label}" for label in _as_written(model.classes_)]
     return pd.concat([added, pd.DataFrame(model.predict_proba(X), columns=names)], axis=1)
 
 
-def _as_written(labels: Any) -> Any:
+def _as_written(labels: "Array") -> "Array":
     """Return whole labels as integers, though a column of them with gaps is read as floats."""
     is_whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and abs(labels).max() < 2**63
     return labels.astype(int) if is_whole else labels
 
 
-def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+def _questions(
+    saved: "Saved", table: "TableFile", chunks: Iterator["Chunk"]
+) -> Iterator[tuple[Any, "Chunk"]]:
     import pandas as pd
 
     # A filter's output depends on the rows before, also across the end of a chunk.
-    before, n_before = None, getattr(saved.model, "n_past_rows_", 0)
+    before, n_before = None, saved.view.table.n_past_rows_ if saved.view.table else 0
     for chunk in chunks:
         frame = chunk.numbered if before is None else pd.concat([before, chunk.numbered])
         yield saved.inputs(table, frame), chunk
@@ -98,15 +110,17 @@ def _questions(saved: Any, table: Any, chunks: Iterator[Any]) -> Iterator[tuple[
 
 
 def _answer_table(
-    saved: Any,
-    table: Any,
-    chunks: Iterator[Any],
-    client: Any,
+    saved: "Saved",
+    table: "TableFile",
+    chunks: Iterator["Chunk"],
+    client: "Client | None",
     probabilities: bool,
     notes: list[str],
-) -> Iterator[tuple[Any, Any]]:
+) -> Iterator[tuple["pd.DataFrame", "Chunk | None"]]:
     answer, clashes = functools.partial(_answer, probabilities=probabilities), []
-    for added, chunk in in_order(client, answer, saved.model, _questions(saved, table, chunks)):
+    for added, chunk in in_order(
+        client, answer, saved.view.given, _questions(saved, table, chunks)
+    ):
         clashes = [name for name in added if name in table.names]
         yield added.tail(len(chunk)).reset_index(drop=True), saved.passed_on(table, chunk)
     notes += [*table.notes, *saved.notes()]
@@ -114,14 +128,14 @@ def _answer_table(
 
 
 def _answer_pictures(
-    saved: Any, source: str, probabilities: bool, notes: list[str]
-) -> Iterator[tuple[Any, None]]:
+    saved: "Saved", source: str, probabilities: bool, notes: list[str]
+) -> Iterator[tuple["pd.DataFrame", "Chunk | None"]]:
     from hebbkit.cli._data import read_pictures
 
     pictures, note = read_pictures(source)
     model = saved.for_pictures(pictures.pixels)
-    if hasattr(saved.inner, "recall") and not model.labels_:
-        raise ValueError(f"This {saved.name} answers with pictures. Use 'hebbkit recall'.")
+    if saved.view.is_memory and not model.labels_:
+        raise ValueError(f"This {saved.view.name} answers with pictures. Use 'hebbkit recall'.")
     added = _answer(model, pictures.pixels, probabilities)
     added.insert(0, "picture", list(pictures.names))
     notes.append(note)

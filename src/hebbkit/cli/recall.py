@@ -1,13 +1,18 @@
 """``hebbkit recall``: a memory restores damaged pictures or incomplete rows."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hebbkit.cli import _options as options
 from hebbkit.cli._console import print_fields, print_json, progress, say
 from hebbkit.cli._outputs import check_outputs
+
+if TYPE_CHECKING:
+    from hebbkit._engine.arrays import Array
+    from hebbkit.cli._saved import Saved
+    from hebbkit.io import TableFile
 
 
 @options.reads_tables
@@ -29,10 +34,12 @@ def recall(
     from hebbkit.cli import _data, _saved
 
     saved = _saved.Saved(model_file, jobs)
-    if not (hasattr(saved.inner, "recall") or hasattr(saved.inner, "complete")):
-        raise ValueError(f"{saved.name} is not a memory. Use 'hebbkit predict'.")
+    view = saved.view
+    if not (view.is_memory or view.traits.fills_gaps == "complete"):
+        raise ValueError(f"{view.name} is not a memory. Use 'hebbkit predict'.")
     is_pictures = _data.is_pictures(source)
-    if _answers_with_targets(saved, is_pictures):
+    # A bare memory of pairs has no labels for pictures, so it answers them with pictures.
+    if view.stores_targets and (view.is_wrapped or not is_pictures):
         from hebbkit.cli.predict import predict
 
         predict(model_file=model_file, source=source, output=output, jobs=jobs, json=json, **layout)
@@ -46,8 +53,8 @@ def recall(
         with saved.answer_writer(output, table, result if json else None) as writer:
             result |= _recall_table(saved, table, kinds, writer, gaps_only)
         result["notes"] = [*table.notes, *saved.notes()]
-    if not hasattr(saved.inner, "recall"):
-        result["notes"].append(f"{saved.name} fills only empty cells and transparent pixels.")
+    if not view.is_memory:
+        result["notes"].append(f"{view.name} fills only empty cells and transparent pixels.")
     say(*result["notes"])
     if output:
         say(f"Wrote {output}.")
@@ -57,16 +64,8 @@ def recall(
         print_fields({name: result[name] for name in result if name not in ("notes", "output")})
 
 
-def _answers_with_targets(saved: Any, is_pictures: bool) -> bool:
-    """Say whether a memory ties its cues to something else, which `predict` puts beside them."""
-    if saved.model is not saved.inner:
-        return bool(vars(saved.model).get("target_names_") or vars(saved.model).get("labels_"))
-    stored = (getattr(saved.inner, name, None) for name in ("targets_", "values_"))
-    return not is_pictures and any(targets is not None for targets in stored)
-
-
 def _recall_pictures(
-    saved: Any, model_file: Path, source: str, output: Path | None, gaps_only: bool
+    saved: "Saved", model_file: Path, source: str, output: Path | None, gaps_only: bool
 ) -> dict[str, Any]:
     import numpy as np
 
@@ -104,7 +103,7 @@ def _recall_pictures(
     }
 
 
-def _blank_transparent(cue: Any, path: Path) -> None:
+def _blank_transparent(cue: "Array", path: Path) -> None:
     """Make transparent pixels unknown, unless they are the paper that one ink is drawn on."""
     import numpy as np
     from PIL import Image, ImageOps
@@ -119,7 +118,7 @@ def _blank_transparent(cue: Any, path: Path) -> None:
 
 
 def _recall_table(
-    saved: Any, table: Any, kinds: dict[str, list[str]], writer: Any, gaps_only: bool
+    saved: "Saved", table: "TableFile", kinds: dict[str, list[str]], writer: Any, gaps_only: bool
 ) -> dict[str, Any]:
     import numpy as np
     import pandas as pd
@@ -127,12 +126,13 @@ def _recall_table(
     from hebbkit.cli._restored import Restorer
 
     restorer, n_rows, n_gaps = Restorer(table, saved.places(table)), 0, 0
-    model, gaps_only = saved.model, gaps_only or not hasattr(saved.inner, "recall")
+    model, is_memory = saved.view.given, saved.view.is_memory
+    gaps_only = gaps_only or not is_memory
     for chunk in table.chunks(saved.chunk_rows, **kinds):
         cues = saved.inputs(table, chunk.numbered)
-        if model is saved.inner:
+        if not saved.view.is_wrapped:
             is_gap = np.isnan(np.asarray(cues))
-            recalled = pd.DataFrame((getattr(model, "recall", None) or model.complete)(cues))
+            recalled = pd.DataFrame(model.recall(cues) if is_memory else model.complete(cues))
             recalled = recalled.astype(float)
         else:
             is_gap = model.gaps(cues).to_numpy()

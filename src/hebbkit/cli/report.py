@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hebbkit.cli import _options as options
-from hebbkit.cli._console import print_json, progress, say
+from hebbkit.cli._console import on_rows_in, print_json, progress, say
 from hebbkit.cli._outputs import check_outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hebbkit._base.model import Model
+    from hebbkit.report import Report
 
 Show = Annotated[
     list[str] | None,
@@ -44,7 +50,7 @@ def report(
     from hebbkit.tables import columns
 
     saved = Saved(model_file)
-    model, X, y, frame = saved.model, None, None, None
+    model, X, y, frame = saved.view.given, None, None, None
     notes: list[str] = []
     if source is not None and _data.is_pictures(source):
         pictures, note = _data.read_pictures(source)
@@ -59,15 +65,17 @@ def report(
         if frame is None:
             raise ValueError("--target names a column, so it needs a table.")
         y = frame.iloc[:, columns.find([target], list(frame))[0]]
-    shown = shown_columns(show, frame, saved.inner, output)
-    title = f"{saved.name} in {model_file.name}"
+    shown = shown_columns(show, frame, saved.view.model, output)
+    title = f"{saved.view.name} in {model_file.name}"
     written = write_model_report(output, model, X, y, show=shown, title=title, read=notes)
     say(*notes, *written)
     if json:
-        print_json({"model": saved.name, "output": output, "notes": notes})
+        print_json({"model": saved.view.name, "output": output, "notes": notes})
 
 
-def shown_columns(show: list[str] | None, frame: Any, model: Any, page: Path | None) -> Any:
+def shown_columns(
+    show: list[str] | None, frame: Any, model: "Model", page: Path | None
+) -> "pd.DataFrame | None":
     """Return the columns of a table that ``--show`` names, or None if it was not given.
 
     Call it before any long work, since it refuses what the page could not show. ``frame`` is None
@@ -80,7 +88,7 @@ def shown_columns(show: list[str] | None, frame: Any, model: Any, page: Path | N
     if not hasattr(frame, "columns"):
         raise ValueError("--show names columns, so it needs a table.")
 
-    from hebbkit.report.subject import require_listing
+    from hebbkit.report.sample import require_listing
     from hebbkit.tables import columns
 
     require_listing(model, "--show")
@@ -88,7 +96,7 @@ def shown_columns(show: list[str] | None, frame: Any, model: Any, page: Path | N
 
 
 def write_model_report(
-    path: Path, model: Any, X: Any, y: Any = None, *, read: Sequence[str], **details: Any
+    path: Path, model: "Model", X: Any, y: Any = None, *, read: Sequence[str], **details: Any
 ) -> list[str]:
     """Write the page on a model, and return the sentences to print about it.
 
@@ -97,19 +105,22 @@ def write_model_report(
     ``n_rows`` if X is only some of the file's rows.
     """
     import hebbkit
+    from hebbkit.tables import Note, TableModel
 
-    if hasattr(model, "input_names_") and X is not None:
+    if isinstance(model, TableModel) and X is not None:
         # A reader's note on a column may quote one of its cells.
         unused = {*X.columns} - {*model.input_names_, *model.target_names_}
-        read = [note for note in read if unused.isdisjoint(getattr(note, "columns", ()))]
+        read = [
+            note for note in read if not isinstance(note, Note) or unused.isdisjoint(note.columns)
+        ]
         details["row_numbers"] = X.index
     with progress("Drawing"):
         return save_page(hebbkit.report.model_report(model, X, y, read=read, **details), path)
 
 
-def save_page(page: Any, path: Path) -> list[str]:
+def save_page(page: "Report", path: Path) -> list[str]:
     """Save any `Report`, and return the sentences to print: where it is, and if it holds rows."""
     page.save(path)
     if page.holds_rows:
-        return [f"Wrote {path}.", f"{path} contains rows of the data. Share it as you would those."]
+        return [f"Wrote {path}.", on_rows_in(path)]
     return [f"Wrote {path}."]

@@ -1,8 +1,9 @@
 """``hebbkit trace``: the table of a rule's steps, as a textbook prints it."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,11 @@ from hebbkit.cli._console import print_json, printable, progress, say
 from hebbkit.cli._outputs import check_outputs
 from hebbkit.cli._settings import parse_settings
 from hebbkit.cli.report import save_page
+
+if TYPE_CHECKING:
+    from hebbkit._base.model import Model
+    from hebbkit._engine.arrays import Array
+    from hebbkit.cli._data import Examples
 
 
 @options.reads_tables
@@ -60,7 +66,7 @@ def trace(
         print(*map(printable, repr(steps).split("\n")), sep="\n")
 
 
-def _raw_numbers(model: Any, data: Any) -> tuple[Any, Any, list[str]]:
+def _raw_numbers(model: "Model", data: "Examples") -> tuple[Any, Any, Sequence[str]]:
     """Return inputs and targets, coded only where the model cannot take them as they are."""
     import numpy as np
     import pandas as pd
@@ -69,13 +75,12 @@ def _raw_numbers(model: Any, data: Any) -> tuple[Any, Any, list[str]]:
     from hebbkit.cli._choice import task_of
     from hebbkit.tables import columns
     from hebbkit.tables.coding import as_numbers
-    from hebbkit.tables.wrapper import takes_bits
 
-    def as_they_are(frame: Any) -> Any:
+    def as_they_are(frame: pd.DataFrame) -> "Array | None":
         if not all(columns.is_number(column) for _, column in frame.items()):
             return None
         values = as_numbers(frame)
-        is_unfit = np.isnan(values).any() or (takes_bits(model) and detect(values) == "real")
+        is_unfit = np.isnan(values).any() or (model._traits.takes_bits and detect(values) == "real")
         return None if is_unfit else values
 
     wrapper = data.wrap(model, scale=False)

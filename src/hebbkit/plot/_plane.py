@@ -9,8 +9,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas
+from hebbkit._view import ModelView
 from hebbkit.plot import style
-from hebbkit.plot.subject import Subject
 
 _MOST_FITTED_CELLS = 400_000
 
@@ -28,7 +28,9 @@ def principal_plane(centred: Array) -> tuple[Array, Array]:
 class Plane:
     """Two columns in their own units, or else the first two principal components of coded rows."""
 
-    def __init__(self, subject: Subject, rows: Array, columns: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self, view: ModelView, rows: Array, columns: Sequence[str | int] | None = None
+    ) -> None:
         width = rows.shape[1]
         rows = rows[style.sample(len(rows), max(200, _MOST_FITTED_CELLS // width))]
         is_known = ~np.isnan(rows)
@@ -43,16 +45,16 @@ class Plane:
                 for place, share in enumerate(shares, 1)
             ]
             return
-        places = list(range(width)) if columns is None else subject.find(columns)
+        places = list(range(width)) if columns is None else view.find(columns)
         if columns is not None and (len(places) != 2 or places[0] == places[1]):
             raise ValueError(f"columns must name two different features, not {columns!r}.")
         count = len(places)
         self.axes[range(count), places] = 1
-        at_centre, beyond = subject.in_units(np.array([self.centre, self.centre + 1]))[:, places]
+        at_centre, beyond = view.unscale(np.array([self.centre, self.centre + 1]))[:, places]
         self.offsets[:count] = at_centre
-        if subject.coding is not None:
+        if view.coding is not None:
             self.scales[:count] = beyond - at_centre
-        self.labels = [*(style.short(subject.names[at], 45) for at in places), ""][:2]
+        self.labels = [*(style.short(view.features[at], 45) for at in places), ""][:2]
 
     def project(self, rows: Array) -> Array:
         """Return the (x, y) of coded rows. A missing value counts as its column's mean."""
@@ -85,7 +87,9 @@ def mesh(corners: Array, side: int) -> Array:
     return np.stack(np.meshgrid(*steps.T), axis=-1).reshape(-1, 2)
 
 
-def scatter_classes(ax: Axes, points: Array, codes: Array, size: Any, **look: Any) -> None:
+def scatter_classes(
+    ax: Axes, points: Array, codes: Array, size: float | Array, **look: Any
+) -> None:
     """Draw each class in its own colour and shape, and rows without one (-1) as faint dots."""
     defaults: dict[str, Any] = {"edgecolors": style.INK, "linewidths": 0.3, "zorder": 2}
     look = defaults | look

@@ -9,30 +9,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 from PIL import Image
 from sklearn.base import is_regressor
 
 from hebbkit._base import params
 from hebbkit._engine.arrays import Array
+from hebbkit._labels import classes_of, labels_of
+from hebbkit._view import ModelView
 from hebbkit.io.atomic import PathLike, atomic_write
 from hebbkit.plot import patterns, style
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
 from hebbkit.plot.curves import energy_curve
-from hebbkit.plot.space import draw_graph, grid_edges, region_borders
-from hebbkit.plot.subject import Subject, classes_of, labels_of
-from hebbkit.plot.weights import arrange, by_unit, picture_shape
+from hebbkit.plot.space import draw_graph, region_borders
+from hebbkit.plot.weights import arrange, picture_shape
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
 
 #: Moves the artists to a frame, and returns those that must be drawn again.
-Scene = Callable[[int], list[Any]]
+Scene = Callable[[int], list[Artist]]
 
-_LINEAR = ("Perceptron", "DeltaClassifier", "HebbClassifier")
 _MESH_SIDE, _MOST_CELLS_A_SIDE, _LAST_FRAME_MS = 150, 500, 1500
 
 
@@ -94,6 +96,11 @@ def animate(
         A longer trace is thinned out, least at its start, where most happens.
     fps : float
         Frames a second.
+
+    Returns
+    -------
+    Animation
+        It plays in a notebook, and has the file's bytes as ``gif``.
     """
     params.instance("a trace", Trace, RecallTrace).check("trace", trace)
     params.integer(2).check("max_frames", max_frames)
@@ -134,40 +141,41 @@ def animate(
 def _learning_scene(
     ax: Axes, trace: Trace, entries: Array, X: Any, y: Any, shape: Sequence[int] | None
 ) -> Scene:
-    subject, prefix = Subject(trace.model), "running_" * ("running_weights" in trace)
+    view = ModelView(trace.model)
+    prefix = "running_" if "running_weights" in trace else ""
     if "weights" not in trace:
-        raise ValueError(f"A trace of {subject.kind} has no weights to animate.")
-    weights = by_unit(subject, trace[f"{prefix}weights"])[entries].astype(np.float64)
-    width = subject.model.n_features_in_
-    if shape is None and weights.shape[2] == width:
-        shape = picture_shape(subject, width)
-    has_prototypes = subject.prototypes is not None and weights.shape[2] == width
-    has_lines = subject.kind in _LINEAR and width == 2
+        raise ValueError(f"A trace of {view.name} has no weights to animate.")
+    weights = view.as_layers(trace[f"{prefix}weights"])[0][entries].astype(np.float64)
+    width = view.model.n_features_in_
+    if shape is None:
+        shape = picture_shape(view, weights.shape[2])
+    has_prototypes = view.prototypes is not None and weights.shape[2] == width
+    has_lines = view.is_linear_classifier and width == 2
     if shape is not None or not (has_prototypes or has_lines):
-        return _image_scene(ax, subject, weights, shape, is_signed=not has_prototypes)
-    rows, labels = _data(subject, trace, X, y)
+        return _image_scene(ax, view, weights, shape, is_signed=not has_prototypes)
+    rows, labels = _data(view, trace, X, y)
     if has_prototypes:
-        return _prototype_scene(ax, subject, weights, rows, labels)
+        return _prototype_scene(ax, view, weights, rows, labels)
     if not len(rows):
-        return _image_scene(ax, subject, weights, None, is_signed=True)
+        return _image_scene(ax, view, weights, None, is_signed=True)
     biases = trace[f"{prefix}bias"][entries].reshape(len(entries), -1)
-    return _line_scene(ax, subject, weights, biases, rows, labels)
+    return _line_scene(ax, view, weights, biases, rows, labels)
 
 
-def _data(subject: Subject, trace: Trace, X: Any, y: Any) -> tuple[Array, Any]:
+def _data(view: ModelView, trace: Trace, X: Any, y: Any) -> tuple[Array, ArrayLike | None]:
     """Return rows to draw and their labels or None: the user's, or else those in the trace."""
     if X is not None:
         places = style.sample(len(X))
-        return subject.encode(X)[places], None if y is None else labels_of(X, y).iloc[places]
+        return view.encode(X)[places], None if y is None else labels_of(X, y).iloc[places]
     if "input" not in trace or trace["input"].ndim != 2:
-        return np.zeros((0, subject.model.n_features_in_)), None
+        return np.zeros((0, view.model.n_features_in_)), None
     places = np.arange(len(trace))
     if "row" in trace:
         places = np.unique(trace["row"], return_index=True)[1]
     places, labels = places[style.sample(len(places))], None
-    if "target" in trace and subject.kind in _LINEAR:
+    if "target" in trace and view.is_linear_classifier:
         # A target is the row's class, or else what each unit should answer.
-        classes, labels = subject.model.classes_, trace["target"][places]
+        classes, labels = view.classes, trace["target"][places]
         if labels.ndim > 1 or not np.isin(labels, classes).all():
             targets = labels.reshape(len(places), -1)
             codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0] > 0.5
@@ -176,16 +184,16 @@ def _data(subject: Subject, trace: Trace, X: Any, y: Any) -> tuple[Array, Any]:
 
 
 def _line_scene(
-    ax: Axes, subject: Subject, weights: Array, biases: Array, rows: Array, labels: Any
+    ax: Axes, view: ModelView, weights: Array, biases: Array, rows: Array, labels: ArrayLike | None
 ) -> Scene:
-    if subject.kind == "HebbClassifier" and not np.isin(rows, (-1, 1)).all():
+    if view.traits.takes_bits and not np.isin(rows, (-1, 1)).all():
         # Its weights act on inputs of -1 and 1.
-        rows = np.where(np.isnan(rows), 0, np.where(rows > (subject.model.threshold or 0), 1, -1))
-    plane = Plane(subject, rows)
+        rows = np.where(np.isnan(rows), 0, np.where(rows > (view.model.threshold or 0), 1, -1))
+    plane = Plane(view, rows)
     points = plane.project(rows)
     corners = plane.frame(ax, np.vstack([points, 1.3 * points - 0.3 * points.mean(axis=0)]))
     cells, n_units = mesh(corners, _MESH_SIDE), weights.shape[1]
-    (codes, known), classes = classes_of([] if labels is None else labels, subject.model.classes_)
+    (codes, known), classes = classes_of([] if labels is None else labels, view.classes)
     backdrop: dict[str, Any] = {"extent": corners.T.ravel(), "origin": "lower", "aspect": "auto"}
     image = ax.imshow(np.ones((1, 1, 4)), interpolation="nearest", **backdrop)
     lines = ax.add_collection(LineCollection([], colors=style.INK, lw=1.5), autolim=False)
@@ -197,7 +205,7 @@ def _line_scene(
     biases, weights = biases + weights @ plane.lift(np.zeros(2)), weights / plane.scales
     middle, reach = corners.mean(axis=0), np.linalg.norm(corners[1] - corners[0])
 
-    def show(frame: int) -> list[Any]:
+    def show(frame: int) -> list[Artist]:
         nets = cells @ weights[frame].T + biases[frame]
         winners = nets.argmax(axis=1) if n_units > 1 else (nets[:, 0] > 0).astype(np.int64)
         shades = style.colours(known.take(winners, mode="clip"), 0.25)
@@ -216,19 +224,22 @@ def _line_scene(
     return show
 
 
-def _prototype_scene(ax: Axes, subject: Subject, weights: Array, rows: Array, labels: Any) -> Scene:
-    model = subject.model
+def _prototype_scene(
+    ax: Axes, view: ModelView, weights: Array, rows: Array, labels: ArrayLike | None
+) -> Scene:
     visited = weights.reshape(-1, weights.shape[2])
     visited = visited[~np.isnan(visited).all(axis=1)]
-    plane = Plane(subject, rows if len(rows) else visited)
+    plane = Plane(view, rows if len(rows) else visited)
     points = plane.project(rows)
     plane.frame(ax, np.vstack([points, plane.project(visited)]))
-    owners = getattr(model, "prototype_labels_", [])
-    is_labelled = labels is not None and not is_regressor(model)
-    (codes, owners), classes = classes_of(labels if is_labelled else [], owners)
+    if is_regressor(view.model):
+        labels = None
+    is_labelled = labels is not None
+    (codes, owners), classes = classes_of([] if labels is None else labels, view.prototype_labels)
     if is_labelled:
         scatter_classes(ax, points, codes, dot_size(len(points)), alpha=0.45, linewidths=0)
-    edges = grid_edges(model) if hasattr(model, "lattice_") else np.zeros((0, 2), np.int64)
+    # A graph's edges change as it grows, and a trace does not keep them.
+    edges = view.edges if view.is_map else np.zeros((0, 2), np.int64)
     backdrop = points[:0] if is_labelled else points
     lines, dots = draw_graph(ax, backdrop, plane.project(weights[-1]), edges)
     if is_labelled or not len(edges):
@@ -244,10 +255,10 @@ def _prototype_scene(ax: Axes, subject: Subject, weights: Array, rows: Array, la
         groups = [(dots, np.ones(weights.shape[1], bool))]
     style.legend(ax, ((style.key(place), name) for place, name in enumerate(classes)))
 
-    def show(frame: int) -> list[Any]:
+    def show(frame: int) -> list[Artist]:
         units = plane.project(weights[frame])
         units[np.isnan(weights[frame]).all(axis=1)] = np.nan
-        lines.set_segments(units[edges])
+        lines.set(segments=units[edges])
         for marks, members in groups:
             marks.set_offsets(units[members])
         return [lines, *(marks for marks, _ in groups)]
@@ -256,11 +267,11 @@ def _prototype_scene(ax: Axes, subject: Subject, weights: Array, rows: Array, la
 
 
 def _image_scene(
-    ax: Axes, subject: Subject, weights: Array, shape: Sequence[int] | None, *, is_signed: bool
+    ax: Axes, view: ModelView, weights: Array, shape: Sequence[int] | None, *, is_signed: bool
 ) -> Scene:
     n_units, width = weights.shape[1:]
     if shape is not None:
-        units = arrange(ax, subject, n_units, shape)
+        units = arrange(ax, view, n_units, shape)
         weights, n_across = weights[:, np.concatenate(units)], len(units[0])
     else:
         down, across = (style.spread(length, _MOST_CELLS_A_SIDE) for length in (n_units, width))
@@ -277,14 +288,14 @@ def _image_scene(
         extent = (-0.5, width - 0.5, n_units - 0.5, -0.5)
         look: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "extent": extent}
         ax.imshow(weights[0], cmap=colours, norm=norm, **look)
-        style.name_ticks(ax, "x", subject.names if width == len(subject.names) else range(width))
+        style.name_ticks(ax, "x", view.features if width == len(view.features) else range(width))
         style.name_ticks(ax, "y", range(n_units))
         style.name_axes(ax, y="unit")
     else:
         patterns.draw_mosaic(ax, tiles(0))
     style.colour_bar(ax, scale, "weight", weights)
 
-    def show(frame: int) -> list[Any]:
+    def show(frame: int) -> list[Artist]:
         ax.images[0].set_data(weights[frame] if shape is None else patterns.mosaic(tiles(frame))[0])
         return [ax.images[0], *ax.collections]
 
@@ -314,7 +325,7 @@ def _recall_scene(
     path = np.asarray(energy_curve(trace, ax=right).lines[0].get_xydata())
     (now,) = right.plot(*path[0], "o", color=style.ORANGE, mec=style.INK, ms=9)
 
-    def show(frame: int) -> list[Any]:
+    def show(frame: int) -> list[Artist]:
         left.images[0].set_data(painted[frame])
         now.set_data(*path[entries[frame], :, None])
         return [left.images[0], *left.collections, now]

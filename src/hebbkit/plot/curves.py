@@ -7,10 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
+from hebbkit._view import ModelView
 from hebbkit.memory.capacity import CapacityCurve
+from hebbkit.optimize import Solution, TourSolution
 from hebbkit.plot import style
-from hebbkit.plot.subject import Subject
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
 
@@ -19,7 +21,7 @@ _MOST_MARKERS = 40
 _LOG_RANGE = 200
 
 
-def _draw(ax: Axes, curves: Mapping[Any, tuple[Array, Array]], **look: Any) -> None:
+def _draw(ax: Axes, curves: Mapping[str, tuple[Array, Array]], **look: Any) -> None:
     entries = []
     for place, (label, (x, y)) in enumerate(curves.items()):
         (line,) = ax.plot(
@@ -39,10 +41,15 @@ def _draw(ax: Axes, curves: Mapping[Any, tuple[Array, Array]], **look: Any) -> N
         style.legend(ax, entries, outside=len(entries) > 5)
 
 
-def energy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a `RecallTrace`'s energy, or the value or tour length on the way to a solution."""
-    fields = getattr(getattr(result, "history", None), "dtype", np.dtype(float)).names or ()
-    if not fields and not isinstance(result, RecallTrace):
+def energy_curve(result: RecallTrace | Solution | TourSolution, *, ax: Axes | None = None) -> Axes:
+    """Draw a `RecallTrace`'s energy, or the value or tour length on the way to a solution.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
+    """
+    if not isinstance(result, RecallTrace | Solution | TourSolution):
         raise ValueError(
             f"energy_curve needs a result of trace_recall or a solver, not {type(result).__name__}."
         )
@@ -54,7 +61,7 @@ def energy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
         style.name_axes(
             ax, "units flipped" if is_by_flip else "step", "energy", f"Recall: {ending}"
         )
-    elif "sweep" in fields:
+    elif isinstance(result, Solution):
         history = result.history
         sweeps = history["sweep"].astype(np.int64)
         _draw(ax, {f"{name} of the reads": (sweeps, history[name]) for name in ("best", "mean")})
@@ -67,14 +74,21 @@ def energy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = None) -> Axes:
+def learning_curve(
+    model: Model | Trace, column: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw a column of ``history_`` against the epoch: by default the first, and its validation.
 
     ``model`` may be a `Trace`. If that has less than two epochs, the size of each step's change in
     the weights is drawn.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
-    subject = Subject(model.model if isinstance(model, Trace) else model)
-    history: Any = getattr(subject.model, "history_", np.zeros(0))
+    view = ModelView(model.model if isinstance(model, Trace) else model)
+    history = view.history
     if isinstance(model, Trace) and len(history) < 2 and column is None and "change" in model:
         layers = model["change"] if isinstance(model["change"], list) else [model["change"]]
         squares = [np.nansum(np.square(layer.reshape(len(model), -1)), axis=1) for layer in layers]
@@ -83,9 +97,9 @@ def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = N
     else:
         if not len(history):
             raise ValueError(
-                f"This {subject.kind} has no epochs to draw. Draw hebbkit.trace(model, X, y)."
+                f"This {view.name} has no epochs to draw. Draw hebbkit.trace(model, X, y)."
             )
-        fields = list(history.dtype.names)
+        fields = list(history.dtype.names or ())
         if (column := column or fields[0]) not in fields:
             raise ValueError(f"The history has no {column!r}. It has {fields}.")
         epochs, x_name, y_name = np.arange(1, len(history) + 1), "epoch", column.replace("_", " ")
@@ -103,7 +117,13 @@ def learning_curve(model: Any, column: str | None = None, *, ax: Axes | None = N
 def capacity_curve(
     curves: CapacityCurve | Mapping[str, CapacityCurve], *, ax: Axes | None = None
 ) -> Axes:
-    """Draw recall against load: one curve's retrieved and exact shares, or several by name."""
+    """Draw recall against load: one curve's retrieved and exact shares, or several by name.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
+    """
     parts = list(curves.values()) if isinstance(curves, Mapping) else [curves]
     if not parts or not all(isinstance(part, CapacityCurve) for part in parts):
         raise ValueError("Give a result of hebbkit.memory.capacity_curve, or a dict of them.")

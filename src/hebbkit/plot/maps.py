@@ -8,14 +8,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import Normalize
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
+from hebbkit._labels import classes_of, is_quantity, labels_of
+from hebbkit._view import ModelView
 from hebbkit.competitive.lattice import Lattice
 from hebbkit.plot import style
 from hebbkit.plot._plane import scatter_classes
-from hebbkit.plot.subject import Subject, classes_of, is_quantity, labels_of
 
 _ANGLES = np.radians(np.arange(30, 390, 60))
 _HEXAGON = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) / np.sqrt(3)
@@ -28,11 +31,11 @@ _CHAIN_RATIO = 6
 class Grid:
     """Where each unit's cell is drawn. Row 0 is at the top, as in the arrays."""
 
-    def __init__(self, som: Any) -> None:
-        self.subject = Subject(som)
-        if not hasattr(self.subject.model, "lattice_"):
-            raise ValueError(f"This picture needs a self-organising map, not {self.subject.kind}.")
-        self.som = self.subject.model
+    def __init__(self, som: Model) -> None:
+        self.view = ModelView(som)
+        if not self.view.is_map:
+            raise ValueError(f"This picture needs a self-organising map, not {self.view.name}.")
+        self.som = self.view.model
         self.lattice: Lattice = self.som.lattice_
         shape = self.lattice.shape
         self.is_hexagonal = self.lattice.is_hexagonal and min(shape) > 1
@@ -46,7 +49,7 @@ class Grid:
 
     def units_of(self, X: Any) -> Array:
         """Return each row's unit; -1 for an empty row."""
-        rows, columns = self.som.winners(self.subject.named(self.subject.encode(X))).T
+        rows, columns = self.som.winners(self.view.named(self.view.encode(X))).T
         return np.where(rows < 0, -1, rows * self.lattice.shape[1] + columns)
 
     def cell_points(self, ax: Axes) -> float:
@@ -81,8 +84,14 @@ class Grid:
         return np.stack([middles - along, middles + along], axis=1)
 
 
-def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
-    """Colour each unit by its mean distance to its neighbours. Bright ridges part the clusters."""
+def u_matrix(som: Model, *, ax: Axes | None = None) -> Axes:
+    """Colour each unit by its mean distance to its neighbours. Bright ridges part the clusters.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
+    """
     grid = Grid(som)
     ax, heights = style.axes_or_new(ax), grid.som.u_matrix().ravel()
     look = {"array": heights, "cmap": style.SEQUENTIAL, "norm": style.scale_of(heights)}
@@ -90,8 +99,14 @@ def u_matrix(som: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Colour each unit by how many rows of X it wins, and write the number where it fits."""
+def hits(som: Model, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Colour each unit by how many rows of X it wins, and write the number where it fits.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
+    """
     grid = Grid(som)
     units = grid.units_of(X)
     ax, counts = style.axes_or_new(ax), np.bincount(units[units >= 0], minlength=len(grid.cells))
@@ -106,17 +121,23 @@ def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def label_map(som: Any, X: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
+def label_map(som: Model, X: Any, labels: str | ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Mark each unit with the commonest label of its rows. The more mixed they are, the paler.
 
     ``labels`` has one entry a row, or names a column of X. Measurements are shown by their mean.
-    A unit that wins no labelled row is white.
+    Numbers are measurements, unless they are the map's own classes, two whole numbers, or up to 30
+    with three rows each on average. A unit that wins no labelled row is white.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     grid, series = Grid(som), labels_of(X, labels)
     units, n_units = grid.units_of(X), len(grid.cells)
     ax = style.axes_or_new(ax)
     name = "label" if series.name is None else style.short(series.name)
-    if is_quantity(series):
+    if is_quantity(series) and not series.dropna().isin(grid.view.classes).all():
         means = series.astype(float).groupby(units).mean().reindex(range(n_units)).to_numpy()
         look = {"array": means, "cmap": style.SEQUENTIAL, "norm": style.scale_of(means)}
         cells = grid.draw(ax, f"Mean {name} in each unit", edgecolors=style.FAINT, **look)
@@ -138,10 +159,16 @@ def label_map(som: Any, X: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def cluster_map(som: Any, *, ax: Axes | None = None) -> Axes:
-    """Outline and number the clusters of a map that was fitted with ``n_clusters``."""
+def cluster_map(som: Model, *, ax: Axes | None = None) -> Axes:
+    """Outline and number the clusters of a map that was fitted with ``n_clusters``.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
+    """
     grid = Grid(som)
-    if (clusters := getattr(grid.som, "unit_clusters_", None)) is None:
+    if (clusters := grid.view.unit_clusters) is None:
         raise ValueError("This map has no clusters. Fit a SOM with n_clusters set.")
     ax = style.axes_or_new(ax)
     grid.draw(ax, "Clusters", facecolors=style.colours(clusters, 0.7))
@@ -167,23 +194,29 @@ def patches(grid: Grid, clusters: Array) -> list[Array]:
 
 
 def component_planes(
-    som: Any, columns: Sequence[str | int] | None = None, *, ax: Axes | None = None
+    som: Model, columns: Sequence[str | int] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw one small map for each feature, with its range in the data's units below it.
 
     ``columns`` picks features by name or number. By default all are drawn, or of more than 24
     those that vary most over the map. All planes share one axes, which keeps them quick.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     grid = Grid(som)
-    names, weights = grid.subject.names, grid.som.weights_
+    names, weights = grid.view.features, grid.som.weights_
     title = "Component planes"
     if columns is None:
         most = int(np.clip(_MOST_PLANE_CELLS // len(weights), 6, _MOST_PLANES))
         places = sorted(np.argsort(-weights.std(axis=0), kind="stable")[:most].tolist())
-        title += f": the {most} of {len(names):,} that vary most" * (len(names) > most)
-    elif not (places := grid.subject.find(columns)):
+        if len(names) > most:
+            title += f": the {most} of {len(names):,} that vary most"
+    elif not (places := grid.view.find(columns)):
         raise ValueError("columns is empty. Name at least one.")
-    values = grid.subject.in_units(weights)[:, places].T
+    values = grid.view.unscale(weights)[:, places].T
     lows, highs = values.min(axis=1), values.max(axis=1)
     is_varied = highs - lows > 1e-9 * np.abs(highs)
     shares = (values - lows[:, None]) / np.where(is_varied, highs - lows, np.inf)[:, None]

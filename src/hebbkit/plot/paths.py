@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction.descent import Descent
+from hebbkit.optimize import TourProblem, TourSolution
 from hebbkit.plot import style
 from hebbkit.plot._plane import bounds, dot_size, mesh, principal_plane
 from hebbkit.tables.columns import as_frame
@@ -36,6 +38,11 @@ def descent_path(f: Callable[[Any], Any], descent: Descent, *, ax: Axes | None =
 
     With more than two variables, the contours are those on the plane of the path's two principal
     axes, through its last point. Of a diverging path only the start is drawn.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     if not isinstance(descent, Descent):
         raise ValueError(f"Give a result of gradient_descent, not {type(descent).__name__}.")
@@ -78,15 +85,24 @@ def descent_path(f: Callable[[Any], Any], descent: Descent, *, ax: Axes | None =
     return ax
 
 
-def tour(points: Any, tour: Any, *, ax: Axes | None = None) -> Axes:
+def tour(
+    points: TourProblem | ArrayLike, tour: TourSolution | ArrayLike, *, ax: Axes | None = None
+) -> Axes:
     """Draw a round trip. ``tour`` is a result of `solve_tsp`, or the cities' order.
 
     ``points`` has a row for each city, or is a `TourProblem` with coordinates. Of more than two
     coordinates, the first two principal components are drawn.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
-    if (points := getattr(points, "points", points)) is None:
+    cities = points.points if isinstance(points, TourProblem) else points
+    if cities is None:
         raise ValueError("A tour can be drawn only for cities with coordinates.")
-    frame, order = as_frame(points), np.asarray(getattr(tour, "tour", tour))
+    frame = as_frame(cities)
+    order = tour.tour if isinstance(tour, TourSolution) else np.asarray(tour)
     places, names = frame.to_numpy(np.float64), [style.short(name) for name in frame.columns]
     if order.dtype.kind not in "iu" or not np.array_equal(np.sort(order), np.arange(len(places))):
         raise ValueError(f"The tour must visit each of the {len(places):,} cities once.")
@@ -109,6 +125,6 @@ def tour(points: Any, tour: Any, *, ax: Axes | None = None) -> Axes:
     )
     ax.plot(*places[order[0]], "*", mfc=style.ORANGE, mec=style.INK, mew=0.6, ms=13)
     ax.set_aspect("equal", adjustable="datalim")
-    length = f", {style.number(tour.length, 5)} long" if hasattr(tour, "length") else ""
+    length = f", {style.number(tour.length, 5)} long" if isinstance(tour, TourSolution) else ""
     style.name_axes(ax, names[0], names[1], f"A tour of {count:,} cities{length}")
     return ax

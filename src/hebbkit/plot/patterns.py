@@ -102,6 +102,11 @@ def pattern_grid(
         in orange. The first 24 of each row are drawn.
     shape : (height, width) or (height, width, 3), optional
         Of one picture. By default, a flat pattern is a square.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     if not isinstance(rows, Mapping) or not rows:
         raise ValueError("rows must be a dict from a label to patterns, with at least one entry.")

@@ -5,20 +5,26 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from numpy.typing import ArrayLike
 
+from hebbkit._labels import classes_of
 from hebbkit.plot import style
 from hebbkit.plot._plane import bounds, dot_size
-from hebbkit.plot.subject import classes_of
 
 _MOST_CLASSES = 30
 _LEAST_FULL_MISTAKE = 0.05
 
 
-def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+def confusion(true: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Count the rows of each true class by their predicted class, shaded by the share of the row.
 
     Right answers are blue, and mistakes orange on a scale of their own. Rows with a gap are left
     out. Beyond 30 classes, the rarest are drawn as one.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     (rows, columns), classes = classes_of(true, predicted)
     if len(rows) != len(columns):
@@ -64,10 +70,15 @@ def confusion(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def prediction_error(true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+def prediction_error(true: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Scatter predicted against true numbers, beside the line on which they are equal.
 
     The error in the title is of all rows without a gap, though at most 3,000 are drawn.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     x, y = (np.asarray(part, np.float64).ravel() for part in (true, predicted))
     if len(x) != len(y):

@@ -5,54 +5,50 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PathCollection
+from numpy.typing import ArrayLike
 from scipy.ndimage import distance_transform_edt
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
-from hebbkit._catalog import MODELS
+from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
+from hebbkit._labels import classes_of, labels_of
+from hebbkit._view import ModelView, take_rows
+from hebbkit.competitive import NeuralGas
 from hebbkit.plot import style
 from hebbkit.plot._between_bits import predict_between_bits
 from hebbkit.plot._plane import Plane, dot_size, mesh, scatter_classes
-from hebbkit.plot.subject import Subject, classes_of, labels_of
+from hebbkit.tables.wrapper import cuts_for_itself
 
 _FINEST, _COARSEST, _MOST_MESH_VALUES = 220, 64, 1_500_000
 _MOST_NAMED_REGIONS = 12
 
 
-def _rows_to_draw(subject: Subject, X: Any) -> tuple[Array, Array]:
+def _rows_to_draw(view: ModelView, X: Any) -> tuple[Array, Array]:
     """Return the places and the coded values of a sample of rows. Only the sample is coded."""
     places = style.sample(len(X))
-    if len(places) < len(X):
-        X = (
-            X.iloc[places]
-            if hasattr(X, "iloc")
-            else X[places]
-            if hasattr(X, "shape")
-            else [X[place] for place in places]
-        )
-    return places, subject.encode(X)
+    return places, view.encode(take_rows(X, places) if len(places) < len(X) else X)
 
 
-def _predict_on(subject: Subject, cells: Array, rows: Array) -> Array:
+def _predict_on(view: ModelView, cells: Array, rows: Array) -> Array:
     """Predict at points of the plane, also where the model would not take them as input."""
-    model = subject.model
-    if MODELS[subject.kind].takes_bits and getattr(model, "threshold", None) is None:
-        answers = predict_between_bits(subject, cells, rows)
+    model = view.model
+    if view.traits.takes_bits and not cuts_for_itself(model):
+        answers = predict_between_bits(view, cells, rows)
     else:
         if get_tags(model).input_tags.positive_only:
             cells = np.maximum(cells, 0)
-        answers = np.asarray(model.predict(subject.named(cells)))
+        answers = np.asarray(model.predict(view.named(cells)))
     if answers.size != len(cells):
         raise ValueError(f"decision_regions needs one output a row, not {answers.shape[1]}.")
     return answers.ravel()
 
 
 def decision_regions(
-    model: Any,
+    model: Model,
     X: Any,
-    y: Any = None,
+    y: str | ArrayLike | None = None,
     *,
     columns: Sequence[str | int] | None = None,
     ax: Axes | None = None,
@@ -63,48 +59,54 @@ def decision_regions(
     rows as the model sees them, or that of two ``columns`` with the others at their means. Rows
     are projected onto it, so one that lies far from the plane may show in another's region.
     y has one label a row, or names a column of X.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
-    subject = Subject(model)
-    if not hasattr(subject.model, "predict") or hasattr(subject.model, "recall"):
-        raise ValueError(f"{subject.kind} predicts no classes, clusters or numbers to draw.")
-    places, rows = _rows_to_draw(subject, X)
+    view = ModelView(model)
+    if not view.predicts:
+        raise ValueError(f"{view.name} predicts no classes, clusters or numbers to draw.")
+    places, rows = _rows_to_draw(view, X)
     labels = None if y is None else labels_of(X, y).iloc[places]
-    plane, prototypes = Plane(subject, rows, columns), subject.prototypes
+    plane, prototypes = Plane(view, rows, columns), view.prototypes
     points = plane.project(rows)
     marks = np.zeros((0, 2)) if prototypes is None else plane.project(prototypes)
     ax = style.axes_or_new(ax)
-    title = "Predictions" if is_regressor(subject.model) else "Decision regions"
-    title += ", on a plane through the mean" * plane.is_partial
+    title = "Predictions" if is_regressor(view.model) else "Decision regions"
+    if plane.is_partial:
+        title += ", on a plane through the mean"
     corners = plane.frame(ax, np.vstack([points, marks]), title)
     # A search through stored rows costs far more a point than a product with weights.
-    cost = rows.shape[1] * max(1, len(getattr(subject.model, "rows_", ())) // 1000)
+    cost = rows.shape[1]
+    if (stored := view.stored_rows) is not None:
+        cost *= max(1, len(stored) // 1000)
     side = int(np.clip(np.sqrt(_MOST_MESH_VALUES / cost), _COARSEST, _FINEST))
     cells = mesh(corners, side)
-    answers = _predict_on(subject, plane.lift(cells), rows)
+    answers = _predict_on(view, plane.lift(cells), rows)
     backdrop: dict[str, Any] = {"extent": corners.T.ravel(), "origin": "lower", "aspect": "auto"}
     size = dot_size(len(points))
 
-    if is_regressor(subject.model):
+    if is_regressor(view.model):
         values = None if labels is None else labels.to_numpy(np.float64, na_value=np.nan)
         scale = style.scale_of(answers if values is None else values)
         shading: dict[str, Any] = {"cmap": style.SEQUENTIAL, "norm": scale}
         image = ax.imshow(answers.reshape(side, side), **backdrop, **shading)
         dots = {"c": "white"} if values is None else {"c": values, **shading}
         ax.scatter(points[:, 0], points[:, 1], size, ec=style.INK, lw=0.3, rasterized=True, **dots)
-        name = style.short(getattr(labels, "name", None) or "prediction")
+        name = style.short("prediction" if labels is None else labels.name or "prediction")
         style.colour_bar(ax, image, name, answers)
         return ax
 
-    is_classifier = hasattr(subject.model, "classes_")
-    known = subject.model.classes_ if is_classifier else []
-    owners = getattr(subject.model, "prototype_labels_", [])
-    if labels is None and not is_classifier:
-        labels = subject.model.predict(subject.named(rows))
+    has_classes = is_classifier(view.model)
+    if labels is None and not has_classes:
+        labels = view.model.predict(view.named(rows))
     (regions, codes, owners, _), classes = classes_of(
-        answers if is_classifier or y is None else [],
+        answers if has_classes or y is None else [],
         [] if labels is None else labels,
-        owners,
-        known,
+        view.prototype_labels,
+        view.classes,
     )
     if len(regions):
         shades = style.colours(regions, 0.25)
@@ -118,7 +120,7 @@ def decision_regions(
     ax.add_collection(LineCollection(borders, colors="0.4", lw=0.6, rasterized=True), autolim=False)
     scatter_classes(ax, points, codes if len(codes) else np.full(len(points), -1), size)
     entries = [(style.key(place), name) for place, name in enumerate(classes)]
-    if not is_classifier and y is None:
+    if not has_classes and y is None:
         is_few = len(classes) <= _MOST_NAMED_REGIONS
         entries = [(mark, f"cluster {name}") for mark, name in entries if is_few]
     if len(marks):
@@ -133,7 +135,7 @@ def decision_regions(
 
 
 def _name_regions(
-    ax: Axes, regions: Array, classes: list[Any], corners: Array, points: Array
+    ax: Axes, regions: Array, classes: list[str], corners: Array, points: Array
 ) -> None:
     """Write each region's class where it is farthest from the borders and from the rows."""
     side, size = len(regions), corners[1] - corners[0]
@@ -158,43 +160,42 @@ def region_borders(regions: Array, corners: Array) -> Array:
     return corners[0] + sides / len(regions) * (corners[1] - corners[0])
 
 
-def grid_edges(model: Any) -> Array:
-    """Return the pairs of a map's units that share a side."""
-    edges = model.lattice_.edges
-    return edges[np.isclose(model.lattice_.distance(*edges.T), 1)]
-
-
 def gas_graph(
-    gas: Any, X: Any = None, *, columns: Sequence[str | int] | None = None, ax: Axes | None = None
+    gas: Model, X: Any = None, *, columns: Sequence[str | int] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw prototypes and the edges between them, over the rows of X if it is given.
 
     A growing gas has its own edges, and a map those of its grid. For a plain `NeuralGas`, the two
     units nearest to each row are joined (Martinetz and Schulten, 1994). More than two features
     are projected as in `decision_regions`.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
-    subject = Subject(gas)
-    if (prototypes := subject.prototypes) is None:
-        raise ValueError(f"{subject.kind} has no prototypes to draw.")
-    rows = prototypes[:0] if X is None else _rows_to_draw(subject, X)[1]
-    model, edges = subject.model, np.zeros((0, 2), np.int64)
-    if hasattr(model, "edges_"):
-        edges = model.edges_
-    elif hasattr(model, "lattice_"):
-        edges = grid_edges(model)
-    elif subject.kind == "NeuralGas" and len(rows) and len(prototypes) > 1:
-        distances = np.asarray(model.transform(subject.named(rows)))
+    view = ModelView(gas)
+    if (prototypes := view.prototypes) is None:
+        raise ValueError(f"{view.name} has no prototypes to draw.")
+    rows = prototypes[:0] if X is None else _rows_to_draw(view, X)[1]
+    edges = view.edges
+    if isinstance(view.model, NeuralGas) and len(rows) and len(prototypes) > 1:
+        distances = np.asarray(view.model.transform(view.named(rows)))
         nearest = np.argpartition(distances[np.isfinite(distances).all(axis=1)], 1)[:, :2]
         edges = np.unique(np.sort(nearest, axis=1), axis=0)
-    plane = Plane(subject, rows if len(rows) else prototypes.astype(np.float64), columns)
+    plane = Plane(view, rows if len(rows) else prototypes.astype(np.float64), columns)
     ax, points, units = style.axes_or_new(ax), plane.project(rows), plane.project(prototypes)
-    title = f"{len(units):,} prototypes" + f" and {len(edges):,} edges" * bool(len(edges))
+    title = f"{len(units):,} prototypes"
+    if len(edges):
+        title += f" and {len(edges):,} edges"
     plane.frame(ax, np.vstack([points, units]), title)
     draw_graph(ax, points, units, edges)
     return ax
 
 
-def draw_graph(ax: Axes, points: Array, units: Array, edges: Array) -> tuple[Any, Any]:
+def draw_graph(
+    ax: Axes, points: Array, units: Array, edges: Array
+) -> tuple[LineCollection, PathCollection]:
     """Draw faint rows, and over them a graph. Return the artists of its edges and its units."""
     is_large = len(points) > style.MOST_VECTOR_MARKS
     size = dot_size(len(points))

@@ -8,90 +8,80 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
 
 from hebbkit._base.model import Model
 from hebbkit._engine.arrays import Array
+from hebbkit._view import ModelView
 from hebbkit.plot import patterns, style
-from hebbkit.plot.subject import Subject
+from hebbkit.tables.wrapper import takes_targets
 
 _MOST_TILES, _MOST_CAPTIONS, _MOST_SQUARES_A_SIDE, _MOST_CELLS_A_SIDE = 400, 60, 64, 1000
 # Fewer features than this are hardly a picture, even if their number is a square.
 _LEAST_PIXELS = 25
 
 
-def by_unit(subject: Subject, weights: Any, layer: int = 0) -> Array:
-    """Return one layer of weights with a row for each unit. Leading axes, such as steps, stay."""
-    layers = weights if isinstance(weights, list) else [weights]
-    if not -len(layers) <= layer < len(layers):
-        raise ValueError(f"layer is {layer}, but {subject.kind} has {len(layers)}, from 0.")
-    matrix = np.asarray(layers[layer])
-    return matrix.swapaxes(-1, -2) if subject.kind == "BAM" else matrix
-
-
-def picture_shape(subject: Subject, width: int) -> Sequence[int] | None:
+def picture_shape(view: ModelView, width: int) -> Sequence[int] | None:
     """Return the shape of the picture that so many weights form, if they seem to form one."""
-    if subject.picture_shape and math.prod(subject.picture_shape) == width:
-        return subject.picture_shape
-    is_pixels = width >= _LEAST_PIXELS and not getattr(subject.coding, "texts", ())
+    if width != view.model.n_features_in_:
+        return None
+    if view.picture_shape:
+        return view.picture_shape
+    is_pixels = width >= _LEAST_PIXELS and not (view.coding and view.coding.texts)
     return patterns.square_shape(width) if is_pixels else None
 
 
-def _weights(subject: Subject, layer: int = 0) -> Array:
-    for name in ("layer_weights_", "weights_", "patterns_"):
-        if (weights := getattr(subject.model, name, None)) is not None:
-            return by_unit(subject, weights, layer)
-    raise ValueError(f"{subject.kind} has no weights to draw.")
-
-
-def _unit_names(subject: Subject, count: int) -> list[Any] | None:
-    """Return the class or the target that each unit stands for, if they do."""
-    model = subject.model
-    if hasattr(model, "prototype_labels_"):
-        return list(model.prototype_labels_)
-    if hasattr(model, "lattice_") or hasattr(model, "boxes_"):
-        return None
-    names = list(getattr(model, "classes_", getattr(subject.wrapper, "target_names_", ())))
-    if len(names) == 2 and count == 1:
-        return names[1:]
-    return names if len(names) == count else None
-
-
-def _is_last_layer(subject: Subject, layer: int) -> bool:
-    sizes = getattr(subject.model, "layer_sizes_", (0, 0))
-    return layer % (len(sizes) - 1) == len(sizes) - 2
+def _layer(view: ModelView, layer: int) -> tuple[Array, list[Any] | None]:
+    """Return a layer's weights, and the class or target that each unit stands for, if they do."""
+    if not (layers := view.layers):
+        raise ValueError(f"{view.name} has no weights to draw.")
+    if not -len(layers) <= layer < len(layers):
+        raise ValueError(f"layer is {layer}, but {view.name} has {len(layers)}, from 0.")
+    weights = layers[layer]
+    if view.prototypes is not None:
+        return weights, list(view.prototype_labels) or None
+    names = list(view.classes) or view.targets
+    if len(names) == 2 and len(weights) == 1:
+        names = names[1:]
+    is_last = layer in (-1, len(layers) - 1)
+    return weights, names if is_last and len(names) == len(weights) else None
 
 
 def weight_images(
-    model: Any, shape: Sequence[int] | None = None, *, ax: Axes | None = None
+    model: Model, shape: Sequence[int] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw each unit of the first layer as a picture of its weights.
 
     Prototypes look like the data, and a map's lie as on its grid. Other weights are blue above
     zero and red below. ``shape`` is (height, width) or (height, width, 3); by default that of a
     `PictureModel`, or a square. Features that form no picture give one image, with a row a unit.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
-    subject = Subject(model)
-    is_signed = (weights := subject.prototypes) is None
-    if weights is None:
-        weights = _weights(subject)
-        is_signed = weights.dtype != bool and hasattr(subject.model, "weights_")
-    names = _unit_names(subject, len(weights)) if _is_last_layer(subject, 0) else None
+    view = ModelView(model)
+    weights, names = _layer(view, 0)
+    if (prototypes := view.prototypes) is not None:
+        weights = prototypes
+    is_signed = view.traits.weights in ("synapses", "layers") and weights.dtype != bool
     ax, width = style.axes_or_new(ax), weights.shape[1]
-    if shape is None and (shape := picture_shape(subject, width)) is None:
-        _draw_matrix(ax, subject, weights, names, is_signed)
+    if shape is None and (shape := picture_shape(view, width)) is None:
+        _draw_matrix(ax, view, weights, names, is_signed)
         return ax
 
-    units = arrange(ax, subject, len(weights), shape)
+    units = arrange(ax, view, len(weights), shape)
     shown = weights[np.concatenate(units)]
     if is_signed:
         pictures = patterns.as_pictures(shown, shape)
         scale = ScalarMappable(style.scale_of(pictures, is_signed=True), style.DIVERGING)
     else:
-        shown = subject.wrapper.decode(shown) if subject.picture_shape else subject.in_units(shown)
+        shown = view.pictures.decode(shown) if view.pictures else view.unscale(shown)
         scale = patterns.shading([pictures := patterns.as_pictures(shown, shape)])
     tiles = np.split(patterns.paint(pictures, scale), np.cumsum([len(row) for row in units])[:-1])
     has_captions = names is not None and len(shown) <= _MOST_CAPTIONS
-    corners = patterns.draw_mosaic(ax, tiles, 0.25 * has_captions)
+    corners = patterns.draw_mosaic(ax, tiles, 0.25 if has_captions else 0)
     if names is not None and has_captions:
         room = np.ptp(corners[0], axis=0) * style.points_per_unit(ax, *corners.max(axis=(0, 1)))
         size = float(np.clip(0.2 * room[1], style.SMALLEST_FONT, 10))
@@ -101,17 +91,17 @@ def weight_images(
             ax.text(tile[:, 0].mean(), tile[2, 1] + 0.05 * np.ptp(tile[:, 1]), caption, **look)
     if pictures.ndim == 3:
         style.colour_bar(ax, scale, "weight" if is_signed else "value", pictures)
-    part = f": {len(shown):,} of {len(weights):,} units" * (len(shown) < len(weights))
+    part = f": {len(shown):,} of {len(weights):,} units" if len(shown) < len(weights) else ""
     style.name_axes(ax, title=("Weights" if is_signed else "Prototypes") + part)
     return ax
 
 
-def arrange(ax: Axes, subject: Subject, count: int, shape: Sequence[int]) -> list[Array]:
+def arrange(ax: Axes, view: ModelView, count: int, shape: Sequence[int]) -> list[Array]:
     """Return the units to draw, in rows that fill the axes."""
     most = int(np.clip(500_000 // math.prod(shape), 16, _MOST_TILES))
-    if hasattr(subject.model, "lattice_") and min(subject.model.shape_) > 1:
+    if view.is_map and min(view.model.shape_) > 1:
         stride = math.ceil(math.sqrt(count / most))
-        return list(np.arange(count).reshape(subject.model.shape_)[::stride, ::stride])
+        return list(np.arange(count).reshape(view.model.shape_)[::stride, ::stride])
     count = min(count, most)
     n_across = max(
         range(1, count + 1),
@@ -121,7 +111,7 @@ def arrange(ax: Axes, subject: Subject, count: int, shape: Sequence[int]) -> lis
 
 
 def _draw_matrix(
-    ax: Axes, subject: Subject, weights: Array, names: list[Any] | None, is_signed: bool
+    ax: Axes, view: ModelView, weights: Array, names: list[Any] | None, is_signed: bool
 ) -> None:
     height, width = weights.shape
     down, across = (style.spread(length, _MOST_CELLS_A_SIDE) for length in weights.shape)
@@ -134,28 +124,34 @@ def _draw_matrix(
         interpolation="nearest",
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
     )
-    style.name_ticks(ax, "x", subject.names if width == len(subject.names) else range(width))
+    style.name_ticks(ax, "x", view.features if width == len(view.features) else range(width))
     style.name_ticks(ax, "y", names or range(height))
-    scaled = ", on scaled columns" * (getattr(subject.coding, "form", "raw") not in ("raw", "bits"))
-    style.colour_bar(ax, image, ("weight" if is_signed else "value") + scaled, shown)
+    label = "weight" if is_signed else "value"
+    if view.coding and view.coding.form not in ("raw", "bits"):
+        label += ", on scaled columns"
+    style.colour_bar(ax, image, label, shown)
     style.name_axes(ax, y="" if names else "unit", title="Weights" if is_signed else "Prototypes")
 
 
-def hinton(model: Any, *, layer: int = 0, ax: Axes | None = None) -> Axes:
+def hinton(model: Model | ArrayLike, *, layer: int = 0, ax: Axes | None = None) -> Axes:
     """Draw each weight as a square whose area is its size: filled if positive, hollow if negative.
 
     ``model`` may also be a matrix or a dataframe. Rows are units and columns are their inputs. Of
     a large matrix the first 64 of each are drawn. ``layer`` counts from the inputs.
+
+    Returns
+    -------
+    Axes
+        ``ax``, or the axes of a new figure.
     """
     rows = columns = None
     if isinstance(model, Model):
-        matrix = _weights(subject := Subject(model), layer)
-        if layer == 0 and matrix.shape[1] == len(subject.names):
-            columns = subject.names
-        if "Hopfield" in subject.kind and matrix.shape[0] == matrix.shape[1]:
+        matrix, rows = _layer(view := ModelView(model), layer)
+        if layer == 0 and matrix.shape[1] == len(view.features):
+            columns = view.features
+        # The units of an autoassociative memory are its features.
+        if view.is_memory and not takes_targets(view.model):
             rows = columns
-        elif _is_last_layer(subject, layer):
-            rows = _unit_names(subject, len(matrix))
     else:
         matrix = np.atleast_2d(np.asarray(model, np.float64))
         if hasattr(model, "columns"):

@@ -4,13 +4,15 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
+from hebbkit._base.model import Model
+from hebbkit._view import ModelView
 from hebbkit.report.page import Notes, Report, Section, Settings
 from hebbkit.report.pictures import picture_parts
 from hebbkit.report.profiles import profile_parts
+from hebbkit.report.sample import Sample
 from hebbkit.report.scores import score_parts
-from hebbkit.report.subject import Subject
 from hebbkit.report.unit_map import unit_map
 from hebbkit.tables.wrapper import counted
 
@@ -18,16 +20,16 @@ _MOST_NOTES = 40
 
 
 def model_report(
-    model: Any,
+    model: Model,
     data: Any = None,
     y: Any = None,
     *,
     title: str | None = None,
     read: Sequence[str] = (),
-    scores: Mapping[str, Any] | None = None,
+    scores: Mapping[str, object] | None = None,
     is_training: bool = False,
     show: Any = None,
-    row_numbers: Any = None,
+    row_numbers: ArrayLike | None = None,
     n_rows: int | None = None,
 ) -> Report:
     """Return a page about a fitted model: what it read, its scores, pictures and settings.
@@ -52,6 +54,11 @@ def model_report(
     n_rows : int
         How many rows there are in all, if ``data`` is only some of them.
 
+    Returns
+    -------
+    Report
+        It shows in a notebook, and ``save`` writes it.
+
     Examples
     --------
     >>> from hebbkit import KNNClassifier
@@ -60,61 +67,67 @@ def model_report(
     >>> "On 4 training rows" in report.html
     True
     """
-    subject = Subject(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
-    sections = _sections(subject, read, scores, is_training)
-    name, summary = type(subject.inner).__name__, summarise(subject.inner)
-    return Report.of(title or name, summary if title else summary.partition(" · ")[2], sections)
+    sample = Sample(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
+    sections = _sections(sample, read, scores, is_training)
+    name, sizes = sample.view.name, sizes_of(sample.view)
+    return Report.of(title or name, " · ".join([name, *sizes] if title else sizes), sections)
 
 
 def model_sections(
-    model: Any,
+    model: Model,
     data: Any = None,
     y: Any = None,
     *,
     show: Any = None,
-    row_numbers: Any = None,
+    row_numbers: ArrayLike | None = None,
     n_rows: int | None = None,
 ) -> dict[str, Section]:
-    """Return the sections of `model_report` by title, for a page of your own."""
-    subject = Subject(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
-    return {section.title: section for section in _sections(subject, (), {}, False)}
+    """Return the sections of `model_report` by title, for a page of your own.
+
+    Returns
+    -------
+    dict from a title to a `Section`
+        In the page's order. A section that does not apply has no parts.
+    """
+    sample = Sample(model, data, y, show=show, row_numbers=row_numbers, n_rows=n_rows)
+    return {section.title: section for section in _sections(sample, (), {}, False)}
 
 
 def _sections(
-    subject: Subject, read: Sequence[str], scores: Any, is_training: bool
+    sample: Sample, read: Sequence[str], scores: Mapping[str, object] | None, is_training: bool
 ) -> list[Section]:
-    model, predicted = subject.inner, None
-    if subject.rows is not None and hasattr(model, "predict") and not hasattr(model, "recall"):
-        predicted = subject.predict()
     return [
-        Section("What was read", _reading(subject, read)),
-        Section("Scores", score_parts(subject, predicted, scores, is_training)),
-        Section("Map", [unit_map(subject)] if hasattr(model, "lattice_") else []),
-        Section("Clusters", profile_parts(subject, predicted)),
-        Section("Pictures", picture_parts(subject, predicted)),
-        Section("Settings", [settings(model)]),
+        Section("What was read", _reading(sample, read)),
+        Section("Scores", score_parts(sample, scores, is_training)),
+        Section("Map", [unit_map(sample)] if sample.view.is_map else []),
+        Section("Clusters", profile_parts(sample)),
+        Section("Pictures", picture_parts(sample)),
+        Section("Settings", [settings(sample.view.model)]),
     ]
 
 
-def summarise(model: Any) -> str:
-    """Return the model's class and size in a line."""
+def sizes_of(view: ModelView) -> list[str]:
+    """Return a phrase for each of the model's sizes."""
+    model = view.model
     sizes = [counted(model.n_features_in_, "input")]
-    if hasattr(model, "lattice_"):
-        sizes.append("{} by {} units on a {} grid".format(*model.shape_, model.grid_))
-    elif hasattr(model, "layer_sizes_"):
-        sizes.append("layers of " + ", ".join(map(str, model.layer_sizes_)))
-    elif hasattr(model, "rows_"):
-        sizes.append(counted(len(model.rows_), "stored row"))
-    elif not hasattr(model, "recall") and np.ndim(vars(model).get("weights_")) == 2:
-        sizes.append(counted(len(model.weights_), "unit"))
-    if hasattr(model, "classes_"):
-        sizes.append(f"{len(model.classes_):,} classes")
-    if n_epochs := len(getattr(model, "history_", ())):
-        sizes.append(counted(n_epochs, "epoch"))
-    return " · ".join([type(model).__name__, *sizes])
+    if view.is_map:
+        grid = "hexagonal" if model.lattice_.is_hexagonal else "rectangular"
+        sizes.append("{} by {} units on a {} grid".format(*model.shape_, grid))
+    elif view.traits.weights == "layers":
+        widths = [model.n_features_in_, *map(len, view.layers)]
+        sizes.append("layers of " + ", ".join(map(str, widths)))
+    elif (stored := view.stored_rows) is not None:
+        sizes.append(counted(len(stored), "stored row"))
+    elif not view.is_memory and view.layers:
+        sizes.append(counted(len(view.layers[0]), "unit"))
+    if len(view.classes):
+        sizes.append(f"{len(view.classes):,} classes")
+    if len(view.history):
+        sizes.append(counted(len(view.history), "epoch"))
+    return sizes
 
 
-def settings(model: Any) -> Settings:
+def settings(model: Model) -> Settings:
     """Return every parameter, and which of them are not at their defaults."""
     defaults = inspect.signature(type(model)).parameters
     values = {name: _written(getattr(model, name)) for name in defaults}
@@ -128,14 +141,14 @@ def _written(value: Any) -> str:
     return str(getattr(value, "__name__", value))
 
 
-def _reading(subject: Subject, read: Sequence[str]) -> list[Notes]:
-    lines = list(dict.fromkeys([*read, *getattr(subject.model, "notes_", ())]))
+def _reading(sample: Sample, read: Sequence[str]) -> list[Notes]:
+    lines = list(dict.fromkeys([*read, *sample.view.notes]))
     if len(lines) > _MOST_NOTES:
         lines[_MOST_NOTES:] = [f"And {counted(len(lines) - _MOST_NOTES, 'more note')}."]
-    if targets := getattr(subject.model, "target_names_", None):
+    if targets := sample.view.targets:
         lines.append(f"The model predicts {', '.join(map(repr, targets[:_MOST_NOTES]))}.")
-    if subject.data is None:
+    if sample.data is None:
         lines.append("No data was given, so this page shows only what the model holds.")
     else:
-        lines.append(f"This page is based on {subject.name_rows()}.")
+        lines.append(f"This page is based on {sample.name_rows()}.")
     return [Notes(lines)]

@@ -14,13 +14,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import hebbkit
+from hebbkit._engine.arrays import Array
 from hebbkit.io.atomic import PathLike, atomic_write
 
 _LONGEST_TEXT = 80
 _DPI = 120
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """Return a number to four significant digits, or more before the point, and text cut short.
 
     >>> [as_text(value) for value in (0.123456, 42017.3, 2007, -0.0, float("nan"))]
@@ -62,9 +63,9 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     #: For each cell after the first, from -1 (blue) to 1 (orange). It marks a table of numbers.
-    tints: Any = None
+    tints: Array | None = None
     #: For each cell after the first, whether it gets a frame.
-    marks: Any = None
+    marks: Array | None = None
 
 
 class Picture(NamedTuple):
@@ -80,7 +81,13 @@ class Picture(NamedTuple):
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
-        """Draw a Matplotlib figure."""
+        """Draw a Matplotlib figure.
+
+        Returns
+        -------
+        Picture
+            It is wide if the figure is more than 7 inches across.
+        """
         figure.savefig(png := io.BytesIO(), format="png", dpi=_DPI, metadata={"Software": None})
         return cls(png.getvalue(), caption, figure.get_figwidth() > 7)
 
@@ -125,7 +132,13 @@ class Report:
 
     @classmethod
     def of(cls, title: str, summary: str, sections: Sequence[Section]) -> "Report":
-        """Lay out sections under a title. Those with no parts are left out."""
+        """Lay out sections under a title. Those with no parts are left out.
+
+        Returns
+        -------
+        Report
+            It holds rows if any of the parts does.
+        """
         filled = [section for section in sections if section.parts]
         holds_rows = any(
             getattr(part, "holds_rows", False) for section in filled for part in section.parts

@@ -1,33 +1,32 @@
 """What sets each cluster apart, in the table's own units."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
 from hebbkit._engine.arrays import Array
 from hebbkit.report.page import Table, as_text
-from hebbkit.report.subject import Subject
+from hebbkit.report.sample import Sample
 
 _MOST_CLUSTERS, _MOST_COLUMNS = 20, 40
 # In deviations from the overall mean.
 _FULL_TINT = 1.5
 
 
-def profile_parts(subject: Subject, predicted: Any) -> list[Any]:
+def profile_parts(sample: Sample) -> list[Table]:
     """Return a table of each cluster's means: of its rows, or without data of a map's units."""
-    model = subject.inner
-    if hasattr(model, "lattice_") and getattr(model, "unit_clusters_", None) is None:
+    view, predicted, clusters = sample.view, sample.predicted, sample.view.unit_clusters
+    if is_classifier(view.model) or is_regressor(view.model) or (view.is_map and clusters is None):
         return []
-    if np.ndim(predicted) == 1 and not (is_classifier(model) or is_regressor(model)):
-        source = f"The means of {subject.name_rows()}"
-        return [_table(subject, subject.measurements(), predicted, np.ones(len(predicted)), source)]
-    if hasattr(model, "lattice_"):
+    if predicted is not None and predicted.ndim == 1:
+        source = f"The means of {sample.name_rows()}"
+        return [_table(sample, sample.measurements(), predicted, np.ones(len(predicted)), source)]
+    if clusters is not None:
         source = "The means of the units, each weighted by its training rows"
-        if subject.coding and subject.coding.texts:
+        if view.coding and view.coding.texts:
             source += ". A category's share is of the rows that have a value"
-        units = subject.in_units(model.weights_)
-        return [_table(subject, units, model.unit_clusters_, model.hits_, source)]
+        units = view.decode(view.model.weights_)
+        return [_table(sample, units, clusters, view.model.hits_, source)]
     return []
 
 
@@ -36,7 +35,9 @@ def _means(values: Array, weights: Array) -> Array:
     return np.divide(totals, shares, out=np.full(totals.shape, np.nan), where=shares > 0)
 
 
-def _table(subject: Subject, frame: Any, clusters: Array, weights: Array, source: str) -> Table:
+def _table(
+    sample: Sample, frame: pd.DataFrame, clusters: Array, weights: Array, source: str
+) -> Table:
     sizes = np.bincount(clusters + 1, weights, 2)[1:]
     largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]
     shown = np.sort(largest[sizes[largest] > 0])
@@ -50,7 +51,7 @@ def _table(subject: Subject, frame: Any, clusters: Array, weights: Array, source
     totals = members.sum(axis=1)
     telling = np.sort(np.argsort(-totals @ leads**2, kind="stable")[:_MOST_COLUMNS])
 
-    n_numbers = len(subject.coding.numbers) if subject.coding else frame.shape[1]
+    n_numbers = len(sample.view.coding.numbers) if sample.view.coding else frame.shape[1]
     rows = [
         ["rows", *(f"{total:,.0f}" for total in totals)],
         ["share of rows", *(f"{total / max(totals[-1], 1e-300):.1%}" for total in totals)],

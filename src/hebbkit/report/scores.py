@@ -1,18 +1,21 @@
 """The numbers that say how good a model is, by its kind."""
 
-import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
-from hebbkit._catalog import MODELS
-from hebbkit.plot.style import sample
-from hebbkit.plot.subject import as_series, classes_of, is_quantity
+from hebbkit import _scoring as scoring
+from hebbkit._base.model import Model
+from hebbkit._engine.arrays import Array
+from hebbkit._labels import as_series, classes_of, is_quantity
+from hebbkit._view import ModelView
+from hebbkit.boltzmann import RBM, BoltzmannMachine
+from hebbkit.plot import style
 from hebbkit.report.page import Facts, Notes, Table
-from hebbkit.report.subject import Subject
+from hebbkit.report.sample import Sample
 from hebbkit.tables.wrapper import counted
 
 _NOISE = (0.0, 0.1, 0.2, 0.3)
@@ -20,57 +23,48 @@ _MOST_CUES = 100
 _MOST_LIKELIHOODS = 1000
 _MOST_ENUMERATED_UNITS = 18
 _LEAST_CLASSES_TO_LIST, _MOST_MISTAKES = 6, 10
-_BASELINE, _STABLE = "share of the commonest class", "share of stable patterns"
-# The command's shorter names for scores that a page has too.
-_SYNONYMS = {
-    "baseline accuracy": _BASELINE,
-    "units in use": "clusters",
-    "units that hold a row": "clusters",
-    "clusters that hold a row": "clusters",
-}
+
+#: Each is a number, or already written as a percentage.
+Scores = dict[str, float | str]
 
 
-def score_parts(subject: Subject, predicted: Any, given: Any, is_training: bool) -> list[Any]:
+def score_parts(
+    sample: Sample, given: Mapping[str, object] | None, is_training: bool
+) -> list[Facts | Notes | Table]:
     """Return the caller's scores, and then the others that can be measured here."""
-    given = dict(given or {})
-    parts: list[Any] = [Facts(given)] if given else []
-    if hasattr(subject.inner, "diagnose"):
-        return parts + _recall(subject.inner, _NOISE[1:] if _STABLE in given else _NOISE)
-    if subject.rows is None:
+    parts: list[Facts | Notes | Table] = [Facts(dict(given))] if given else []
+    known = set(map(scoring.score_key, given or ()))
+    if sample.view.is_memory:
+        return parts + _recall(sample.view, _NOISE[1:] if scoring.STABLE_SHARE in known else _NOISE)
+    if sample.rows is None:
         return parts
-    known = set(map(_plain_name, given))
-    values = {
-        name: value
-        for name, value in _measure(subject, predicted, is_training).items()
-        if _plain_name(name) not in known
-    }
-    if values:
-        parts.append(Facts(values, _name_scored_rows(subject, is_training)))
-    return parts + _mistakes(subject, predicted)
+    measured = _of_predictions(sample, is_training) | _of_rows(sample)
+    if values := {
+        name: measured[name] for name in measured if scoring.score_key(name) not in known
+    }:
+        parts.append(Facts(values, _name_scored_rows(sample, is_training)))
+    return [*parts, *_mistakes(sample)]
 
 
-def _plain_name(name: str) -> str:
-    """Return a score's name without its unit, and with R² as a terminal spells it."""
-    plain = unicodedata.normalize("NFKC", str(name)).casefold().partition(",")[0]
-    return _SYNONYMS.get(plain, plain)
-
-
-def _name_scored_rows(subject: Subject, is_training: bool) -> str:
-    model = subject.inner
-    most = _MOST_LIKELIHOODS if _is_generative(model) else len(subject.places)
+def _name_scored_rows(sample: Sample, is_training: bool) -> str:
+    has_likelihood = isinstance(sample.view.model, RBM | BoltzmannMachine)
+    most = _MOST_LIKELIHOODS if has_likelihood else len(sample.places)
     if is_training:
-        return f"On {subject.name_rows('training row', most)}. New rows may score worse."
+        return f"On {sample.name_rows('training row', most)}. New rows may score worse."
     return (
-        f"On {subject.name_rows('row', most)} given. If these are the training rows, "
+        f"On {sample.name_rows('row', most)} given. If these are the training rows, "
         "new rows may score worse."
     )
 
 
-def _mistakes(subject: Subject, predicted: Any) -> list[Table]:
+def _mistakes(sample: Sample) -> list[Table]:
     """List the commonest mistakes, where a picture has too many cells to find them in."""
-    if subject.targets is None or not is_classifier(subject.inner) or predicted.ndim > 1:
+    targets, predicted = sample.targets, sample.predicted
+    if targets is None or predicted is None:
         return []
-    (true, answers), classes = classes_of(subject.targets, predicted)
+    if not is_classifier(sample.view.model) or predicted.ndim > 1:
+        return []
+    (true, answers), classes = classes_of(targets, predicted)
     is_wrong = (true != answers) & (true >= 0) & (answers >= 0)
     if len(classes) < _LEAST_CLASSES_TO_LIST or not is_wrong.any():
         return []
@@ -84,62 +78,65 @@ def _mistakes(subject: Subject, predicted: Any) -> list[Table]:
     return [Table(header, rows, caption, np.zeros((len(rows), 3)))]
 
 
-def _is_generative(model: Any) -> bool:
-    return MODELS[type(model).__name__].family == "boltzmann"
+def _of_predictions(sample: Sample, is_training: bool) -> Scores:
+    model, true, predicted = sample.view.model, sample.targets, sample.predicted
+    if predicted is None:
+        return {}
+    if not (is_classifier(model) or is_regressor(model)):
+        return _clustering(sample.view, sample.labels, predicted)
+    if true is None:
+        return {}
+    # Beside a held-out score, a bare "accuracy" would read as the same one again.
+    kind = "training " if is_training else ""
+    return (_classification if is_classifier(model) else _regression)(kind, true, predicted)
 
 
-def _measure(subject: Subject, predicted: Any, is_training: bool) -> dict[str, Any]:
-    model, rows, true = subject.inner, subject.rows, subject.targets
-    values: dict[str, Any] = {}
-    if true is not None and (is_classifier(model) or is_regressor(model)):
-        measure = _classification if is_classifier(model) else _regression
-        # Beside a held-out score, a bare "accuracy" would read as the same one again.
-        kind = "training " if is_training else ""
-        values |= {
-            name if name == _BASELINE else kind + name: value
-            for name, value in measure(true, predicted).items()
-        }
-    elif predicted is not None and predicted.ndim == 1 and not is_regressor(model):
-        is_placed = predicted != -1
-        if not is_classifier(model):
-            noun = "units" if getattr(model, "unit_clusters_", 0) is None else "clusters"
-            values[f"{noun} that hold a row"] = len(np.unique(predicted[is_placed]))
-        if true is not None and true.ndim == 1 and not is_quantity(as_series(true)):
-            (labels,), _ = classes_of(true)
-            agreement = metrics.adjusted_rand_score(labels[labels >= 0], predicted[labels >= 0])
-            values["adjusted Rand index with the labels"] = agreement
-    elif predicted is not None and not (is_classifier(model) or is_regressor(model)):
-        values["combinations of winners"] = len(np.unique(predicted, axis=0))
-    units = ", in coded units" * (subject.model is not model)
-    if hasattr(model, "quantization_error"):
-        values["quantization error" + units] = model.quantization_error(rows)
-    if hasattr(model, "topographic_error"):
-        values["topographic error"] = f"{model.topographic_error(rows):.1%}"
-    if hasattr(model, "inverse_transform") and not _is_generative(model):
-        values |= _reconstruction(model, rows)
-    if _is_generative(model):
-        values |= _likelihood(model, subject)
+def _classification(kind: str, true: Array, predicted: Array) -> Scores:
+    shares = {f"{kind}accuracy": scoring.score("accuracy", true, predicted)}
+    if predicted.ndim == 1:
+        shares[f"{kind}balanced accuracy"] = scoring.score("balanced accuracy", true, predicted)
+        commonest = scoring.baseline(scoring.CLASSIFICATION, true, len(true))
+        shares[scoring.COMMONEST_SHARE] = scoring.score("accuracy", true, commonest)
+    return {name: f"{share:.1%}" for name, share in shares.items()}
+
+
+def _regression(kind: str, true: Array, predicted: Array) -> Scores:
+    names = {"R2": "R²", "RMSE": "root mean squared error", "MAE": "mean absolute error"}
+    if len(true) < 2:
+        del names["R2"]
+    return {kind + name: scoring.score(metric, true, predicted) for metric, name in names.items()}
+
+
+def _clustering(view: ModelView, labels: Array | None, predicted: Array) -> Scores:
+    if predicted.ndim > 1:
+        return {"combinations of winners": len(np.unique(predicted, axis=0))}
+    noun = "units" if view.is_map and view.unit_clusters is None else "clusters"
+    values: Scores = {f"{noun} that hold a row": scoring.count_clusters(predicted)}
+    if labels is not None and not is_quantity(as_series(labels)):
+        (classes,), _ = classes_of(labels)
+        agreement = metrics.adjusted_rand_score(classes[classes >= 0], predicted[classes >= 0])
+        values["adjusted Rand index with the labels"] = agreement
     return values
 
 
-def _classification(true: Any, predicted: Any) -> dict[str, Any]:
-    is_right = (true.reshape(predicted.shape) == predicted).reshape(len(true), -1).all(axis=1)
-    values = {"accuracy": is_right.mean()}
-    if predicted.ndim == 1:
-        _, classes, sizes = np.unique(true.ravel(), return_inverse=True, return_counts=True)
-        values["balanced accuracy"] = (np.bincount(classes, is_right) / sizes).mean()
-        values[_BASELINE] = sizes.max() / len(true)
-    return {name: f"{share:.1%}" for name, share in values.items()}
+def _of_rows(sample: Sample) -> Scores:
+    """Return how well the model stands for the rows, whatever their targets."""
+    view = sample.view
+    if isinstance(view.model, RBM | BoltzmannMachine):
+        rows = np.asarray(sample.rows)[style.sample(len(sample.rows), _MOST_LIKELIHOODS)]
+        return _likelihood(view.model, view.named(rows))
+    if view.traits.answer == "transform":
+        return _reconstruction(view.model, sample.rows)
+    values: Scores = {}
+    for name, error in scoring.quantizer_errors(view, sample.rows).items():
+        if name == scoring.TOPOGRAPHIC_ERROR:
+            values[name] = f"{error:.1%}"
+        else:
+            values[f"{name}, in coded units" if view.is_wrapped else name] = error
+    return values
 
 
-def _regression(true: Any, predicted: Any) -> dict[str, Any]:
-    return ({"R²": metrics.r2_score(true, predicted)} if len(true) > 1 else {}) | {
-        "root mean squared error": metrics.root_mean_squared_error(true, predicted),
-        "mean absolute error": metrics.mean_absolute_error(true, predicted),
-    }
-
-
-def _reconstruction(model: Any, rows: Any) -> dict[str, Any]:
+def _reconstruction(model: Model, rows: ArrayLike) -> Scores:
     outputs, rows = np.asarray(model.transform(rows), np.float64), np.asarray(rows, np.float64)
     outputs, rows = outputs - outputs.mean(axis=0), rows - rows.mean(axis=0)
     if not (total := (rows**2).sum()):
@@ -149,24 +146,21 @@ def _reconstruction(model: Any, rows: Any) -> dict[str, Any]:
     return {"variance that the outputs explain": f"{kept / total:.1%}"}
 
 
-def _likelihood(model: Any, subject: Subject) -> dict[str, Any]:
+def _likelihood(model: RBM | BoltzmannMachine, rows: ArrayLike) -> Scores:
     """Return the log-likelihood where it is exact and quick, and else a cheaper measure."""
-    rows = subject.view.named(
-        np.asarray(subject.rows)[sample(len(subject.rows), _MOST_LIKELIHOODS)]
-    )
-    values = {}
+    values: Scores = {}
     if min(model.weights_.shape) <= _MOST_ENUMERATED_UNITS:
         values["mean log-likelihood, in nats"] = model.score(rows)
-    if hasattr(model, "reconstruct"):
+    if isinstance(model, RBM):
         error = metrics.root_mean_squared_error(np.ravel(rows), np.ravel(model.reconstruct(rows)))
         return values | {"root mean squared error of reconstruction": error}
     return values | {"mean energy": model.energy(rows).mean()}
 
 
-def _recall(memory: Any, noises: Sequence[float]) -> list[Any]:
+def _recall(view: ModelView, noises: Sequence[float]) -> list[Facts | Notes | Table]:
     # `diagnose` would try every stored pattern, however many there are.
-    probe, rng = memory._probe(), np.random.default_rng(0)
-    if not len(chosen := sample(len(probe.cues), _MOST_CUES)):
+    probe, rng = view.probe(), np.random.default_rng(0)
+    if not len(chosen := style.sample(len(probe.cues), _MOST_CUES)):
         return [Notes(["The memory is empty."])]
     damage = "{:.0%} of bits flipped" if probe.cues.dtype == bool else "noise of {:.0%} deviation"
     rows = []

@@ -26,6 +26,13 @@ def solution_report(
     Cities, and variables that have no names, are ``numbered_from`` 0, or from 1 as in a Gset or
     TSPLIB file.
 
+    Returns
+    -------
+    Report
+        It shows in a notebook, and ``save`` writes it.
+
+    Examples
+    --------
     >>> from hebbkit.optimize import max_cut
     >>> "best value" in solution_report(max_cut({(0, 1): 1, (1, 2): 1})).html
     True

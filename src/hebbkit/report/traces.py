@@ -11,12 +11,11 @@ from PIL import Image
 from hebbkit import plot
 from hebbkit._base import params
 from hebbkit._engine.arrays import Array
-from hebbkit.plot.space import grid_edges
+from hebbkit._view import ModelView
 from hebbkit.plot.style import DIVERGING
-from hebbkit.report.models import settings, summarise
+from hebbkit.report.models import settings, sizes_of
 from hebbkit.report.page import Facts, Notes, Report, Section, Table
 from hebbkit.report.pictures import USUAL, WIDE, drawn
-from hebbkit.report.subject import Subject
 from hebbkit.tables.wrapper import counted
 from hebbkit.tracing.recall import RecallTrace
 from hebbkit.tracing.table import Trace
@@ -49,7 +48,7 @@ class Pixels(NamedTuple):
     marks: str = ""
 
 
-class Plane(NamedTuple):
+class UnitPaths(NamedTuple):
     """Prototypes of two features, as SVG paths in a square of side 1000."""
 
     dots: str
@@ -61,6 +60,13 @@ class Plane(NamedTuple):
 def trace_report(trace: Trace | RecallTrace, *, title: str | None = None) -> Report:
     """Return a page with a slider through what `hebbkit.trace` or `hebbkit.trace_recall` kept.
 
+    Returns
+    -------
+    Report
+        It shows in a notebook, and ``save`` writes it.
+
+    Examples
+    --------
     >>> from hebbkit import Hopfield, trace_recall
     >>> recall = trace_recall(Hopfield().fit([[1, 1, -1, -1]]), [1, 1, -1, 1])
     >>> 'type="range"' in trace_report(recall).html
@@ -68,21 +74,28 @@ def trace_report(trace: Trace | RecallTrace, *, title: str | None = None) -> Rep
     """
     sections = list(trace_sections(trace).values())
     if isinstance(trace, Trace):
-        name = f"{type(trace.model).__name__}, step by step"
-        return Report.of(title or name, summarise(trace.model), sections)
+        view = ModelView(trace.model)
+        summary = " · ".join([view.name, *sizes_of(view)])
+        return Report.of(title or f"{view.name}, step by step", summary, sections)
     ending = "converged" if trace.converged else "cycled" if trace.cycled else "ran out of steps"
     summary = f"Recall {ending} after {counted(int(trace.steps[-1]), 'step')}."
     return Report.of(title or "Recall, step by step", summary, sections)
 
 
 def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
-    """Return the sections of `trace_report` by title, for a page of your own."""
+    """Return the sections of `trace_report` by title, for a page of your own.
+
+    Returns
+    -------
+    dict from a title to a `Section`
+        "Steps" and "Pictures", and for a learning trace "Settings".
+    """
     params.instance("what trace or trace_recall returns", Trace, RecallTrace).check("trace", trace)
     kept = np.linspace(0, len(trace) - 1, min(len(trace), _MOST_FRAMES)).round().astype(int)
     curves, sizes = [], {"size": WIDE, "narrow": USUAL}
     if isinstance(trace, Trace):
         steps, rest = _learning(trace, kept), [Section("Settings", [settings(trace.model)])]
-        if "change" in trace or len(getattr(trace.model, "history_", ())):
+        if "change" in trace or len(ModelView(trace.model).history):
             curves.append(drawn("How learning went.", plot.learning_curve, trace, **sizes))
     else:
         steps, rest = _recall(trace, kept), []
@@ -95,7 +108,7 @@ def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
 
 
 def _learning(trace: Trace, kept: Array) -> Steps:
-    subject, model = Subject(trace.model), trace.model
+    view, model = ModelView(trace.model), trace.model
     facts: dict[str, Array] = {}
     panels: list[list[Any]] = []
     for name in trace.keys()[1:]:
@@ -111,10 +124,10 @@ def _learning(trace: Trace, kept: Array) -> Steps:
             if values[0].size == 1 and not is_by_feature:
                 facts[label] = values.ravel()
             elif values[0].size and values.dtype.kind in "biuf":
-                names = subject.feature_names if is_by_feature else None
+                names = view.features if is_by_feature else None
                 panels.append(list(_panels(label, values, names)))
-    if hasattr(model, "quantize") and model.n_features_in_ == 2:
-        panels.insert(0, list(_planes(trace, kept)))
+    if view.is_quantizer and model.n_features_in_ == 2:
+        panels.insert(0, list(_planes(view, trace, kept)))
     panels.sort(key=lambda panel: isinstance(panel[0], Table))
     frames = [
         (
@@ -167,7 +180,7 @@ def _panels(
         header = [label, *(names or range(width))]
         values = values.astype(np.float64)
         for matrix, tints, marked in zip(values, _signed_shares(values), marks, strict=True):
-            rows = [[f"unit {n}" * (n_units > 1), *row] for n, row in enumerate(matrix)]
+            rows = [[f"unit {n}" if n_units > 1 else "", *row] for n, row in enumerate(matrix)]
             yield Table(header, rows, note, -0.75 * tints, marked)
         return
     images, extent = _as_images(values)
@@ -200,36 +213,36 @@ def _as_images(values: Array) -> tuple[Array, str]:
     if side < 5 or side**2 != width:
         n_columns = min(width, 200)
         shown = values[:, : _MOST_PIXELS // n_columns, :n_columns].astype(np.float64)
-        extent = ", the first {} by {}".format(*shown.shape[1:])
-        extent *= shown.size < values.size
+        extent = ", the first {} by {}".format(*shown.shape[1:]) if shown.size < values.size else ""
         if shown.shape[1] > n_columns:
             return shown.swapaxes(1, 2), ", a unit in each column" + extent
-        return shown, ", a unit in each row" * (n_units > 1) + extent
+        return shown, f", a unit in each row{extent}" if n_units > 1 else extent
     n_shown = int(np.clip(_MOST_PIXELS // width, 1, n_units))
     n_across = min(n_shown, math.ceil(math.sqrt(2 * n_shown)))
     n_down = math.ceil(n_shown / n_across)
     tiles = np.full((n_steps, n_down * n_across, side + 1, side + 1), np.nan)
     tiles[:, :n_shown, :side, :side] = values[:, :n_shown].reshape(n_steps, n_shown, side, side)
     mosaic = tiles.reshape(n_steps, n_down, n_across, side + 1, side + 1).swapaxes(2, 3)
-    extent = f", the first {counted(n_shown, 'unit')}" * (n_shown < n_units)
+    extent = f", the first {counted(n_shown, 'unit')}" if n_shown < n_units else ""
     return mosaic.reshape(n_steps, n_down * (side + 1), -1)[:, :-1, :-1], extent
 
 
-def _planes(trace: Trace, kept: Array) -> Iterator[Plane]:
+def _planes(view: ModelView, trace: Trace, kept: Array) -> Iterator[UnitPaths]:
     weights = trace["weights"][kept, :_MOST_DOTS]
     inputs = trace["input"][kept, None] if "input" in trace else np.empty((len(kept), 0, 2))
     points = np.concatenate([weights, inputs], axis=1).astype(np.float64)
     low, high = np.nanmin(points, axis=(0, 1)), np.nanmax(points, axis=(0, 1))
     points = [0, 1000] + [1000, -1000] * (points - low) / np.where(high > low, high - low, 1)
-    edges = grid_edges(trace.model) if hasattr(trace.model, "lattice_") else np.empty((0, 2), int)
+    edges = view.edges if view.is_map else np.empty((0, 2), int)
     edges = edges[edges[:, 1] < _MOST_DOTS]
-    across, up = Subject(trace.model).feature_names
+    across, up = view.features
     caption = f"The units, with {across} across and {up} up."
-    caption += " The row just shown is the large dot." * bool(inputs.size)
+    if inputs.size:
+        caption += " The row just shown is the large dot."
     for step in points:
         units, shown = np.split(step, [weights.shape[1]])
         links = _path("M{:.0f} {:.0f}L{:.0f} {:.0f}", units[edges].reshape(-1, 4))
-        yield Plane(
+        yield UnitPaths(
             _path("M{:.0f} {:.0f}h0", units), links, _path("M{:.0f} {:.0f}h0", shown), caption
         )
 

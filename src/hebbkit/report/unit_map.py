@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier, is_regressor
 
 from hebbkit._engine.arrays import Array
+from hebbkit._view import ModelView
 from hebbkit.plot import style
 from hebbkit.plot.maps import Grid, patches
 from hebbkit.report.page import as_text
-from hebbkit.report.subject import Subject
+from hebbkit.report.sample import Sample
 from hebbkit.tables.wrapper import counted
 
 # The distance between neighbours in the drawing, where whole numbers are then exact enough.
@@ -40,12 +43,13 @@ class UnitMap(NamedTuple):
         return bool(self.data["members"])
 
 
-def unit_map(subject: Subject) -> UnitMap:
+def unit_map(sample: Sample) -> UnitMap:
     """Return the map of a `SOM`, a `SOMClassifier` or a `SOMRegressor`."""
-    model, grid = subject.inner, Grid(subject.model)
+    view = sample.view
+    model, grid = view.model, Grid(view.given)
     lattice, n_units = model.lattice_, len(model.weights_)
     caption = "Point at a unit, click to keep it, or use the arrow keys."
-    layers, (kind, groups, names) = [], _groups(model)
+    layers, (kind, groups, names) = [], _groups(view)
     if kind:
         # Each further round of the palette is paler.
         places = np.arange(len(names))
@@ -55,26 +59,27 @@ def unit_map(subject: Subject) -> UnitMap:
         layers.append({"name": kind, "values": groups.tolist(), "names": names, "colours": colours})
     layers.append(_layer("U-matrix", model.u_matrix().ravel()))
 
-    hits = getattr(model, "hits_", None)
+    hits = view.unit_hits
     listing: dict[str, Any] = {"header": [], "members": [], "captions": []}
-    if subject.rows is not None:
-        winners = grid.units_of(subject.data)
+    if sample.rows is not None:
+        winners = grid.units_of(sample.data)
         hits = np.bincount(winners + 1, minlength=n_units + 1)[1:]
-        listing = _members(subject, winners, hits)
-        caption += f" Hits count {subject.name_rows()}."
+        listing = _members(sample, winners, hits)
+        caption += f" Hits count {sample.name_rows()}."
     elif hits is not None:
         caption += " Hits count the training rows."
     if hits is not None:
         layers.append(_layer("hits", hits))
-    if not kind and hasattr(model, "outputs_"):
-        targets = getattr(subject.model, "target_names_", None)
+    if is_regressor(model):
+        targets = view.targets
         for place, outputs in enumerate(model.outputs_.T[:_MOST_LISTED_COLUMNS]):
             layers.append(_layer(f"predicted {targets[place] if targets else place + 1}", outputs))
 
-    values = subject.in_units(model.weights_)
+    values = view.decode(model.weights_)
     varied = np.argsort(-model.weights_.var(axis=0), kind="stable")[: _MOST_VALUES // n_units + 1]
     layers += [_layer(values.columns[place], values.iloc[:, place]) for place in np.sort(varied)]
-    caption += f" On this map, {grid.note}." * bool(grid.note)
+    if grid.note:
+        caption += f" On this map, {grid.note}."
     if len(varied) < values.shape[1]:
         caption += f" These {len(varied)} of {values.shape[1]:,} columns vary most over the map."
 
@@ -94,17 +99,17 @@ def unit_map(subject: Subject) -> UnitMap:
     )
 
 
-def _groups(model: Any) -> tuple[str, Array, list[str]]:
+def _groups(view: ModelView) -> tuple[str, Array, list[str]]:
     """Return what the units are grouped by, the group of each, and the groups' names."""
-    if hasattr(model, "classes_"):
+    if is_classifier(model := view.model):
         found, groups = np.unique(model.outputs_.argmax(axis=1), return_inverse=True)
         return "class", groups, [as_text(name) for name in model.classes_[found]]
-    if (clusters := getattr(model, "unit_clusters_", None)) is not None:
+    if (clusters := view.unit_clusters) is not None:
         return "cluster", clusters, [str(cluster) for cluster in range(clusters.max() + 1)]
     return "", np.zeros(len(model.weights_), int), []
 
 
-def _layer(name: str, values: Any) -> dict[str, Any]:
+def _layer(name: str, values: ArrayLike) -> dict[str, Any]:
     values = np.asarray(values, np.float64)
     # Digits follow the spread, so that a column far from zero keeps its differences.
     spread = np.ptp(values) or np.abs(values).max() or 1
@@ -126,9 +131,9 @@ def _marks(grid: Grid, groups: Array, names: list[str]) -> list[tuple[int, int, 
     return marks
 
 
-def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
+def _members(sample: Sample, winners: Array, hits: Array) -> dict[str, Any]:
     """List the first rows of each unit, as they stand in the data."""
-    frame = subject.cells(_MOST_LISTED_COLUMNS)
+    frame = sample.cells(_MOST_LISTED_COLUMNS)
     most = _MOST_LISTED_CELLS // (np.count_nonzero(hits) * (frame.shape[1] + 1) or 1)
     ranks = pd.Series(winners).groupby(winners).cumcount().to_numpy()
     listed = np.flatnonzero((ranks < np.clip(most, 1, _MOST_LISTED_ROWS)) & (winners >= 0))
@@ -137,14 +142,14 @@ def _members(subject: Subject, winners: Array, hits: Array) -> dict[str, Any]:
     cells = shown.astype(str).where(shown.notna(), "").replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     members: list[list[list[str]]] = [[] for _ in hits]
     for place, row in zip(listed, cells.to_numpy(), strict=True):
-        members[winners[place]].append([str(subject.row_numbers[place]), *map(as_text, row)])
-    noun = "sampled row" if subject.is_sampled else "row"
+        members[winners[place]].append([str(sample.row_numbers[place]), *map(as_text, row)])
+    noun = "sampled row" if sample.is_sampled else "row"
     captions = [
         f"This unit holds {counted(n_rows, noun)}."
-        + f" These are the first {len(rows)}." * (len(rows) < n_rows)
+        + (f" These are the first {len(rows)}." if len(rows) < n_rows else "")
         for n_rows, rows in zip(hits.tolist(), members, strict=True)
     ]
-    if np.ndim(subject.data) == 2 and (width := np.shape(subject.data)[1]) > _MOST_LISTED_COLUMNS:
+    if np.ndim(sample.data) == 2 and (width := np.shape(sample.data)[1]) > _MOST_LISTED_COLUMNS:
         captions = [
             f"{text} Shown are {_MOST_LISTED_COLUMNS} of the model's {width:,} columns."
             for text in captions

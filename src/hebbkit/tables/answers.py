@@ -16,7 +16,7 @@ from hebbkit.tables.coding import GAP, TextColumn
 from hebbkit.tables.large import comes_in_blocks, lazily
 from hebbkit.tables.notes import UnknownCategoryWarning, on_unknown_words
 from hebbkit.tables.preparation import Preparation, labelled_rows
-from hebbkit.tables.wrapper import offers, takes_bits
+from hebbkit.tables.wrapper import has_method, offers
 
 _CONTAINERS = params.one_of("default", "pandas", "polars", None)
 
@@ -40,7 +40,7 @@ class Answers(Preparation):
     @property
     def labels_(self) -> Array:
         """The cluster or unit of each row that the model was fitted on."""
-        if not hasattr(self.model, "fit_predict"):
+        if not has_method(self.model, "fit_predict"):
             raise AttributeError(f"{type(self.model).__name__} has no labels_.")
         return self.model_.labels_
 
@@ -101,7 +101,7 @@ class Answers(Preparation):
     def predict(self, X: Any) -> Any:
         """Return the model's answers: a memory's ``recall``, predictions, or else outputs."""
         answers = super().predict(X)
-        if hasattr(self.model, "recall"):
+        if self.model._traits.answer == "recall":
             return answers
         return answers + self.target_offset_ if self.target_offset_ else self._as_they_came(answers)
 
@@ -194,7 +194,7 @@ class Answers(Preparation):
     def _decode_recalled(self, recalled: Array, frame: Any, texts: list[TextColumn]) -> Any:
         if not self.target_names_:
             # A real-valued memory gives no category only where it stored a gap.
-            if takes_bits(self.model) or not hasattr(self.model, "recall"):
+            if self.model._traits.takes_bits or self.model._traits.answer != "recall":
                 recalled = with_likeliest(self.model_, recalled, texts)
             return self.coding_.decode(recalled).set_axis(frame.index)
         if self._ready_targets is None:
@@ -209,7 +209,7 @@ class Answers(Preparation):
         if comes_in_blocks(X):
             return self._lazily("impute", X, options)
         frame, texts, cues = self._question(X, keep_gaps=True)
-        if hasattr(self.model, "impute"):
+        if self.model._traits.fills_gaps == "impute":
             rows = self.model_.impute(cues, **options)
         elif self.target_names_:
             raise ValueError("A memory of pairs answers with its targets, so it fills no gaps.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from hebbkit._engine.arrays import Array
 from hebbkit.tables.coding import GAP, UNKNOWN, TextColumn
+from hebbkit.tables.wrapper import has_method
 
 _MOST_VALUES = 1 << 23
 
@@ -40,13 +41,15 @@ def with_oddest(model: Any, rows: Array, texts: list[TextColumn]) -> Array:
 def with_likeliest(model: Any, recalled: Array, texts: list[TextColumn]) -> Array:
     """Give one category to each gap for which a model's answer has none, or several alike."""
     rows = np.array(recalled, np.float64)
-    energy = getattr(model, "free_energy", None) or getattr(model, "energy", None)
+    energies = [name for name in ("free_energy", "energy") if has_method(model, name)]
     for text in texts:
         shares = rows[:, text.bits]
         top, tried = shares.max(axis=1), np.eye(shares.shape[1])
         is_open = (text.codes == GAP) & ((top <= 0) | ((shares == top[:, None]).sum(axis=1) > 1))
-        if is_open.any() and energy:
-            rows[is_open] = _with_lowest(energy, rows[is_open], text.bits, tried)
+        if is_open.any() and energies:
+            rows[is_open] = _with_lowest(
+                getattr(model, energies[0]), rows[is_open], text.bits, tried
+            )
         else:
             shares[is_open] = tried[shares[is_open].argmax(axis=1)]
     return rows

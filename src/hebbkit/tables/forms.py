@@ -10,7 +10,7 @@ from hebbkit.tables import columns
 from hebbkit.tables.coding import Coding
 from hebbkit.tables.notes import Note
 from hebbkit.tables.words import look_alikes
-from hebbkit.tables.wrapper import counted, cuts_for_itself, takes_bits
+from hebbkit.tables.wrapper import counted, cuts_for_itself
 
 _MOST_COLUMNS_TO_NAME = 5
 # A mean of fewer deviations than this may be the chance of a short signal.
@@ -29,11 +29,11 @@ def form_for(model: Any, frame: Any, targets: Any, *, scale: bool) -> str:
     """Return the form of `Coding` that suits a model."""
     if cuts_for_itself(model):
         return "raw"
-    if takes_bits(model):
+    if model._traits.takes_bits:
         return "bits"
     if not scale:
         return "raw"
-    if hasattr(model, "n_taps"):
+    if model._traits.takes_signal:
         return "centred" if _has_offset(frame) or _has_offset(targets) else "raw"
     return "unit" if get_tags(model).input_tags.positive_only else "standard"
 

@@ -11,7 +11,7 @@ from hebbkit._base import params
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit.tables.notes import Note
-from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers, takes_bits
+from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers
 
 _WHITE = 255
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -85,7 +85,7 @@ class PictureModel(Wrapper):
         self.levels_ = np.array([[0], [_WHITE]], np.float32)
         if cuts_for_itself(fitted):
             return self
-        if (alphabet := getattr(fitted, "alphabet_", "real")) in ("bipolar", "binary", "ones"):
+        if (alphabet := _alphabet(fitted)) in ("bipolar", "binary", "ones"):
             self.cuts_ = self.levels_.mean(axis=0)
             self._ready_span = (-1 if alphabet == "bipolar" else 0, 1)
         elif (rows := _rows_in_input_units(fitted)) is None:
@@ -129,9 +129,10 @@ class PictureModel(Wrapper):
         self.levels_ = np.array([[0] * len(counts), [_WHITE] * len(counts)], np.float32)
         self.cuts_ = None
         is_two_tone = max(map(np.count_nonzero, counts)) <= 2
+        traits = self.model._traits
         if cuts_for_itself(self.model):
             self.notes_ = [Note("Took the pixels as they are, from 0 to 255.", "pixels")]
-        elif takes_bits(self.model) or (is_two_tone and hasattr(self.model, "recall")):
+        elif traits.takes_bits or (is_two_tone and traits.answer == "recall"):
             self.levels_ = np.array(list(map(_dark_and_light, counts)), np.float32).T
             self.cuts_ = self.levels_.mean(axis=0)
             cuts = ", ".join(f"{cut:.0f}" for cut in self.cuts_)
@@ -210,10 +211,16 @@ def _as_pictures(X: Any) -> Array:
     return pixels
 
 
+def _alphabet(fitted: Any) -> str | None:
+    traits = fitted._traits
+    may_be_bits = traits.takes_bits or traits.answer == "recall" or traits.fills_gaps == "complete"
+    return fitted.alphabet_ if may_be_bits else None
+
+
 def _rows_in_input_units(fitted: Any) -> Array | None:
-    if hasattr(fitted, "quantization_error") or hasattr(fitted, "prototypes_per_class"):
+    if fitted._traits.weights == "prototypes":
         return fitted.weights_
-    return getattr(fitted, "patterns_", None)
+    return fitted.patterns_ if fitted._traits.answer == "recall" else None
 
 
 def _count_distinct(rows: Array) -> int:

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import column_or_1d
 
+from hebbkit import memory
 from hebbkit._base import params
 from hebbkit._base.large import Frozen
 from hebbkit._base.targets import check_sample_weight
@@ -29,7 +30,7 @@ from hebbkit.tables.targets import (
     split_targets,
 )
 from hebbkit.tables.words import Spelling, count_words
-from hebbkit.tables.wrapper import WORDS, Wrapper, catalogued_as, counted, takes_targets
+from hebbkit.tables.wrapper import WORDS, Wrapper, counted, takes_targets
 
 _NAMES = params.instance("a list of column names", list, tuple) | params.NONE
 _MARKERS = params.instance("a cell or a list of cells", str, int, float, list, tuple) | params.NONE
@@ -79,7 +80,9 @@ class Preparation(Wrapper):
     @property
     def n_past_rows_(self) -> int:
         """How many earlier rows an answer depends on: none, but for a filter with ``n_taps``."""
-        return int(getattr(self.model_, "n_taps", None) or 1) - 1
+        if not self.model_._traits.takes_signal:
+            return 0
+        return int(self.model_.get_params(deep=False).get("n_taps") or 1) - 1
 
     @property
     def target_offset_(self) -> float:
@@ -106,7 +109,7 @@ class Preparation(Wrapper):
         self._reset()
         self.model._check_params()
         self.model_, self.notes_ = clone(self.model), []
-        if self.random_state is not None and hasattr(self.model_, "random_state"):
+        if self.random_state is not None and "random_state" in self.model_.get_params():
             self.model_.random_state = self.random_state
         options = dict(fit_params)
         weights, classes = options.pop("sample_weight", None), options.pop("classes", None)
@@ -204,10 +207,11 @@ class Preparation(Wrapper):
         if targets is not None:
             self._learn_targets(targets, form, census, classes)
         self._prepare()
-        if coding.numbers and coding.form != "raw" and hasattr(self.model_, "alphabet"):
+        settings = self.model_.get_params(deep=False)
+        if coding.numbers and coding.form != "raw" and "alphabet" in settings:
             # Scaled numbers that happen to be -1 and 1 are still numbers.
             self.model_.alphabet = "auto" if coding.form == "bits" else "real"
-        if isinstance(weights := getattr(self.model_, "class_weight", None), Mapping):
+        if isinstance(weights := settings.get("class_weight"), Mapping):
             labels = self.encode_targets(as_targets(list(weights))).tolist()
             self.model_.class_weight = dict(zip(labels, weights.values(), strict=True))
         words = dict(zip(coding.texts, coding.categories, strict=True))
@@ -218,11 +222,10 @@ class Preparation(Wrapper):
     def _learn_targets(self, targets: Any, form: str, census: Census, classes: Any) -> None:
         """Learn the labels of a classifier, or the coding of patterns and of a centred signal."""
         name, counts = self.target_names_[0], census.target_values
-        stores_values = catalogued_as(self.model) == "CAM"
         if form == "centred":
             values = pd.DataFrame(as_numbers(targets), columns=targets.columns)
             self.targets_ = Coding.learn(values, form).to_state()
-        elif is_classifier(self.model) or stores_values:
+        elif is_classifier(self.model) or isinstance(self.model, memory.CAM):
             if list(counts) == [name] == self.target_names_:
                 labels = Labels.learn(name, counts[name], targets[name].dtype)
                 if classes is not None:

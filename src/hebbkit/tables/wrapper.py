@@ -8,31 +8,28 @@ from sklearn.utils.metaestimators import available_if
 
 from hebbkit._base import params
 from hebbkit._base.model import Model
-from hebbkit._catalog import MODELS, model_class
 from hebbkit._engine.arrays import Array
 from hebbkit.tables.notes import Note
 
 Method = TypeVar("Method")
 
-# These learn with a target or without one.
-_TARGET_IS_OPTIONAL = ("ModernHopfield", "CAM", "HebbianLayer")
-
-
-def catalogued_as(model: Any) -> str | None:
-    """Return the name of the model's class, or of the nearest parent that is hebbkit's own."""
-    own = (cls for cls in type(model).__mro__ if cls.__name__ in MODELS)
-    return next((cls.__name__ for cls in own if cls is model_class(cls.__name__)), None)
-
-
-_MODEL = params.Allowed("one of hebbkit's models", lambda model: bool(catalogued_as(model)))
+_MODEL = params.Allowed(
+    "one of hebbkit's models",
+    lambda model: isinstance(model, Model) and not isinstance(model, Wrapper),
+)
 WORDS = params.Allowed(
     "a list of text", lambda words: isinstance(words, list) and all(type(w) is str for w in words)
 )
 
 
+def has_method(model: Model, name: str) -> bool:
+    """Say whether a model has an optional method for which there is no trait or tag."""
+    return hasattr(model, name)
+
+
 def offers(*methods: str) -> Callable[[Method], Method]:
     """Give a wrapper the decorated method only if its model has one of ``methods``."""
-    return available_if(lambda self: any(hasattr(self.model, method) for method in methods))
+    return available_if(lambda self: any(has_method(self.model, method) for method in methods))
 
 
 def _on_coded_rows(name: str) -> Any:
@@ -62,20 +59,15 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def takes_bits(model: Any) -> bool:
-    """Say whether a model's input must be two-valued."""
-    entry = MODELS[str(catalogued_as(model))]
-    return entry.takes_bits or getattr(model, "rule", "") == "willshaw"
-
-
-def takes_targets(model: Any) -> bool:
+def takes_targets(model: Model) -> bool:
     """Say whether a model must or may learn from targets."""
-    return get_tags(model).target_tags.required or catalogued_as(model) in _TARGET_IS_OPTIONAL
+    return get_tags(model).target_tags.required or model._traits.may_take_targets
 
 
-def cuts_for_itself(model: Any) -> bool:
+def cuts_for_itself(model: Model) -> bool:
     """Say whether a model was told how to get bits from the numbers as they are."""
-    return getattr(model, "threshold", None) is not None or getattr(model, "packed", False)
+    settings = model.get_params(deep=False)
+    return settings.get("threshold") is not None or settings.get("packed", False)
 
 
 class Wrapper(Model):
@@ -124,9 +116,8 @@ class Wrapper(Model):
 
     def predict(self, X: Any) -> Any:
         """Return the model's answers: a memory's ``recall``, predictions, or else outputs."""
-        if hasattr(self.model, "recall"):
-            return self.recall(X)
-        return self._call("predict" if hasattr(self.model, "predict") else "transform", X)
+        answer = self.model._traits.answer
+        return self.recall(X) if answer == "recall" else self._call(answer, X)
 
     predict_proba = _on_coded_rows("predict_proba")
     decision_function = _on_coded_rows("decision_function")
@@ -158,7 +149,8 @@ class Wrapper(Model):
         return getattr(self.model_, method)(self.encode(X), *arguments, **options)
 
     def _recall_rows(self, cues: Array, **options: Any) -> Any:
-        return (getattr(self.model_, "recall", None) or self.model_.complete)(cues, **options)
+        is_memory = self.model._traits.answer == "recall"
+        return (self.model_.recall if is_memory else self.model_.complete)(cues, **options)
 
     def _export_state(self) -> dict[str, Any]:
         return super()._export_state() | {"notes_": [note.to_state() for note in self.notes_]}

@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from hebbkit.cli._console import progress
 from hebbkit.io.atomic import atomic_write
 from hebbkit.report import Picture, Report, Section
 from hebbkit.report import Table as ReportTable
@@ -32,7 +33,7 @@ def run(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     console, sections = Console(markup=False, highlight=False), []
     for name in _PARTS:
-        with console.status(f"Running the {name} demo. The first run compiles."):
+        with progress(f"Running the {name} demo. The first run compiles."):
             showcase = importlib.import_module(f"{__name__}.{name}").show()
             picture = Picture.of(showcase.figure, f"Also saved as {name}.png.")
         table = Table(*_HEADER, title=showcase.title, title_justify="left")

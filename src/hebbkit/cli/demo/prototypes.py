@@ -31,7 +31,7 @@ def show() -> Showcase:
     rows = [
         (
             f"LVQ, {rule}",
-            "digits, 3 prototypes a class" + " in 2 dimensions" * (rule == "gmlvq"),
+            "digits, 3 prototypes a class" + (" in 2 dimensions" if rule == "gmlvq" else ""),
             f"{model.score(test, truth):.1%} of unseen right",
         )
         for rule, model in models.items()
