@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hebbkit.cli._console import print_json
+from hebbkit.cli._console import print_json, progress
 from hebbkit.cli._process import one_line_endings
 
 COMMAND = [sys.executable, "-m", "hebbkit"]
@@ -114,3 +114,13 @@ def test_ctrl_c_is_quiet_and_leaves_no_file(tmp_path, birds):
         assert process.communicate() == (b"", b"")
     assert process.returncode == 130
     assert {path.name for path in tmp_path.iterdir()} == {"birds.csv", "pipe.csv"}
+
+
+@pytest.mark.parametrize(("total", "shown"), [(None, "Reading 00:00"), (4, "Reading   0%|")])
+def test_a_terminal_shows_progress_and_then_wipes_it(monkeypatch, capsys, total, shown):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with progress("Reading", total) as advance:
+        advance(9)
+    *drawn, wiped, rest = capsys.readouterr().err.split("\r")
+    assert drawn[1].startswith(shown)
+    assert (wiped.strip(), rest) == ("", "")

@@ -80,3 +80,16 @@ def test_models_and_version(hebbkit_):
     assert "n_neighbors" in hebbkit_("models knn").out
     assert hebbkit_("--version").out == f"hebbkit {hebbkit.__version__}\n"
     assert "predict" in hebbkit_("").out
+
+
+def test_inspect_lists_each_layers_weights(hebbkit_):
+    hebbkit.save(hebbkit.BackpropRegressor((3,), n_epochs=1).fit(np.eye(2), [0, 1]), "m.hebb")
+    state = hebbkit_("inspect m.hebb --json").json["state"]
+    assert [state[f"weights_[{layer}]"]["shape"] for layer in (0, 1)] == [[3, 2], [1, 3]]
+
+
+@pytest.mark.parametrize(("width", "is_listed"), [(20, True), (2000, False)])
+def test_inspect_forms_no_large_matrix(hebbkit_, width, is_listed):
+    hebbkit.save(hebbkit.Hopfield().fit([np.resize([1, -1], width)]), "m.hebb")
+    state = hebbkit_("inspect m.hebb --json").json["state"]
+    assert (state["patterns_"]["shape"], "weights_" in state) == ([1, width], is_listed)

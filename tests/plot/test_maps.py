@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hebbkit import SOM, TableModel, VectorQuantizer, plot
+from hebbkit import SOM, SOMClassifier, TableModel, VectorQuantizer, plot
 
 
 def corners(collection):
@@ -103,3 +103,9 @@ def test_mistakes_are_named(table_map, birds, ax):
         plot.component_planes(table_map, ["bill_m"], ax=ax)
     with pytest.raises(ValueError, match="180 rows but 2 labels"):
         plot.label_map(table_map, birds, [1, 2], ax=ax)
+
+
+def test_a_maps_own_classes_are_no_measurements(ax):
+    rows, labels = np.arange(4.0)[:, None], [1, 2, 3, 4]
+    plot.label_map(SOMClassifier((2, 2), random_state=0).fit(rows, labels), rows, labels, ax=ax)
+    assert ax.get_title() == "Commonest label in each unit"
