@@ -118,9 +118,8 @@ def _answer_table(
     notes: list[str],
 ) -> Iterator[tuple["pd.DataFrame", "Chunk | None"]]:
     answer, clashes = functools.partial(_answer, probabilities=probabilities), []
-    for added, chunk in in_order(
-        client, answer, saved.view.given, _questions(saved, table, chunks)
-    ):
+    questions = _questions(saved, table, chunks)
+    for added, chunk in in_order(client, answer, saved.view.given, questions):
         clashes = [name for name in added if name in table.names]
         yield added.tail(len(chunk)).reset_index(drop=True), saved.passed_on(table, chunk)
     notes += [*table.notes, *saved.notes()]
