@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hebbkit as hk
-from hebbkit._ops import wild
 from hebbkit._data.rows import Rows
+from hebbkit._ops import wild
 from hebbkit._ops.scaling import measure_columns
 
 rng = np.random.default_rng(0)

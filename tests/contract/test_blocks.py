@@ -7,7 +7,6 @@ import pytest
 from sklearn.base import clone
 
 import hebbkit
-from hebbkit._base.learner import Learner
 from hebbkit.io import checkpoints
 from tests.contract.test_promises import EXAMPLES, answers, assert_same
 
@@ -62,7 +61,9 @@ def test_fitting_never_loads_a_collection_whole(example, monkeypatch):
 
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_an_interrupted_fit_resumes_bit_for_bit(example, in_blocks, tmp_path, monkeypatch):
-    if not isinstance(example.model, Learner) or getattr(example.model, "early_stopping", False):
+    if not example.model._traits.learns_in_epochs or getattr(
+        example.model, "early_stopping", False
+    ):
         pytest.skip("has no checkpoints")
     X = da.from_array(example.X, (len(example.X) // 2, -1)) if in_blocks else example.X
     model, path, write = (

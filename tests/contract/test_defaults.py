@@ -7,8 +7,8 @@ import pytest
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import log_loss
 
-from hebbkit._base.learner import Learner
 from hebbkit._catalog import MODELS
+from hebbkit._core import reading
 from hebbkit._data import blocks, shuffle
 from tests.contract.tasks import (
     N_ROWS,
@@ -39,7 +39,7 @@ def has(method):
 
 
 def learns_in_epochs(name):
-    return isinstance(default(name), Learner)
+    return default(name)._traits.learns_in_epochs
 
 
 def assert_as_good(model, unseen=None, slack=SLACK):
@@ -199,7 +199,7 @@ def test_sorted_blocks_are_as_good_as_memory(name, kind, tmp_path, monkeypatch):
     else:
         monkeypatch.setattr(blocks, "_LARGE_MAP", 1)
         monkeypatch.setattr(blocks, "_BLOCK_VALUES", size * task.X.shape[1])
-        monkeypatch.setattr(Learner, "_reads_in_place", lambda *_: False)
+        monkeypatch.setattr(reading, "is_cached", lambda *_: False)
         np.save(tmp_path / "X.npy", task.X)
         X = np.load(tmp_path / "X.npy", mmap_mode="r")
     settings = {"n_epochs": 20} if learns_in_epochs(name) else {}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from hebbkit._catalog import MODELS, model_class
+from hebbkit._core.parameters import parameters_of
 from tests.contract.tasks import default, draw, is_memory, streamed
 from tests.contract.test_promises import answers
 
@@ -26,14 +27,14 @@ OTHERS = {
 CASES = [
     (name, parameter)
     for name in MODELS
-    for parameter in model_class(name)._defaults()
+    for parameter in parameters_of(model_class(name)).defaults
     if parameter not in WITHOUT_EFFECT
 ]
 
 
 def other_values(name, parameter):
     model = default(name)
-    allowed, usual = dict(model._allowed_params())[parameter], getattr(model, parameter)
+    allowed, usual = parameters_of(type(model)).allowed[parameter], getattr(model, parameter)
     if parameter == "init":
         task = draw(name)
         other = model.set_params(random_state=1, n_epochs=1).fit(task.X, task.y)

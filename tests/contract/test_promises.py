@@ -1,6 +1,7 @@
 """What every model promises, checked on the examples in tests/examples."""
 
 import copy
+import dataclasses
 import multiprocessing
 import os
 import pickle
@@ -49,10 +50,12 @@ def test_every_model_has_an_example_and_is_exported():
     assert all(getattr(hebbkit, name) is model_class(name) for name in MODELS)
 
 
-def test_all_fitted_attributes_are_declared(example):
+def test_a_model_is_its_parameters_and_its_declared_state(example):
     model = example.fit()
-    kept = {name for name in vars(model) if not name.startswith("_ready")}
-    assert kept == model._schema().keys() | model.get_params(deep=False).keys()
+    for record in model._fitted:
+        fields = {field.name for field in dataclasses.fields(record)}
+        assert all(name in fields or hasattr(type(record), name) for name in vars(record))
+    assert vars(model).keys() == {"_fitted", *model.get_params(deep=False)}
 
 
 def test_threads_do_not_change_the_bits(example, monkeypatch):
@@ -80,7 +83,7 @@ def test_a_trace_ends_on_what_fit_gives(example):
     assert trace["step"][-1] == fitted.n_steps_
     assert len(trace) == len(trace.to_frame()) == -(-fitted.n_steps_ // every)
     assert "step" in repr(trace)
-    weights = fitted._snapshot()["weights"]
+    weights = fitted._state.snapshot()["weights"]
     layers = (
         zip(trace["weights"], weights, strict=True)
         if isinstance(weights, list)
@@ -126,6 +129,32 @@ def test_one_row_a_call_is_right(example, tmp_path):
             model = hebbkit.load(tmp_path / "model.hebb")
     at_once = clone(example.model).partial_fit(*example.part(slice(n_rows)), **options)
     np.testing.assert_equal(answers(model, example.X), answers(at_once, example.X))
+
+
+def test_a_stream_past_its_warm_up_goes_on_alike_from_a_file(example, tmp_path):
+    if getattr(example.model, "early_stopping", False):
+        pytest.skip("has no stream")
+    model = clone(example.model)
+    for _ in range(1 + 300 // len(example.X)):
+        model.partial_fit(example.X, example.y)
+    assert model.warmup_X_ is None
+    restored = copy.copy(model)
+    for row in range(3):
+        hebbkit.save(restored, tmp_path / "model.hebb")
+        restored = hebbkit.load(tmp_path / "model.hebb")
+        more = example.part(slice(row, row + 1))
+        assert_same(model.partial_fit(*more), restored.partial_fit(*more), example.X)
+
+
+def test_a_copy_learns_by_itself(example):
+    model = example.fit()
+    if not getattr(model, "early_stopping", False):
+        model.partial_fit(*example.part(slice(1)))
+        twin, before = copy.copy(model), copy.deepcopy(model)
+        for each in (model, before):
+            each.partial_fit(*example.part(slice(1, 2)))
+        twin.partial_fit(*example.part(slice(2, 3)))
+        assert_same(model, before, example.X)
 
 
 def test_nothing_is_modified_or_shared(example):
@@ -178,12 +207,12 @@ def test_global_random_state_is_untouched(example):
 def test_an_interrupted_fit_leaves_the_model_as_it_was(example, monkeypatch):
     fresh, fitted = clone(example.model), example.fit()
 
-    def interrupt(self):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     calls = [fresh.fit, fitted.fit, getattr(fitted, "partial_fit", fitted.fit)]
     with monkeypatch.context() as patch:
-        patch.setattr(type(fresh), "_get_ready", interrupt)
+        patch.setattr(type(fresh), "_adopt", interrupt)
         for call in calls:
             with pytest.raises(KeyboardInterrupt):
                 call(example.X[::-1], None if example.y is None else example.y[::-1])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import hebbkit
-from hebbkit._base.learner import Learner
 from hebbkit._catalog import MODELS
 from tests.contract.tasks import default, draw, is_memory, streamed
 from tests.contract.test_promises import answers, assert_same, example  # noqa: F401
@@ -51,7 +50,7 @@ def test_answers_are_the_callers_own(example):  # noqa: F811
 
 
 def has_rate(name):
-    return isinstance(default(name), Learner) and "learning_rate" in default(name).get_params()
+    return default(name)._traits.learns_in_epochs and "learning_rate" in default(name).get_params()
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if has_rate(name)])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from hebbkit._base.blockwise import answer_floats
+from hebbkit._base.targets import encode_labels
 from sklearn.base import clone
 
 import hebbkit
-from hebbkit._base.blockwise import answer_floats
-from hebbkit._base.targets import encode_labels
 
 
 def test_blocks_give_the_whole_answer_and_name_the_first_bad_row():

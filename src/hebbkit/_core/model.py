@@ -21,10 +21,9 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.random import draw_seed
 from hebbkit._ops import Ops, serial_blas, wild
 from hebbkit._schema import params
-from hebbkit._train.callbacks import Callback
+from hebbkit._train.callbacks import Callback, ProgressBar
 from hebbkit._train.learn import Algorithm, learn
 from hebbkit._train.loop import Run
-from hebbkit._train.progress_bar import ProgressBar
 from hebbkit._train.state import Fitted, Progress, S
 
 if TYPE_CHECKING:

@@ -9,17 +9,22 @@ class Traits(NamedTuple):
     #: How to read what it has learned:
     #: "prototypes", ``weights_`` has points among the rows; "boxes", ``boxes_`` has their corners;
     #: "synapses", ``weights_`` has a row for each unit; "layers", it is a list of such matrices;
-    #: "examples", the model has no weights, and keeps its rows, patterns or keys.
-    weights: Literal["prototypes", "boxes", "synapses", "layers", "examples"] = "synapses"
-    #: What joins its units: ``lattice_`` in a map, or ``edges_`` in a graph.
+    #: "readout", ``weights_`` acts on hidden units and not on the features; "examples", the
+    #: model has no weights, and keeps its rows, patterns or keys.
+    weights: Literal["prototypes", "boxes", "synapses", "layers", "readout", "examples"] = (
+        "synapses"
+    )
+    #: What joins its units: ``lattice_`` in a map, or ``edges_`` in a graph. A map also has
+    #: ``winners``, ``u_matrix`` and ``topographic_error``.
     topology: Literal["lattice", "graph"] | None = None
     #: The method that gives its main answer. A model that recalls also has ``diagnose``.
     answer: Literal["predict", "recall", "transform"] = "predict"
-    #: The method that fills the gaps in a row. One with "complete" has ``sample`` too.
+    #: The method that fills the gaps in a row. With "impute" there is also
+    #: ``quantization_error``, and with "complete" ``sample``.
     fills_gaps: Literal["impute", "complete"] | None = None
     #: Whether ``fit`` uses a y although it does not need one.
     may_take_targets: bool = False
-    #: Whether its input must be two-valued.
+    #: Whether its input must be two-valued. It then has ``alphabet_``.
     takes_bits: bool = False
     #: Whether its rows are the successive windows on a signal.
     takes_signal: bool = False

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 _BLOCK_VALUES = 1 << 18
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Ops:
     """Runs work on the processor's threads, with the same bits for any number of them.
 

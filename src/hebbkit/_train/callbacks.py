@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
+from hebbkit._progress import new_bar
 from hebbkit._train.state import Fitted, S
 from hebbkit._train.steps import Notes, Steps, Update
 
@@ -89,3 +90,17 @@ class EarlyStopping(Callback, Generic[S]):
     def end(self, training: Training[S]) -> None:
         if self._best is not None:
             training.fitted.state.assign(self._best)
+
+
+class ProgressBar(Callback):
+    """Appears once a fit has taken half a second, and leaves nothing behind."""
+
+    def start(self, training: Training[Any]) -> None:
+        domain, progress, _ = training.fitted
+        self._bar = new_bar(domain.owner, progress.horizon, delay=0.5)
+
+    def after_slice(self, training: Training[Any], steps: Steps, notes: Notes) -> None:
+        self._bar.update(training.fitted.progress.n_steps - self._bar.n)
+
+    def end(self, training: Training[Any]) -> None:
+        self._bar.close()

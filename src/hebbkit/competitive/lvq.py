@@ -293,7 +293,9 @@ class LVQ(Classifier, Model[LVQState]):
 
     def _train(self, state: LVQState, rows: Rows, run: Run) -> None:
         rule = functools.partial(online_steps, rate=self.learning_rate, rule=self._settings(state))
-        work = 200.0 + state.weights.size + (8 * state.metric.projection.size if state.metric else 0)
+        work = (
+            200.0 + state.weights.size + (8 * state.metric.projection.size if state.metric else 0)
+        )
         update, n_steps = Update(rule, work, totals=lvq.TOTALS), _steps_needed(state)
         if run.is_stream:
             run.stream(state, rows, update, horizon=n_steps, warmup_rows=WARMUP_ROWS)
