@@ -21,6 +21,8 @@ from .competitive.lvq import LVQ as LVQ
 from .competitive.network import CompetitiveNetwork as CompetitiveNetwork
 from .competitive.neural_gas import NeuralGas as NeuralGas
 from .competitive.quantizer import VectorQuantizer as VectorQuantizer
+from .competitive.rbf import RBFClassifier as RBFClassifier
+from .competitive.rbf import RBFRegressor as RBFRegressor
 from .competitive.som import SOM as SOM
 from .competitive.supervised_som import SOMClassifier as SOMClassifier
 from .competitive.supervised_som import SOMRegressor as SOMRegressor

@@ -30,6 +30,8 @@ MODELS = {
     "SOMClassifier": Entry("som", "competitive"),
     "SOMRegressor": Entry("som", "competitive"),
     "LVQ": Entry("lvq", "competitive"),
+    "RBFClassifier": Entry("rbf", "competitive"),
+    "RBFRegressor": Entry("rbf", "competitive"),
     "ART1": Entry("art1", "competitive"),
     "FuzzyART": Entry("fuzzy-art", "competitive"),
     "FuzzyARTMAP": Entry("fuzzy-artmap", "competitive"),

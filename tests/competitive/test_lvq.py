@@ -36,7 +36,7 @@ def test_gmlvq_gathers_the_gradient_of_its_loss():
             for nudge in 1e-6 * np.eye(15).reshape(15, 3, 5)
         ]
     )
-    found = model.projection_gradient_.ravel()
+    found = model._state.projection_gradient.ravel()
     np.testing.assert_allclose(
         found / np.linalg.norm(found), slopes / np.linalg.norm(slopes), atol=1e-6
     )

@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from hebbkit._data import checks, labels
 from hebbkit._data.alphabet import ANY_ALPHABET
-from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._schema import params
 from hebbkit._schema.record import Record, Tensor
 
@@ -104,6 +104,12 @@ class Domain(Record):
             )
         self.classes = labels.find_classes(np.array([*self.classes.tolist(), *new], object))
         return self.read_labels(X, given)
+
+    def read_indicators(self, X: Array, y: Any, classes: ArrayLike | None = None) -> Array:
+        """Return labels as bytes with a column for each class: 1 for the row's own, and else 0."""
+        codes = self.read_labels(X, y, classes)
+        require_memory(len(codes) * len(self.classes), f"{len(self.classes):,} classes")
+        return read_only((codes[:, None] == np.arange(len(self.classes))).view(np.uint8))
 
     def read_targets(self, X: Array, y: Any, dtype: Any = np.float64) -> Array:
         """Return numeric targets as a finite matrix with one column for each output."""

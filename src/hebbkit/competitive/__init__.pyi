@@ -6,6 +6,8 @@ from .lvq import LVQ as LVQ
 from .network import CompetitiveNetwork as CompetitiveNetwork
 from .neural_gas import NeuralGas as NeuralGas
 from .quantizer import VectorQuantizer as VectorQuantizer
+from .rbf import RBFClassifier as RBFClassifier
+from .rbf import RBFRegressor as RBFRegressor
 from .som import SOM as SOM
 from .supervised_som import SOMClassifier as SOMClassifier
 from .supervised_som import SOMRegressor as SOMRegressor

@@ -148,7 +148,7 @@ def count_errors(cells: Cells, totals: Totals) -> None:
     )
 
 
-def mean_errors(state: Codebook, totals: Totals) -> dict[str, float]:
+def mean_errors(state: State, totals: Totals) -> dict[str, float]:
     """Return an epoch's row of the history."""
     n_rows = totals["rows"] or 1
     return {

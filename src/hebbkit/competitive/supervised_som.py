@@ -11,7 +11,7 @@ from hebbkit._core.supervised import Classifier, Regressor
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
-from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._engine.arrays import Array, read_only
 from hebbkit._ops import Cells, Ops, kohonen, wild
 from hebbkit._train.loop import Run
 from hebbkit._train.warmup import WARMUP_ROWS
@@ -147,10 +147,8 @@ class SOMClassifier(Classifier, Map[TaughtMapState]):
 
     def _read(self, data: Data, domain: Domain, state: TaughtMapState | None) -> Rows:
         rows = super()._read(data, domain, state)
-        codes, n_classes = domain.read_labels(rows.X, data.y, data.classes), len(domain.classes)
-        require_memory(len(codes) * n_classes, f"{n_classes:,} classes")
-        is_class = codes[:, None] == np.arange(n_classes)
-        return Rows(rows.X, read_only(is_class.view(np.uint8)), rows.sample_weight)
+        is_class = domain.read_indicators(rows.X, data.y, data.classes)
+        return Rows(rows.X, is_class, rows.sample_weight)
 
     def _start(self, rows: Rows, run: Run) -> TaughtMapState:
         return _start_outputs(self._start_map(rows, run, density=10), rows, run)
