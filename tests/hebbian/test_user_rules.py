@@ -41,7 +41,27 @@ def by_inner_function(w, pre, post):
     return post * (pre - pull())
 
 
-@pytest.mark.parametrize("rule", [by_attribute, by_helper, by_inner_function])
+@numba.vectorize
+def scaled(x):
+    return ALPHA * x
+
+
+@numba.vectorize(["float64(float64)"])
+def scaled_double(x):
+    return ALPHA * x
+
+
+def by_ufunc(w, pre, post):
+    return post * (pre - scaled(post) * w)
+
+
+def by_typed_ufunc(w, pre, post):
+    return post * (pre - scaled_double(post) * w)
+
+
+@pytest.mark.parametrize(
+    "rule", [by_attribute, by_helper, by_inner_function, by_ufunc, by_typed_ufunc]
+)
 def test_a_rule_reads_current_values(rule, monkeypatch):
     for alpha in (1.0, 4.0):
         monkeypatch.setattr(settings, "alpha", alpha, raising=False)

@@ -6,8 +6,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import numba
 import numpy as np
 from numba.extending import is_jitted
+from numba.np.ufunc.dufunc import DUFunc
 
 from hebbkit._engine.jit import guarded
 
@@ -24,13 +26,17 @@ def _names(code: types.CodeType) -> list[str]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, DUFunc):
+        return value._dispatcher.py_func
     return value.py_func if is_jitted(value) else value
 
 
 def _is_helper(value: Any) -> bool:
     """Say whether a value is a user's function, with or without one of Numba's decorators."""
+    if is_jitted(value) or isinstance(value, DUFunc):
+        return True
     is_plain = isinstance(value, types.FunctionType)
-    return is_jitted(value) or (is_plain and str(value.__module__).split(".")[0] not in _LIBRARIES)
+    return is_plain and str(value.__module__).split(".")[0] not in _LIBRARIES
 
 
 def _outside_values(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
@@ -114,10 +120,18 @@ def compile_afresh(function: Any, *, allocates: bool) -> Any:
             )
         cells = tuple(types.CellType(cell.cell_contents) for cell in source.__closure__ or ())
         copy = types.FunctionType(source.__code__, known, None, source.__defaults__, cells or None)
-        copies[id(value)] = guarded(copy, allocates=allocates)
+        is_ufunc = isinstance(value, DUFunc)
+        copies[id(value)] = (
+            numba.vectorize(copy) if is_ufunc else guarded(copy, allocates=allocates)
+        )
         known.update({name: renewed(known[name], names) for name in names if name in known})
         for cell in cells:
             cell.cell_contents = renewed(cell.cell_contents, names)
+        if is_ufunc and value._frozen:
+            # It was given signatures, which convert its arguments.
+            for overload in value._dispatcher.overloads.values():
+                copies[id(value)].add(overload.signature)
+            copies[id(value)].disable_compile()
         return copies[id(value)]
 
     return compiled(function, allocates=allocates)
