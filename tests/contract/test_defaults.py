@@ -5,12 +5,13 @@ import dask.array as da
 import numpy as np
 import pytest
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import log_loss
+from sklearn.metrics import adjusted_rand_score, log_loss, r2_score
 
 from hebbkit._base.learner import Learner
 from hebbkit._catalog import MODELS
 from hebbkit._large import blocks, shuffle
 from tests.contract.tasks import (
+    CENTRES,
     N_ROWS,
     N_UNSEEN,
     default,
@@ -228,6 +229,113 @@ def test_a_stream_follows_drift(name, times):
     model = streamed(default(name), draw(name, times * N_ROWS), size=500)
     streamed(model, drifted(draw(name, 50 * N_ROWS, seed=1)), size=500)
     assert_as_good(model, drifted(draw(name, 4000, seed=99)), slack=0.08)
+
+
+def follows_streams(name):
+    # Boxes never shrink, so FuzzyART keeps the bounds that it began with.
+    is_keeper = name in (*KEEP_EVERYTHING, "FuzzyART")
+    return takes_numbers(name) and has("partial_fit")(name) and not is_keeper
+
+
+def assert_followed(name, change):
+    """After a change, a stream ends as well as one that never knew anything else."""
+    # A filter forgets at a fixed pace, so its time grows with the size of the change.
+    later = change(draw(name, 30_000 if name == "AdaptiveFilter" else 15_000, seed=1))
+    unseen = change(draw(name, 2000, seed=99))
+    model = streamed(default(name), draw(name, 3000), 250)
+    streamed(model, later.take(slice(50)), 1)
+    streamed(model, later.take(slice(50, None)), 250)
+    assert quality(model, unseen) > quality(streamed(default(name), later, 250), unseen) - 0.06
+
+
+@models(follows_streams)
+@pytest.mark.parametrize("units", [[1e-3, 1, 1, 1, 1], 1e-3], ids=["one", "all"])
+def test_a_stream_follows_columns_that_shrink(name, units):
+    assert_followed(name, lambda task: task._replace(X=task.X * units))
+
+
+@models(lambda name: follows_streams(name) and is_regressor(default(name)))
+@pytest.mark.parametrize(("unit", "shift"), [(1e-3, 0), (1, 20), (1, 1000)])
+def test_a_stream_follows_its_target(name, unit, shift):
+    if shift and name == "AdaptiveFilter":
+        pytest.skip("a filter has no bias")
+    assert_followed(name, lambda task: task._replace(y=task.y * unit + shift))
+
+
+@models(follows_streams)
+def test_a_wild_value_in_a_column_that_was_flat(name):
+    task = draw(name, 30_000 if name == "AdaptiveFilter" else 15_000)
+    task.X[:600, 0] = 0
+    task.X[400, 0] = 1e6
+    assert_as_good(streamed(default(name), task, 200))
+
+
+@models(lambda name: follows_streams(name) and is_classifier(default(name)))
+def test_a_long_stretch_of_one_class_is_no_change_of_unit(name):
+    def tight(task):
+        return task._replace(X=CENTRES[task.groups] + (task.X - CENTRES[task.groups]) / 50)
+
+    task, unseen = tight(draw(name, 3000)), tight(draw(name, 1000, seed=99))
+    model = streamed(streamed(default(name), task), task.take(task.groups == 0))
+    assert_as_good(model, unseen)
+
+
+@models(takes_numbers)
+@pytest.mark.parametrize(
+    ("way", "n_rows", "n_cells"), [("fit", 1000, 8), ("fit", 1000, 20), ("stream", 3000, 20)]
+)
+def test_scattered_garbage(name, way, n_rows, n_cells):
+    task, rng = draw(name, n_rows), np.random.default_rng(0)
+    cells = rng.choice(n_rows, n_cells, replace=False), rng.integers(0, 5, n_cells)
+    task.X[cells] = rng.choice([-1, 1], n_cells) * 10 ** rng.uniform(3, 9, n_cells)
+    assert_as_good(fitted(name, task) if way == "fit" else streamed(default(name), task))
+
+
+@models(lambda name: MODELS[name].short_name == "delta")
+def test_a_signal_in_the_differences_of_collinear_columns(name):
+    rng = np.random.default_rng(0)
+    own = rng.normal(size=(2000, 5))
+    X, y = own + 300 * rng.normal(size=(2000, 1)), own[:, 0] - own[:, 1]
+    y = y > 0 if is_classifier(default(name)) else y
+    assert default(name).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+
+
+@models(lambda name: MODELS[name].short_name == "delta" and is_regressor(default(name)))
+def test_a_noisy_output_and_a_clean_one_leave_each_other_alone(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 40))
+    Y = X @ rng.normal(size=(40, 2)) + rng.normal(size=(2000, 2)) * [0.1, 20]
+    together = default(name).fit(X[:60], Y[:60]).predict(X[60:])
+    for y, predicted in zip(Y.T, together.T, strict=True):
+        alone = default(name).fit(X[:60], y[:60]).score(X[60:], y[60:])
+        assert r2_score(y[60:], predicted) > alone - 0.01
+
+
+@models(lambda name: takes_numbers(name) and has("fit_predict")(name))
+def test_overlapping_groups_are_found_as_well_shuffled_as_sorted(name):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(0, 4, 600)
+    X = CENTRES[groups] + rng.normal(size=(600, 5)) * 0.8
+    shuffled, in_order = (
+        adjusted_rand_score(groups[rows], default(name).fit_predict(X[rows]))
+        for rows in (np.arange(600), groups.argsort())
+    )
+    assert shuffled == pytest.approx(in_order, abs=0.1)
+
+
+@models(lambda name: is_classifier(default(name)) or is_regressor(default(name)))
+@pytest.mark.parametrize("fitted_on", ["memory", "dask"])
+def test_a_score_on_dask_is_that_in_memory(name, fitted_on):
+    (X, y, _), weights = draw(name, seed=1), np.arange(N_ROWS) % 3
+    task, rows = draw(name), da.from_array(X, (100, -1))
+    if fitted_on == "dask":
+        task = task._replace(X=da.from_array(task.X, (150, -1)))
+    with dask.config.set(scheduler="synchronous"):
+        model = fitted(name, task, **({"n_epochs": 2} if learns_in_epochs(name) else {}))
+        assert model.score(rows, y) == pytest.approx(model.score(X, y))
+        lazy = da.from_array(y, 70), da.from_array(weights, 70)
+        assert model.score(rows, *lazy) == pytest.approx(model.score(X, y, weights))
+        assert model.score(X, *lazy) == pytest.approx(model.score(X, y, weights))
 
 
 # A vote of five rows has no finer probabilities than fifths.

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 import psutil
 
-from hebbkit._base import large, params, wild
+from hebbkit._base import bands, large, params, wild
 from hebbkit._base.batch import Batch, merge
 from hebbkit._base.model import DivergenceError, Model
 from hebbkit._base.progress import progress_bar
@@ -79,7 +79,9 @@ class Learner(Model):
         "warmup_settings_": params.instance("a string", str) | params.NONE,
         # See `wild`. None if the model takes every row as it comes.
         "fence_": Tensor("float64", "2 fenced", optional=True),
-        "fence_evidence_": Tensor("float64", "2"),
+        "fence_evidence_": Tensor("float64", "3"),
+        # See `bands` and `_outdating_share`.
+        "column_watch_": Tensor("float64", f"{bands.WATCH_SIZE} features", optional=True),
     }
     #: The names of the values that `_end_epoch` returns.
     _history_columns: ClassVar[tuple[str, ...]] = ("error",)
@@ -97,6 +99,7 @@ class Learner(Model):
     warmup_settings_: str | None
     fence_: Array | None
     fence_evidence_: Array
+    column_watch_: Array | None
 
     def _auto_epochs(self, batch: Batch) -> int:
         """Resolve ``n_epochs="auto"``. It is asked after `_initialise`."""
@@ -116,6 +119,13 @@ class Learner(Model):
 
     def _tolerance(self) -> wild.Tolerance | None:
         """Return how to discount wild rows; None under settings that ask for the plain rule."""
+        return None
+
+    def _outdating_share(self) -> float | None:
+        """Return the share of the variance past which shrunken columns start a stream afresh.
+
+        None in a model that follows them by itself. It is asked after `_initialise`.
+        """
         return None
 
     def _start_epoch(self, batch: Batch) -> None:
@@ -165,12 +175,30 @@ class Learner(Model):
                 batch, is_fresh = _join(kept, batch), True
             self._end_warmup()
         weighed = self._discount(batch, is_fresh)
+        if not is_fresh and self._is_outdated(weighed):
+            weighed, is_fresh = self._discount(batch, True), True
         self._train(weighed, is_fresh=is_fresh, partial=partial)
         self._label(batch, weighed, partial=partial)
         if partial and is_fresh and batch.n_rows < self._count_warmup_rows():
             rows = (None if part is None else part.copy() for part in batch[:3])
             self.warmup_X_, self.warmup_y_, self.warmup_weight_ = rows
             self.warmup_settings_ = settings or self._fingerprint_settings()
+
+    def _is_outdated(self, batch: Batch) -> bool:
+        if self.column_watch_ is None or self.fence_ is None:
+            return False
+        if (share := self._outdating_share()) is None:
+            return False
+        # A column that was flat has no fence to keep a wild value out.
+        if (unfenced := np.flatnonzero(self.fence_[1, : self.n_features_in_] == 0)).size:
+            self.column_watch_ = bands.stretched(self.column_watch_, batch, unfenced)
+        scale = self.column_watch_[1]
+        revision, self.column_watch_ = bands.follow_watched(
+            self._tame(batch), self.column_watch_, has_classes="classes_" in vars(self)
+        )
+        return revision is not None and bool(
+            np.square(scale[revision.columns]).sum() > share * (scale @ scale)
+        )
 
     def _fingerprint_settings(self) -> str:
         names = (name for name in self._defaults() if name not in _NO_PART_OF_A_STEP)
@@ -183,7 +211,7 @@ class Learner(Model):
         """Return the batch with lower weights for its wild rows."""
         tolerance = self._tolerance()
         if is_fresh:
-            self.fence_, self.fence_evidence_ = None, np.zeros(2)
+            self.fence_, self.fence_evidence_ = None, np.zeros(3)
         if tolerance is None:
             return batch
         if not is_fresh:
@@ -196,9 +224,9 @@ class Learner(Model):
     def _follow_fence(self, batch: Batch, tolerance: wild.Tolerance) -> Batch:
         assert self.fence_ is not None
         reaches = wild.reaches(self.fence_, batch)
-        if self.fence_evidence_[0] or reaches.any():
+        if self.fence_evidence_[0] or self.fence_evidence_[2] or reaches.any():
             fence, self.fence_evidence_ = wild.follow(
-                self.fence_, self.fence_evidence_, reaches, tolerance
+                self.fence_, self.fence_evidence_, batch, reaches, tolerance
             )
             if fence is not self.fence_:
                 self.fence_, reaches = fence, wild.reaches(fence, batch)
@@ -234,8 +262,11 @@ class Learner(Model):
         self.history_ = np.zeros(0, [(name, np.float64) for name in self._history_columns])
         self._end_warmup()
         if "fence_" not in vars(self):
-            self.fence_, self.fence_evidence_ = None, np.zeros(2)
+            self.fence_, self.fence_evidence_ = None, np.zeros(3)
+        self.column_watch_ = None
         self._initialise(batch)
+        if self.fence_ is not None and self._outdating_share() is not None:
+            self.column_watch_ = bands.watch_columns(self._tame(batch).sample(1024, seed=0))
 
     def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
         keeper = self._keeper()

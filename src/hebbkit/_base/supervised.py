@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hebbkit import _large
 from hebbkit._base import class_weights
 from hebbkit._base.model import Model
+from hebbkit._base.scores import ClassifierMixin, RegressorMixin
 
 
 class _Supervised(Model):
@@ -17,7 +17,7 @@ class _Supervised(Model):
         return self._learn(X, y, partial=False, sample_weight=sample_weight)
 
 
-class Classifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _Supervised):
     """A model whose `_check_batch` takes the options ``classes`` and ``sample_weight``."""
 
     _params: ClassVar[Any] = {"class_weight": class_weights.CLASS_WEIGHT}
@@ -57,7 +57,7 @@ class Classifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         return self._learn(X, y, partial=True, classes=classes, sample_weight=sample_weight)
 
 
-class Regressor(RegressorMixin, _Supervised):  # type: ignore[misc]
+class Regressor(RegressorMixin, _Supervised):
     """A model whose `_check_batch` takes the option ``sample_weight``."""
 
     def partial_fit(

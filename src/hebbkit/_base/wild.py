@@ -20,9 +20,13 @@ from hebbkit._engine.threads import block_rows
 _FAR, _GAP = 20.0, 5.0
 # Discounting a target biases the mean that is learned, so it must lie further out.
 _TARGET_GAIN = 0.4
-# More different far values than this are a population, and count in full. One value that keeps
-# coming is a code such as -9999, unless it fills more than this share of the rows.
+# More different far values than this are a population and count in full, unless they are
+# scattered. Those, and a code such as -9999 that keeps coming, may fill this share of the rows.
 _MOST_ACCIDENTS, _MOST_CODED = 5, 0.02
+# Far values are alike within this factor. Garbage is not, and a population is.
+_ALIKE = 1.1
+# Far values in this share of a stream's rows are a change, however they are scattered.
+_MOST_SCATTERED = 0.1
 # A stream forgets an accident in so many rows.
 _ROWS_AN_ACCIDENT = 2000
 _LEAST_VALUES = 5
@@ -58,9 +62,12 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> tu
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
     outside = functools.partial(_outside, fence, tolerance.targets == "classes")
-    reach, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), n_jobs)
-    reach, codes = np.concatenate(reach), np.concatenate(codes)
-    last_tame = _last_tame(reach, batch.n_rows, tolerance.share)
+    reach, is_target, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), n_jobs)
+    reach, is_target, codes = map(np.concatenate, (reach, is_target, codes))
+    last_tame = min(
+        _last_tame(reach, batch.n_rows, tolerance.share),
+        _last_unscattered(reach, is_target, batch.n_rows),
+    )
     for code in np.unique(codes):
         own = reach[codes == code]
         if len(own) > max(totals[code] / 2, 1):
@@ -71,21 +78,54 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> tu
 
 def _outside(
     fence: Array, has_classes: bool, block: Batch
-) -> tuple[list[Array], list[Array], Counter[int]]:
-    """Return the reaches and classes of the rows outside a fence, and each class's size."""
+) -> tuple[list[Array], list[Array], list[Array], Counter[int]]:
+    """Return the outside rows' reaches, `_has_far_target` and classes, and each class's size."""
     found = reaches(fence, block)
     rows = np.flatnonzero(found)
+    described = [found[rows]], [_has_far_target(fence, block, rows)]
     if not has_classes:
-        return [found[rows]], [rows[:0]], Counter()
+        return *described, [rows[:0]], Counter()
     codes = block.class_codes()
-    return [found[rows]], [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+    return *described, [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+
+
+def _has_far_target(fence: Array, block: Batch, rows: Array) -> Array:
+    """Say which of these rows have a numeric target outside the fence."""
+    centre, gain = fence[:, block.X.shape[1] :]
+    if not centre.size:
+        return np.zeros(len(rows), bool)
+    return (np.abs(block.targets_as_rows().X[rows] - centre) * gain > 1).any(axis=1)
+
+
+def _count_most_wild_rows(n_rows: int) -> int:
+    return int(min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10))
+
+
+def _last_unscattered(reach: Array, is_target: Array, n_rows: int) -> float:
+    """Return the largest reach, at least 1, after those of scattered garbage; else infinity.
+
+    Garbage stands clear of the rest, as the end of a long tail does not. Unlike a population, it
+    has no common size, and the targets know nothing of it.
+    """
+    order = np.argsort(-reach)
+    count = min(_count_most_wild_rows(n_rows), len(reach))
+    below = np.append(reach[order], np.ones(_MOST_ACCIDENTS))[_MOST_ACCIDENTS:]
+    clear = np.flatnonzero(reach[order[:count]] > _GAP * below[:count])
+    if not clear.size or clear[-1] < _MOST_ACCIDENTS:
+        return np.inf
+    rows = order[: clear[-1] + 1]
+    values = np.unique(reach[rows])
+    n_alike = values.searchsorted(values * _ALIKE) - values.searchsorted(values / _ALIKE)
+    common = values[n_alike > max(_MOST_ACCIDENTS, len(values) / 2)]
+    explained = _last_tame(reach[rows[is_target[rows]]], n_rows, 0)
+    return float(max(below[clear[-1]], common.max(initial=1), explained))
 
 
 def _last_tame(reach: Array, n_rows: int, share: float) -> float:
     """Return the largest reach, at least 1, after those that may be wild."""
     values, counts = np.unique(reach, return_counts=True)
     most_values = _MOST_ACCIDENTS + share * n_rows
-    most_rows = min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10)
+    most_rows = _count_most_wild_rows(n_rows)
     n_wild = min(int(most_values), int(np.count_nonzero(counts[::-1].cumsum() <= most_rows)))
     return float(values[-n_wild - 1]) if n_wild < len(values) else 1.0
 
@@ -163,21 +203,28 @@ def tame(fence: Array, block: Batch) -> Batch:
 
 
 def follow(
-    fence: Array, evidence: Array, found: Array, tolerance: Tolerance
+    fence: Array, evidence: Array, block: Batch, found: Array, tolerance: Tolerance
 ) -> tuple[Array, Array]:
     """Widen a stream's fence once far rows keep coming, and return it with the new evidence.
 
-    The evidence is a count of far rows less those that are tolerated (Page, 1954), and the last
-    far reach. A lasting change builds it up over calls of any size, and accidents fade from it.
+    The evidence is a count of far rows less those that are tolerated (Page, 1954), the last far
+    reach, and a second count that takes scattered values in full but tolerates more. A
+    lasting change builds it up over calls of any size, and accidents fade from it.
     """
-    far, (count, last) = found[found > 0], evidence
+    rows, (count, last, flood) = np.flatnonzero(found), evidence
+    far = found[rows]
     if far.size:
-        n_new = np.count_nonzero(np.unique(far) != last)
+        ratios = far / np.append(last or 1, far[:-1])
+        is_scattered = (far > _GAP) & ((ratios > _ALIKE) | (ratios < 1 / _ALIKE))
+        is_scattered &= ~_has_far_target(fence * [[1], [_FAR / _GAP]], block, rows)
+        n_new = np.count_nonzero(np.unique(far[~is_scattered]) != last)
+        flood += np.count_nonzero(np.unique(far) != last)
         count, last = count + n_new + _MOST_CODED * (far.size - n_new), far[-1]
+    flood = max(flood - _MOST_SCATTERED * len(found), 0)
     count = max(count - (tolerance.share + 1 / _ROWS_AN_ACCIDENT) * len(found), 0)
-    if count <= _MOST_ACCIDENTS or not far.size:
-        return fence, np.array([count, last])
-    return fence / [[1], [_GAP * np.median(far)]], np.zeros(2)
+    if max(count, flood) <= _MOST_ACCIDENTS or not far.size:
+        return fence, np.array([count, last, flood])
+    return fence / [[1], [_GAP * np.median(far)]], np.zeros(3)
 
 
 def tame_scale(batch: Batch) -> scaling.ColumnScale:

@@ -218,6 +218,9 @@ class RBM(Restricted):
         is_measured = isinstance(self.init, str) and self.threshold is None
         return wild.OF_DENSITIES if is_measured and self.visible != "bernoulli" else None
 
+    def _outdating_share(self) -> float | None:
+        return 0.0 if self.visible_ == "gaussian" and self.learning_rate == "auto" else None
+
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         return {} if self.algorithm == "tempering" else {"n_temperatures": "algorithm='tempering'"}
 

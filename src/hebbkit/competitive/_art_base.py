@@ -225,7 +225,11 @@ class FuzzyResonator(Resonator):
         if self.vigilance == "auto":
             # A fixed seed, so that an unshuffled fit is the same every time.
             rows = read_only(self._code(self._tame(batch).sample(2048, 0).with_weight().X))
-            self.vigilance_ = self._auto_vigilance(rows, rows[:, : X.shape[1]] / self._unit())
+            self._start_from(rows, rows[:, : X.shape[1]] / self._unit())
+
+    def _start_from(self, rows: Array, shares: Array) -> None:
+        """Take what ``vigilance="auto"`` takes from a sample, given both coded and scaled."""
+        self.vigilance_ = self._auto_vigilance(rows, shares)
 
     def _auto_vigilance(self, rows: Array, shares: Array) -> float:
         """Resolve ``vigilance="auto"`` from a sample, given both coded and scaled."""

@@ -264,15 +264,15 @@ def learn(
     return len(rows), count, n_changes, winner, resets
 
 
-def cluster_once(rows: Array, vigilance: float, rule: Rule) -> Array:
-    """Return each coded row's best category after one pass of fast learning from nothing."""
+def cluster_once(rows: Array, vigilance: float, rule: Rule) -> tuple[Array, Array]:
+    """Return each coded row's best category, and the templates, after one pass from nothing."""
     n_rows, sizes = len(rows), norms(rows, rule.is_packed)
     categories = lay_out(rows[:0], rule.is_packed, n_rows)
     needs = read_only(vigilance * sizes, np.int64)
     steps = map(read_only, (rows, sizes, needs, np.zeros(n_rows, np.int64), np.ones(n_rows)))
     overlaps = room_for_overlaps(categories)
     count = learn(categories, 0, n_rows, tuple(steps), np.ones(1, bool), rule, overlaps)[1]
-    return search(categories, count, rows, needs, rule)
+    return search(categories, count, rows, needs, rule), templates_of(categories, count)
 
 
 @kernel

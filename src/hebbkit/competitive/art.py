@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import leaves_list, ward
 from scipy.sparse import csr_array
 from sklearn.base import ClusterMixin
 
@@ -179,6 +180,7 @@ class FuzzyART(_Clusterer, FuzzyResonator):
     vigilance : float from 0 to 1, or "auto"
         A box's mean side is at most ``1 - vigilance`` of the range. "auto" tries many values on
         a sample, and takes the one that explains the most variance for its clusters' entropy.
+        The sample, with alike rows next to each other, then founds the first categories.
     alpha : float above 0
         The choice parameter. Higher favours small boxes over near ones.
     learning_rate : float up to 1, or a schedule
@@ -204,12 +206,25 @@ class FuzzyART(_Clusterer, FuzzyResonator):
     array([ 0,  1, -1, -1])
     """
 
+    def _start_from(self, rows: Array, shares: Array) -> None:
+        if len(rows) < 2 or self.max_categories is not None:
+            super()._start_from(rows, shares)
+            return
+        # In a chance order, early boxes straddle groups that overlap, and the rest splinter. With
+        # alike rows next to each other, a box fills with one group before the next group comes.
+        order = leaves_list(ward(shares))
+        rows = read_only(rows[order])
+        super()._start_from(rows, shares[order])
+        templates = cluster_once(rows, self.vigilance_, self._rule())[1]
+        self.counts_ = np.zeros(len(templates), np.int64)
+        self._keep(templates, np.zeros_like(self.counts_))
+
     def _auto_vigilance(self, rows: Array, shares: Array) -> float:
         # No fixed value will do: the window between splitting and merging clusters is narrow.
         sides = min(float(np.ptp(shares, axis=0).mean()), 1.0) * np.geomspace(0.95, 0.05, 60)
         centred, merits, counts = shares - shares.mean(axis=0), [], []
         for side in sides:
-            labels = cluster_once(rows, 1 - side, self._rule())
+            labels = cluster_once(rows, 1 - side, self._rule())[0]
             merits.append(_merit(centred, labels))
             counts.append(labels.max() + 1)
             if counts[-1] > len(rows) / 2:

@@ -4,12 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from hebbkit._base import class_weights
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
+from hebbkit._base.scores import ClassifierMixin
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array, read_only
@@ -19,7 +19,7 @@ from hebbkit.competitive._margins import class_margins
 from hebbkit.competitive._resonance import lay_out, least_shortfalls, room_for_overlaps
 
 
-class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):  # type: ignore[misc]
+class FuzzyARTMAP(ClassifierMixin, FuzzyResonator):
     r"""A classifier made of `FuzzyART` boxes, each tied to one class.
 
     When the category J that resonates has the wrong class, match tracking raises the vigilance for

@@ -223,6 +223,10 @@ class GrowingNeuralGas(Quantizer):
         self.edges_, self.ages_ = np.array([[0, 1]]), np.zeros(1, np.int64)
         self.errors_ = np.zeros(2)
 
+    def _outdating_share(self) -> float | None:
+        # A unit that never wins keeps its edges, and so its place in a full graph.
+        return 0.5 if isinstance(self.learning_rate, str) and isinstance(self.init, str) else None
+
     def _auto_epochs(self, batch: Batch) -> int:
         return self._epochs_for(400 * int(self.n_units), batch)
 

@@ -273,6 +273,10 @@ class LVQ(Classifier, Learner):
         # A step is a share of the way to its row, however far that is.
         return wild.OF_CLASSIFIERS._replace(power=4, is_isotropic=self.rule != "gmlvq")
 
+    def _outdating_share(self) -> float | None:
+        # Once the rows lie closer together than the prototypes, these push each other away.
+        return 0.5 if isinstance(self.learning_rate, str) and isinstance(self.init, str) else None
+
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         rules = {"window": ("lvq2.1", "lvq3"), "epsilon": ("lvq3",), "rank": ("gmlvq",)}
         return {

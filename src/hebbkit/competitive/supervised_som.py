@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import targets, wild
+from hebbkit._base import bands, targets, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.learner import LearningRate
@@ -42,6 +42,10 @@ class _LabelledMap(Map):
         tolerance = super()._tolerance()
         kind = "classes" if isinstance(self, Classifier) else "numbers"
         return tolerance._replace(targets=kind) if tolerance else None
+
+    def _outdating_share(self) -> float | None:
+        # By then the radius is too small to unfold the map anew.
+        return 0.5 if isinstance(self.learning_rate, str) and isinstance(self.init, str) else None
 
     def _count_warmup_rows(self) -> int:
         return max(256, super()._count_warmup_rows())
@@ -205,7 +209,11 @@ class SOMRegressor(Regressor, _LabelledMap):
     array([ 2., 15.])
     """
 
-    _state = targets.REGRESSOR_STATE
+    _state = {
+        **targets.REGRESSOR_STATE,
+        # See `bands`. None under the plain rule.
+        "target_watch_": Tensor("float64", f"{bands.WATCH_SIZE} outputs", optional=True),
+    }
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -216,6 +224,23 @@ class SOMRegressor(Regressor, _LabelledMap):
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
         batch = super()._check_batch(X, y, reset=reset, **options)
         return batch._replace(y=targets.check_targets(self, batch.X, y, reset=reset))
+
+    def _initialise(self, batch: Batch) -> None:
+        super()._initialise(batch)
+        self.target_watch_ = (
+            None if self._follows_plain_rule() else bands.watch_targets(self._tame(batch))
+        )
+
+    def _train(self, batch: Batch, *, is_fresh: bool, partial: bool) -> None:
+        if not is_fresh and self.target_watch_ is not None:
+            revision, self.target_watch_ = bands.follow_targets(
+                self._tame(batch), self.target_watch_
+            )
+            if revision is not None:
+                # A unit that seldom wins would keep the old level almost for ever.
+                self.outputs_ = self.outputs_.copy()
+                self.outputs_[:, revision.columns] = revision.offset[revision.columns]
+        super()._train(batch, is_fresh=is_fresh, partial=partial)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,7 @@ from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memo
 from hebbkit._engine.threads import block_rows
 from hebbkit.error_correction import _layers, _network, _optimizers, _trials
 from hebbkit.error_correction._penalty import can_judge
-from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
+from hebbkit.error_correction._stream_scale import EVIDENCE_SIZE, follow_columns, no_evidence
 from hebbkit.error_correction._validation import Validation
 from hebbkit.schedules import Schedule
 
@@ -69,7 +69,7 @@ class Backprop(Learner):
         "input_offset_": Tensor("float", "features"),
         "input_scale_": Tensor("float", "features"),
         # None without standardising.
-        "scale_evidence_": Tensor("float64", "3 features", optional=True),
+        "scale_evidence_": Tensor("float64", f"{EVIDENCE_SIZE} features", optional=True),
         "batch_size_": _SIZE,
         "mean_weight_": params.number(above=0),
         "auto_decay_": params.number(0),
@@ -387,7 +387,9 @@ class Backprop(Learner):
 
     def _follow_columns(self, batch: Batch, evidence: Array) -> None:
         offset, scale = self.input_offset_, self.input_scale_
-        revision, self.scale_evidence_ = follow_columns(batch, offset, scale, evidence)
+        revision, self.scale_evidence_ = follow_columns(
+            batch, offset, scale, evidence, has_classes=batch.y.ndim == 1
+        )
         if revision is not None:
             self.input_offset_, self.input_scale_, _ = revision
             # The huge gradients of rows that were far out would stall Adam for thousands of steps.

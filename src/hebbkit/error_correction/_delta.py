@@ -8,11 +8,10 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 
-from hebbkit._base import params, wild
+from hebbkit._base import bands, params, wild
 from hebbkit._base.batch import Batch
 from hebbkit._base.blockwise import float_dtype
 from hebbkit._base.model import DivergenceError
-from hebbkit._base.scaling import measure_targets
 from hebbkit._base.state import Tensor
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.threads import block_rows, map_blocks
@@ -24,7 +23,13 @@ from hebbkit.error_correction._linear_kernels import (
     online_steps,
     write_inputs,
 )
-from hebbkit.error_correction._penalty import Prior, can_judge, find_prior, telling_sample
+from hebbkit.error_correction._penalty import (
+    Prior,
+    can_judge,
+    find_prior,
+    shrink_further,
+    telling_sample,
+)
 from hebbkit.schedules import exponential
 
 _ACTIVATION = params.one_of(*ACTIVATIONS)
@@ -65,6 +70,8 @@ class DeltaUnits(LinearUnits):
         "activation_": _ACTIVATION,
         "whitener_": Tensor("float64", "features features", optional=True),
         "auto_decay_": params.number(0),
+        # See `bands`. None unless the units are linear and the rate is automatic.
+        "target_watch_": Tensor("float64", f"{bands.WATCH_SIZE} units", optional=True),
         # The cost of not learning at all, against which divergence is judged.
         "reference_cost_": params.number(0),
     }
@@ -75,6 +82,7 @@ class DeltaUnits(LinearUnits):
     tol: float | None
     weight_decay: float | str
     whitener_: Array | None
+    target_watch_: Array | None
     reference_cost_: float
 
     def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Batch:
@@ -98,19 +106,35 @@ class DeltaUnits(LinearUnits):
         super()._initialise(batch)
         self.activation_, self.whitener_ = self._chosen_activation(), None
         self.auto_decay_ = self.reference_cost_ = 0.0
+        self.target_watch_ = None
         if not self.is_auto_:
             self.reference_cost_ = self._cost(batch, self.inner_weights_)
             return
         slope = SLOPES[self.activation_]
         if self.weight_decay == "auto" and not batch.is_stream:
-            precision, slope = self._find_prior(self._tame(batch))
+            precision, slope, of_units = self._find_prior(self._tame(batch))
+            if of_units is not None and of_units.max() > precision:
+                self._ready_memo["decays"] = of_units / batch.n_rows
             self.auto_decay_ = precision / batch.n_rows
         # A wild row saturates any but a linear unit, and then adds no curvature.
         self._decorrelate(
             batch if self.activation_ == "linear" else self._tame(batch), self._decay() / slope
         )
-        if isinstance(self.init, str) and self.activation_ == "linear":
-            self.inner_weights_[:, -1] = measure_targets(self._tame(batch)).mean
+        if self.activation_ == "linear":
+            self.target_watch_ = bands.watch_targets(self._tame(batch))
+            if isinstance(self.init, str):
+                self.inner_weights_[:, -1] = self.target_watch_[0]
+
+    def _follow_columns(self, batch: Batch) -> None:
+        super()._follow_columns(batch)
+        if self.target_watch_ is None:
+            return
+        revision, self.target_watch_ = bands.follow_targets(batch, self.target_watch_)
+        if revision is not None:
+            # What is left of the old unit would take many times as long to wear off.
+            units, self.revised_at_ = revision.columns, self.n_steps_
+            self.inner_weights_[units] = 0
+            self.inner_weights_[units, -1] = revision.offset[units]
 
     def _find_prior(self, batch: Batch) -> Prior:
         width, slope = self.n_features_in_, SLOPES[self.activation_]
@@ -127,10 +151,30 @@ class DeltaUnits(LinearUnits):
             return Prior(1.0, slope)
         inputs, weights = _standardised(self.frame_, sample.X), sample.weights
         prior = find_prior(inputs, sample.y, weights / weights.mean(), self.activation_)
+        if prior.of_units is not None and width > _MOST_WHITENED_COLUMNS:
+            # So many inputs are too slow to decompose, and the units share a middling penalty.
+            prior = Prior(float(np.exp(np.log(prior.of_units).mean())), prior.slope)
         if batch.n_rows <= count:
             return prior
         # A sample may show nothing of a rare effect, and many rows for each weight need no penalty.
-        return prior._replace(precision=min(prior.precision, 10 * width * count / batch.n_rows))
+        most = 10 * width * count / batch.n_rows
+        of_units = None if prior.of_units is None else np.minimum(prior.of_units, most)
+        return Prior(min(prior.precision, most), prior.slope, of_units)
+
+    def _run_epochs(self, batch: Batch, n_epochs: int) -> None:
+        super()._run_epochs(batch, n_epochs)
+        # Units learn together under the least of their penalties, and get the rest at the end.
+        if (decays := self._ready_memo.get("decays")) is not None:
+            products, weights = self._mean_products(batch), self._unwhitened()[:, :-1]
+            weights = shrink_further(weights, products, self.auto_decay_, decays)
+            if self.whitener_ is not None:
+                weights = np.linalg.solve(self.whitener_, weights.T).T
+            self.inner_weights_[:, :-1] = weights
+
+    def _mean_products(self, batch: Batch) -> Array:
+        products, width = functools.partial(_products, self.frame_), self.n_features_in_
+        (sums,) = batch.total(products, block_rows(width**2, least=512), self.n_jobs)
+        return np.asarray(sums / (self.mean_weight_ * batch.n_rows))
 
     def _decay(self) -> float:
         return self.auto_decay_ if self.weight_decay == "auto" else float(self.weight_decay)
@@ -143,9 +187,7 @@ class DeltaUnits(LinearUnits):
         # The first rows of a stream must not pass chance correlations on to all later ones.
         if width > _MOST_WHITENED_COLUMNS or (batch.is_stream and batch.n_rows < 4 * width):
             return
-        products = functools.partial(_products, self.frame_)
-        (sums,) = batch.total(products, block_rows(width**2, least=512), self.n_jobs)
-        values, vectors = np.linalg.eigh(sums / (self.mean_weight_ * batch.n_rows))
+        values, vectors = np.linalg.eigh(self._mean_products(batch))
         values[values < 1e-13 * max(values[-1], 1)] = 1
         values += ridge
         self._ready_curvature = max(values.max(), 1)

@@ -23,7 +23,7 @@ from hebbkit._base.targets import (
 )
 from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
 from hebbkit.error_correction._linear_kernels import write_nets, write_winners
-from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
+from hebbkit.error_correction._stream_scale import EVIDENCE_SIZE, follow_columns, no_evidence
 
 # However few the rows, an epoch has a cost of its own.
 MOST_AUTO_EPOCHS = 1000
@@ -44,8 +44,8 @@ class LinearUnits(Learner):
         "frame_": Tensor("float64", "2 features"),
         # The columns that have been constant so far, whose scale is a guess.
         "is_flat_": Tensor("bool", "features"),
-        "scale_evidence_": Tensor("float64", "3 features"),
-        # The step at which a stream last moved or widened a column.
+        "scale_evidence_": Tensor("float64", f"{EVIDENCE_SIZE} features"),
+        # The step at which a stream last moved or rescaled a column.
         "revised_at_": params.integer(0),
         "is_auto_": params.FLAG,
         "mean_weight_": params.number(above=0),
@@ -128,7 +128,7 @@ class LinearUnits(Learner):
     def _follow_columns(self, batch: Batch) -> None:
         centre, gain = self.frame_
         revision, self.scale_evidence_ = follow_columns(
-            batch, centre, 1 / gain, self.scale_evidence_
+            batch, centre, 1 / gain, self.scale_evidence_, has_classes=isinstance(self, Classifier)
         )
         if revision is None:
             return

@@ -21,7 +21,7 @@ _MOST_ROUNDS, _ITERATIONS = 12, 12
 # The precision has settled once a round changes it by less than this factor.
 _SETTLED = 1.1
 _LEAST_ROWS, _ROWS_A_CLASS = 10, 50
-_MOST_OUTPUTS = 16
+_MOST_OUTPUTS, _MOST_TRIED_CLASSES = 64, 4
 
 
 class Prior(NamedTuple):
@@ -29,6 +29,8 @@ class Prior(NamedTuple):
 
     precision: float
     slope: float
+    #: Linear units have one each, of which ``precision`` is the least.
+    of_units: Array | None = None
 
 
 def can_judge(batch: Batch, n_outputs: int) -> bool:
@@ -62,11 +64,12 @@ def find_prior(inputs: Array, targets: Array, weights: Array, activation: str) -
     if not powers.size:
         return Prior(1.0, 1.0)
     if activation == "linear":
-        return Prior(_of_linear_units(scores, powers, targets, weights), 1.0)
+        precisions = _of_linear_units(scores, powers, targets, weights)
+        return Prior(float(precisions.min()), 1.0, precisions)
     if activation == "tanh":
         # It is a logistic unit of twice the weights, with outputs twice as far apart.
-        precision, slope = _of_logistic_units(scores, powers, (targets + 1) / 2, weights, _logistic)
-        return Prior(4 * precision, 4 * slope)
+        prior = _of_logistic_units(scores, powers, (targets + 1) / 2, weights, _logistic)
+        return Prior(4 * prior.precision, 4 * prior.slope)
     cost = _softmax if activation == "softmax" else _logistic
     return _of_logistic_units(scores, powers, targets, weights, cost)
 
@@ -81,23 +84,43 @@ def _principal_scores(inputs: Array, weights: Array) -> tuple[Array, Array]:
     return (vectors * np.sqrt(powers) / roots if is_wide else inputs @ vectors), powers
 
 
-def _of_linear_units(scores: Array, powers: Array, targets: Array, weights: Array) -> float:
-    """Take the least error on each row when it is left out, which has a closed form."""
+def _of_linear_units(scores: Array, powers: Array, targets: Array, weights: Array) -> Array:
+    """Give each output the precision with the least error on each row when that is left out."""
     targets = targets - np.average(targets, axis=0, weights=weights)
-    targets = targets[:, targets.any(axis=0)]
-    if not targets.size:
-        return 1.0
-    targets = targets[:, sample_rows(targets.shape[1], _MOST_OUTPUTS)]
-    targets /= np.abs(targets).max(axis=0)
+    varied = np.flatnonzero(targets.any(axis=0))
+    if not varied.size:
+        return np.ones(targets.shape[1])
+    judged = varied[sample_rows(len(varied), _MOST_OUTPUTS)]
     candidates = np.geomspace(10, 1e-12, 66) * powers[-1]
     gains = 1 / (powers + candidates[:, None])
     # One minus each row's pull on its own output. Near zero it is lost in rounding.
     freedom = 1 - (gains @ np.square(scores).T + 1 / weights.sum()) * weights
-    errors = np.where(freedom.min(axis=1) > 1e-7, 0.0, np.inf)
-    for output in targets.T:
+    errors = np.tile(np.where(freedom.min(axis=1) > 1e-7, 0.0, np.inf), (len(judged), 1))
+    for own, output in zip(errors, targets.T[judged], strict=True):
+        output = output / np.abs(output).max()
         residuals = output - (gains * (output * weights @ scores)) @ scores.T
-        errors += np.square(residuals / np.maximum(freedom, 1e-7)) @ weights / (output**2 @ weights)
-    return float(candidates[errors.argmin()])
+        own += np.square(residuals / np.maximum(freedom, 1e-7)) @ weights / (output**2 @ weights)
+    precisions = np.full(targets.shape[1], candidates[errors.sum(axis=0).argmin()])
+    precisions[judged] = candidates[errors.argmin(axis=1)]
+    return precisions
+
+
+def shrink_further(weights: Array, products: Array, decay: float, wanted: Array) -> Array:
+    """Turn linear units' best weights under ``decay`` into those under each one's ``wanted`` decay.
+
+    ``products`` are the inputs' mean products.
+    """
+    values, vectors = np.linalg.eigh(products)
+    values = np.maximum(values, 0)
+    return (weights @ vectors * ((values + decay) / (values + wanted[:, None]))) @ vectors.T
+
+
+def _precision_of_linear_fit(scores: Array, powers: Array, targets: Array, weights: Array) -> float:
+    """Return the number of well-determined weights of linear units, over their sum of squares."""
+    targets = targets[:, sample_rows(targets.shape[1], _MOST_TRIED_CLASSES)]
+    gains = 1 / (powers + _of_linear_units(scores, powers, targets, weights)[:, None])
+    size = np.square(gains * (targets.T * weights @ scores)).sum()
+    return float((gains @ powers).sum() / max(size, 1e-100))
 
 
 def _logistic(nets: Array, targets: Array) -> tuple[Array, Array]:
@@ -131,7 +154,12 @@ def _of_logistic_units(
         gradient = ((outputs - targets) * weights) @ inputs.T + pull
         return (costs @ weights).sum() + np.vdot(pull, trial) / 2, (gradient * steps).ravel()
 
-    precision = 3.0
+    precision, least = 3.0, _LEAST_PRECISION
+    # A signal in small differences of columns needs huge weights, which the rounds would never
+    # reach from there. Linear units show their size: a logistic unit's slope is at most a quarter.
+    suggested = _precision_of_linear_fit(scores, powers[:-1], targets.T, weights) / 16
+    if suggested < least:
+        precision, least = suggested, suggested * least / precision
     for _ in range(_MOST_ROUNDS):
         steps = 1 / np.sqrt(slopes * powers + precision)
         start, options = (layer / steps).ravel(), {"maxiter": _ITERATIONS}
@@ -143,9 +171,7 @@ def _of_logistic_units(
         determined = (curvatures / (curvatures + precision)).sum()
         size = np.square(layer[:, :-1]).sum()
         before = precision
-        precision = float(
-            np.clip(determined / max(size, 1e-300), _LEAST_PRECISION, _MOST_PRECISION)
-        )
+        precision = float(np.clip(determined / max(size, 1e-300), least, _MOST_PRECISION))
         if before / _SETTLED < precision < before * _SETTLED:
             break
     # The evidence suits answers that are averaged over all likely weights. Where classes lie apart,

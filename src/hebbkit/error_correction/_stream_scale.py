@@ -1,9 +1,8 @@
 """How a stream revises the offset and the scale in which a network sees each column."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from hebbkit._base.bands import RUN_SIZE, Revision, follow_bands
 from hebbkit._base.batch import Batch
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import lean_kernel
@@ -13,32 +12,31 @@ _FAR, _FAR_SHARE, _ENOUGH_EVIDENCE = 32, 0.1, 8
 # Far values that are this close together, as a share of their distance, have a new level.
 _TIGHT = 0.25
 _WATCHED_ROWS = 256
-
-
-class Revision(NamedTuple):
-    """New offsets and scales, and the columns for which they differ from the old."""
-
-    offset: Array
-    scale: Array
-    columns: Array
+_FAR_SIZE = 3
+EVIDENCE_SIZE = _FAR_SIZE + RUN_SIZE
 
 
 def no_evidence(width: int) -> Array:
-    """Return, for each column, a count of far values, the last of them, and a run of them."""
-    return np.zeros((3, width))
+    """Return, for each column, a count of far values, the last, their run, and a run in a band."""
+    return np.zeros((EVIDENCE_SIZE, width))
 
 
 def follow_columns(
-    batch: Batch, offset: Array, scale: Array, evidence: Array
+    batch: Batch, offset: Array, scale: Array, evidence: Array, *, has_classes: bool = False
 ) -> tuple[Revision | None, Array]:
-    """Return a revision if some columns have outgrown their scales, and the new evidence.
+    """Return a revision if some columns no longer suit their scales, and the new evidence.
 
     The evidence counts the values that lie far out, less a share of all values (Page, 1954). So a
     lasting change builds it up over calls of any size, and a few outliers fade from it.
     """
+    earlier, evidence = evidence[1], evidence.copy()
+    revision = follow_bands(batch, offset, scale, evidence[_FAR_SIZE:], has_classes=has_classes)
+    if revision is not None:
+        evidence[:, revision.columns] = 0
+        return revision, evidence
     batch = batch.sample(_WATCHED_ROWS, seed=0)
     X = batch.X if batch.sample_weight is None else batch.X[batch.sample_weight > 0]
-    sizes, earlier, evidence = (X - offset) / scale, evidence[1], evidence.copy()
+    sizes = (X - offset) / scale
     if not _weigh_evidence(sizes, evidence):
         return None, evidence
     is_far, offset, scale = np.abs(sizes) > _FAR, offset.copy(), scale.copy()

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from hebbkit import schedules
@@ -17,6 +16,7 @@ from hebbkit._base.large import rowwise
 from hebbkit._base.learner import Learner, LearningRate
 from hebbkit._base.model import DivergenceError
 from hebbkit._base.scaling import is_rounding_noise
+from hebbkit._base.scores import RegressorMixin
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import require_y
 from hebbkit._base.traits import Traits
@@ -29,7 +29,7 @@ _MOST_AUTO_RLS_WEIGHTS = 256
 _PIECE_VALUES = 1 << 17
 
 
-class AdaptiveFilter(RegressorMixin, Learner):  # type: ignore[misc]
+class AdaptiveFilter(RegressorMixin, Learner):
     r"""A filter of finite impulse response that learns at each sample to give a desired signal.
 
     With the latest samples u, the output is :math:`y = w \cdot u` and the error :math:`e = d - y`.

@@ -15,7 +15,7 @@ from hebbkit._base.state import Tensor
 from hebbkit._base.supervised import Classifier, Regressor
 from hebbkit._engine.arrays import Array
 from hebbkit.error_correction._backprop_base import Backprop
-from hebbkit.error_correction._stream_scale import follow_columns, no_evidence
+from hebbkit.error_correction._stream_scale import EVIDENCE_SIZE, follow_columns, no_evidence
 
 _LOSS = params.one_of("cross_entropy", "squared_error")
 _OUTPUT = params.one_of("linear", "logistic")
@@ -199,7 +199,7 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
         "output_": _OUTPUT,
         "target_offset_": Tensor("float64", "outputs"),
         "target_scale_": Tensor("float64", "outputs"),
-        "target_evidence_": Tensor("float64", "3 outputs"),
+        "target_evidence_": Tensor("float64", f"{EVIDENCE_SIZE} outputs"),
     }
 
     n_outputs_: int

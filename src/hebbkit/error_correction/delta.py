@@ -40,7 +40,8 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
         or schedule applies the rule to raw inputs, and raises if it diverges.
     weight_decay
         Adds this times each weight to its gradient, but not to the bias. With the automatic rate,
-        "auto" is the strength that the data supports best, and else it is 0.
+        "auto" is the strength that the data supports best, and else it is 0. In ``fit``, each
+        linear unit gets its own.
     batch_size
         The rows whose mean change makes one step, or "full" for all of them.
     n_epochs

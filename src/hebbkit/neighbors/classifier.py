@@ -3,10 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from hebbkit._base import class_weights, params
 from hebbkit._base.large import rowwise
+from hebbkit._base.scores import ClassifierMixin
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -15,7 +15,7 @@ from hebbkit.neighbors._base import Neighbors
 from hebbkit.neighbors._groups import Found, Groups
 
 
-class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
+class KNNClassifier(ClassifierMixin, Neighbors):
     r"""The k-nearest-neighbour rule (Fix and Hodges, 1951; Cover and Hart, 1967).
 
     .. math:: P(c \mid x) = \sum_{i \in N_k(x)} w_i \, [y_i = c] \Big/ \sum_{i \in N_k(x)} w_i

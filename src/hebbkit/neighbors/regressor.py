@@ -3,11 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from hebbkit._base.batch import Batch
 from hebbkit._base.large import rowwise
 from hebbkit._base.scaling import measure_columns
+from hebbkit._base.scores import RegressorMixin
 from hebbkit._base.state import Tensor
 from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
 from hebbkit._engine.arrays import Array, read_only, require_memory

@@ -12,9 +12,11 @@ Fields = dict[str, Any]
 
 def _learner(params: Fields, state: Fields) -> None:
     # Without a fence, every row counts in full.
-    state.update(warmup_settings_=None, fence_=None, fence_evidence_=np.zeros(2))
+    state.update(
+        warmup_settings_=None, fence_=None, fence_evidence_=np.zeros(3), column_watch_=None
+    )
     if state.get("scale_evidence_") is not None:
-        state["scale_evidence_"] = np.pad(state["scale_evidence_"][None], ((0, 2), (0, 0)))
+        state["scale_evidence_"] = np.pad(state["scale_evidence_"][None], ((0, 14), (0, 0)))
 
 
 def _prototypes(params: Fields, state: Fields) -> None:
@@ -27,8 +29,12 @@ def _map(params: Fields, state: Fields) -> None:
         params["algorithm"] = "auto"
 
 
+def _map_regressor(params: Fields, state: Fields) -> None:
+    state["target_watch_"] = None
+
+
 def _backprop_regressor(params: Fields, state: Fields) -> None:
-    state["target_evidence_"] = np.zeros((3, len(state["target_scale_"])))
+    state["target_evidence_"] = np.zeros((15, len(state["target_scale_"])))
 
 
 def _quantizer(params: Fields, state: Fields) -> None:
@@ -51,7 +57,7 @@ def _perceptron(params: Fields, state: Fields) -> None:
 
 
 def _delta(params: Fields, state: Fields) -> None:
-    state.update(auto_decay_=0.0, revised_at_=0)
+    state.update(auto_decay_=0.0, revised_at_=0, target_watch_=None)
 
 
 def _in_turn(
@@ -74,7 +80,8 @@ _OTHER_LEARNERS = (
 )
 _STEPS = {
     **dict.fromkeys(_OTHER_LEARNERS, ()),
-    **dict.fromkeys(("SOM", "SOMClassifier", "SOMRegressor"), (_prototypes, _map)),
+    **dict.fromkeys(("SOM", "SOMClassifier"), (_prototypes, _map)),
+    "SOMRegressor": (_prototypes, _map, _map_regressor),
     "GrowingNeuralGas": (_prototypes,),
     "BackpropRegressor": (_backprop_regressor,),
     **dict.fromkeys(("VectorQuantizer", "NeuralGas"), (_prototypes, _quantizer)),

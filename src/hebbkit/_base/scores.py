@@ -1,0 +1,55 @@
+"""scikit-learn's mixins for classifiers and regressors, with a ``score`` that takes Dask input."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import base
+from sklearn.metrics import accuracy_score, r2_score
+
+from hebbkit import _large
+from hebbkit._base.large import Frozen
+from hebbkit._large.blocks import Block, join
+
+
+class ClassifierMixin(base.ClassifierMixin):  # type: ignore[misc]
+    """Marks a classifier."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows whose class is predicted rightly."""
+        predicted, y, weights, _ = _answered(self, X, y, sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
+
+
+class RegressorMixin(base.RegressorMixin):  # type: ignore[misc]
+    """Marks a regressor."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of the predictions: 1 at best, and 0 for the mean of y."""
+        predicted, y, weights, _ = _answered(self, X, y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))
+
+
+def _answered(model: Any, X: Any, y: Any, sample_weight: Any) -> Block:
+    """Return the rows in memory, with their predictions in place of X."""
+    if not _large.is_dask(X):
+        y, weights = (np.asarray(p) if _large.is_dask(p) else p for p in (y, sample_weight))
+        return Block(model.predict(X), y, weights)
+    blocks = _large.as_blocks(X, y, sample_weight)
+    places = range(len(blocks.sizes))
+    if model._shards is None:
+        model._require_fitted()
+        predict = functools.partial(Frozen(model).call, "predict", (), {})
+        return join(blocks.each(dict.fromkeys(places, functools.partial(_answer, predict))))
+    # Such a model asks the workers itself, so each block comes here in turn.
+    return join([_answer(model.predict, *blocks.each({at: _whole})) for at in places])
+
+
+def _answer(predict: Callable[[Any], Any], block: Block) -> Block:
+    return block._replace(X=predict(block.X))
+
+
+def _whole(block: Block) -> Block:
+    return block
