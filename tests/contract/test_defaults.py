@@ -110,10 +110,12 @@ def test_wild_targets(name, rows):
 
 
 @models(lambda name: takes_numbers(name) and is_regressor(default(name)))
-def test_a_small_far_population_is_no_accident(name):
+@pytest.mark.parametrize("spread", [0, 200])
+def test_a_small_far_population_is_no_accident(name, spread):
     def with_population(task):
         is_far = np.arange(len(task.X)) % 50 == 0
-        X = np.c_[task.X, np.random.default_rng(1).normal(size=len(task.X)) + 1000 * is_far]
+        noise = np.random.default_rng(1).normal(size=len(task.X))
+        X = np.c_[task.X, noise + (1000 + spread * noise) * is_far]
         return task._replace(X=X, y=task.y + 30 * is_far)
 
     model = fitted(name, with_population(draw(name, 1000)))

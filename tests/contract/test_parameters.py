@@ -54,6 +54,9 @@ def outcome(name, parameter, path, /, **settings):
     if name == "ModernHopfield" and parameter != "alphabet":
         # For two-valued patterns, the metrics agree and recall needs no tolerance.
         task = task._replace(X=task.X * np.arange(1.0, len(task.X) + 1)[:, None])
+    if (name, parameter) == ("FuzzyART", "alpha"):
+        # It chooses among the boxes that a row fits, so the groups must overlap.
+        task = task._replace(X=task.X + np.random.default_rng(0).normal(0, 2, task.X.shape))
     if path == "stream":
         streamed(model, task, size=150)
     else:

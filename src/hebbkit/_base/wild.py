@@ -23,8 +23,11 @@ _TARGET_GAIN = 0.4
 # More different far values than this are a population and count in full, unless they are
 # scattered. Those, and a code such as -9999 that keeps coming, may fill this share of the rows.
 _MOST_ACCIDENTS, _MOST_CODED = 5, 0.02
-# Far values are alike within this factor. Garbage is not, and a population is.
-_ALIKE = 1.1
+# Unlike garbage, a population has half of its far values within the first factor of one of them, or
+# nearly all within the second.
+_ALIKE, _SIMILAR, _NEARLY_ALL = 1.1, 1.5, 0.75
+# As shares of the inner fence: one row's target that speaks for it, and the median of many.
+_FAR_TARGET, _MOVED_TARGETS = 0.5, 0.15
 # Far values in this share of a stream's rows are a change, however they are scattered.
 _MOST_SCATTERED = 0.1
 # A stream forgets an accident in so many rows.
@@ -62,11 +65,11 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> tu
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
     outside = functools.partial(_outside, fence, tolerance.targets == "classes")
-    reach, is_target, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), n_jobs)
-    reach, is_target, codes = map(np.concatenate, (reach, is_target, codes))
+    reach, moves, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), n_jobs)
+    reach, moves, codes = map(np.concatenate, (reach, moves, codes))
     last_tame = min(
         _last_tame(reach, batch.n_rows, tolerance.share),
-        _last_unscattered(reach, is_target, batch.n_rows),
+        _last_unscattered(reach, moves, batch.n_rows),
     )
     for code in np.unique(codes):
         own = reach[codes == code]
@@ -79,29 +82,30 @@ def find_fence(batch: Batch, tolerance: Tolerance, n_jobs: int | None = 1) -> tu
 def _outside(
     fence: Array, has_classes: bool, block: Batch
 ) -> tuple[list[Array], list[Array], list[Array], Counter[int]]:
-    """Return the outside rows' reaches, `_has_far_target` and classes, and each class's size."""
+    """Return the outside rows' reaches, `_target_moves` and classes, and each class's size."""
     found = reaches(fence, block)
     rows = np.flatnonzero(found)
-    described = [found[rows]], [_has_far_target(fence, block, rows)]
+    described = [found[rows]], [_target_moves(fence, block, rows)]
     if not has_classes:
         return *described, [rows[:0]], Counter()
     codes = block.class_codes()
     return *described, [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
 
 
-def _has_far_target(fence: Array, block: Batch, rows: Array) -> Array:
-    """Say which of these rows have a numeric target outside the fence."""
+def _target_moves(fence: Array, block: Batch, rows: Array) -> Array:
+    """Return these rows' furthest numeric target, with its sign, as a share of the fence; or 0."""
     centre, gain = fence[:, block.X.shape[1] :]
     if not centre.size:
-        return np.zeros(len(rows), bool)
-    return (np.abs(block.targets_as_rows().X[rows] - centre) * gain > 1).any(axis=1)
+        return np.zeros(len(rows))
+    moves = (block.targets_as_rows().X[rows] - centre) * gain
+    return moves[np.arange(len(rows)), np.abs(moves).argmax(axis=1)]
 
 
 def _count_most_wild_rows(n_rows: int) -> int:
     return int(min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10))
 
 
-def _last_unscattered(reach: Array, is_target: Array, n_rows: int) -> float:
+def _last_unscattered(reach: Array, moves: Array, n_rows: int) -> float:
     """Return the largest reach, at least 1, after those of scattered garbage; else infinity.
 
     Garbage stands clear of the rest, as the end of a long tail does not. Unlike a population, it
@@ -115,10 +119,17 @@ def _last_unscattered(reach: Array, is_target: Array, n_rows: int) -> float:
         return np.inf
     rows = order[: clear[-1] + 1]
     values = np.unique(reach[rows])
-    n_alike = values.searchsorted(values * _ALIKE) - values.searchsorted(values / _ALIKE)
-    common = values[n_alike > max(_MOST_ACCIDENTS, len(values) / 2)]
-    explained = _last_tame(reach[rows[is_target[rows]]], n_rows, 0)
-    return float(max(below[clear[-1]], common.max(initial=1), explained))
+    is_common = _has_company(values, _ALIKE, 0.5) | _has_company(values, _SIMILAR, _NEARLY_ALL)
+    if not is_common.any() and abs(np.median(moves[rows])) > _MOVED_TARGETS:
+        return np.inf
+    explained = _last_tame(reach[rows[np.abs(moves[rows]) > _FAR_TARGET]], n_rows, 0)
+    return float(max(below[clear[-1]], values[is_common].max(initial=1), explained))
+
+
+def _has_company(values: Array, factor: float, share: float) -> Array:
+    """Say which of these sorted values have more than a share of them within a factor."""
+    counts = values.searchsorted(values * factor) - values.searchsorted(values / factor)
+    return counts > max(_MOST_ACCIDENTS, share * len(values))
 
 
 def _last_tame(reach: Array, n_rows: int, share: float) -> float:
@@ -208,15 +219,15 @@ def follow(
     """Widen a stream's fence once far rows keep coming, and return it with the new evidence.
 
     The evidence is a count of far rows less those that are tolerated (Page, 1954), the last far
-    reach, and a second count that takes scattered values in full but tolerates more. A
-    lasting change builds it up over calls of any size, and accidents fade from it.
+    reach, and a second count that takes scattered values in full but tolerates more. A lasting
+    change builds it up over calls of any size, and accidents fade from it.
     """
     rows, (count, last, flood) = np.flatnonzero(found), evidence
     far = found[rows]
     if far.size:
         ratios = far / np.append(last or 1, far[:-1])
         is_scattered = (far > _GAP) & ((ratios > _ALIKE) | (ratios < 1 / _ALIKE))
-        is_scattered &= ~_has_far_target(fence * [[1], [_FAR / _GAP]], block, rows)
+        is_scattered &= np.abs(_target_moves(fence, block, rows)) * (_FAR / _GAP) < _FAR_TARGET
         n_new = np.count_nonzero(np.unique(far[~is_scattered]) != last)
         flood += np.count_nonzero(np.unique(far) != last)
         count, last = count + n_new + _MOST_CODED * (far.size - n_new), far[-1]
