@@ -84,10 +84,14 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
     # What few models change.
 
     def _algorithm(self) -> Algorithm[S]:
-        return Algorithm(self._start, self._train, self._tolerance())
+        return Algorithm(self._start, self._train, self._tolerance(), self._restart_fraction)
 
     def _check_params(self) -> None:
         parameters_of(type(self)).check(self)
+
+    def _restart_fraction(self, state: S) -> float | None:
+        """See `Algorithm.restart_fraction`."""
+        return None
 
     def _row_class_weight(self) -> ClassWeight:
         """Return the weights of the classes, if they act through those of the rows."""

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from hebbkit._core.exposed import Exposed
+from hebbkit._core.scores import ClassifierMixin, RegressorMixin
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data
 from hebbkit._engine.arrays import Array
 
 
-class Classifier(ClassifierMixin):  # type: ignore[misc]
+class Classifier(ClassifierMixin):
     """A mixin for a `Model` whose ``class_weight`` multiplies the weights of the rows."""
 
     _learn: Callable[..., Any]

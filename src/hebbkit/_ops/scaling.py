@@ -38,13 +38,13 @@ class ColumnScale(NamedTuple):
         return self.deviation == 0
 
 
-def measure_columns(batch: Rows, ops: Ops = SERIAL) -> ColumnScale:
+def measure_columns(data: Rows, ops: Ops = SERIAL) -> ColumnScale:
     """Measure the columns of X. Rows without weight, such as `wild.tame` leaves, do not count."""
-    sample = sorted_columns(batch)
+    sample = sorted_columns(data)
     # Sums about a value from the data do not cancel, however far that is from zero.
     median = medians(sample)
     statistics = functools.partial(_statistics, median)
-    sums, ranges = batch.total(statistics, block_rows(8 * len(median)), ops.n_jobs)
+    sums, ranges = data.total(statistics, block_rows(8 * len(median)), ops.n_jobs)
     low, high = np.min(ranges, axis=0)[0], np.max(ranges, axis=0)[1]
     low, high = np.where(low <= high, [low, high], median)
     shift, mean_square, moved_share = sums[1:] / np.where(sums[0] > 0, sums[0], 1)
@@ -62,15 +62,15 @@ def measure_columns(batch: Rows, ops: Ops = SERIAL) -> ColumnScale:
     return ColumnScale(mean, deviation, low, high, np.where(is_resting, median, mean), scale)
 
 
-def measure_targets(batch: Rows, ops: Ops = SERIAL) -> ColumnScale:
+def measure_targets(data: Rows, ops: Ops = SERIAL) -> ColumnScale:
     """Measure the columns of y."""
-    return measure_columns(batch.mapped(Rows.targets_as_rows), ops)
+    return measure_columns(data.mapped(Rows.targets_as_rows), ops)
 
 
-def sorted_columns(batch: Rows) -> Array:
+def sorted_columns(data: Rows) -> Array:
     """Return a line for each column, with its values in some of the rows in order, NaN last."""
-    n_rows = min(_SAMPLE_ROWS, 64 + _SAMPLE_VALUES // batch.n_features)
-    rows = batch.sample(n_rows, seed=0).with_weight().X
+    n_rows = min(_SAMPLE_ROWS, 64 + _SAMPLE_VALUES // data.n_features)
+    rows = data.sample(n_rows, seed=0).with_weight().X
     columns = np.array(rows.T, np.float32 if rows.dtype == np.float32 else np.float64, order="C")
     columns.sort()
     return columns

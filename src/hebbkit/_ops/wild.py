@@ -20,9 +20,16 @@ from hebbkit._ops import SERIAL, Ops, scaling
 _FAR, _GAP = 20.0, 5.0
 # Discounting a target biases the mean that is learned, so it must lie further out.
 _TARGET_GAIN = 0.4
-# More different far values than this are a population, and count in full. One value that keeps
-# coming is a code such as -9999, unless it fills more than this share of the rows.
+# More different far values than this are a population and count in full, unless they are
+# scattered. Those, and a code such as -9999 that keeps coming, may fill this share of the rows.
 _MOST_ACCIDENTS, _MOST_CODED = 5, 0.02
+# Unlike garbage, a population has half of its far values within the first factor of one of them, or
+# nearly all within the second.
+_ALIKE, _SIMILAR, _NEARLY_ALL = 1.1, 1.5, 0.75
+# As shares of the inner fence: one row's target that speaks for it, and the median of many.
+_FAR_TARGET, _MOVED_TARGETS = 0.5, 0.15
+# Far values in this share of a stream's rows are a change, however they are scattered.
+_MOST_SCATTERED = 0.1
 # A stream forgets an accident in so many rows.
 _ROWS_AN_ACCIDENT = 2000
 _LEAST_VALUES = 5
@@ -48,19 +55,22 @@ OF_DENSITIES = Tolerance(4)
 OF_PROTOTYPES = Tolerance(4, is_isotropic=True)
 
 
-def find_fence(batch: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Array, bool]:
+def find_fence(data: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Array, bool]:
     """Return a fence, of shape (2, columns), around most of these rows, and if any lie outside."""
-    fence = _units(scaling.sorted_columns(batch), tolerance.is_isotropic)
+    fence = _units(scaling.sorted_columns(data), tolerance.is_isotropic)
     if tolerance.targets == "numbers":
-        targets = batch.sample(1024, seed=0).targets_as_rows()
+        targets = data.sample(1024, seed=0).targets_as_rows()
         of_targets = _units(scaling.sorted_columns(targets), False)
         fence = np.hstack([fence, of_targets * [[1], [_TARGET_GAIN]]])
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
     outside = functools.partial(_outside, fence, tolerance.targets == "classes")
-    reach, codes, totals = batch.total(outside, block_rows(4 * fence.shape[1]), ops.n_jobs)
-    reach, codes = np.concatenate(reach), np.concatenate(codes)
-    last_tame = _last_tame(reach, batch.n_rows, tolerance.share)
+    reach, moves, codes, totals = data.total(outside, block_rows(4 * fence.shape[1]), ops.n_jobs)
+    reach, moves, codes = map(np.concatenate, (reach, moves, codes))
+    last_tame = min(
+        _last_tame(reach, data.n_rows, tolerance.share),
+        _last_unscattered(reach, moves, data.n_rows),
+    )
     for code in np.unique(codes):
         own = reach[codes == code]
         if len(own) > max(totals[code] / 2, 1):
@@ -71,21 +81,62 @@ def find_fence(batch: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Ar
 
 def _outside(
     fence: Array, has_classes: bool, block: Rows
-) -> tuple[list[Array], list[Array], Counter[int]]:
-    """Return the reaches and classes of the rows outside a fence, and each class's size."""
+) -> tuple[list[Array], list[Array], list[Array], Counter[int]]:
+    """Return the outside rows' reaches, `_target_moves` and classes, and each class's size."""
     found = reaches(fence, block)
     rows = np.flatnonzero(found)
+    described = [found[rows]], [_target_moves(fence, block, rows)]
     if not has_classes:
-        return [found[rows]], [rows[:0]], Counter()
+        return *described, [rows[:0]], Counter()
     codes = block.class_codes()
-    return [found[rows]], [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+    return *described, [codes[rows]], Counter(dict(enumerate(np.bincount(codes).tolist())))
+
+
+def _target_moves(fence: Array, block: Rows, rows: Array) -> Array:
+    """Return these rows' furthest numeric target, with its sign, as a share of the fence; or 0."""
+    centre, gain = fence[:, block.X.shape[1] :]
+    if not centre.size:
+        return np.zeros(len(rows))
+    moves = (block.targets_as_rows().X[rows] - centre) * gain
+    return moves[np.arange(len(rows)), np.abs(moves).argmax(axis=1)]
+
+
+def _count_most_wild_rows(n_rows: int) -> int:
+    return int(min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10))
+
+
+def _last_unscattered(reach: Array, moves: Array, n_rows: int) -> float:
+    """Return the largest reach, at least 1, after those of scattered garbage; else infinity.
+
+    Garbage stands clear of the rest, as the end of a long tail does not. Unlike a population, it
+    has no common size, and the targets know nothing of it.
+    """
+    order = np.argsort(-reach)
+    count = min(_count_most_wild_rows(n_rows), len(reach))
+    below = np.append(reach[order], np.ones(_MOST_ACCIDENTS))[_MOST_ACCIDENTS:]
+    clear = np.flatnonzero(reach[order[:count]] > _GAP * below[:count])
+    if not clear.size or clear[-1] < _MOST_ACCIDENTS:
+        return np.inf
+    rows = order[: clear[-1] + 1]
+    values = np.unique(reach[rows])
+    is_common = _has_company(values, _ALIKE, 0.5) | _has_company(values, _SIMILAR, _NEARLY_ALL)
+    if not is_common.any() and abs(np.median(moves[rows])) > _MOVED_TARGETS:
+        return np.inf
+    explained = _last_tame(reach[rows[np.abs(moves[rows]) > _FAR_TARGET]], n_rows, 0)
+    return float(max(below[clear[-1]], values[is_common].max(initial=1), explained))
+
+
+def _has_company(values: Array, factor: float, share: float) -> Array:
+    """Say which of these sorted values have more than a share of them within a factor."""
+    counts = values.searchsorted(values * factor) - values.searchsorted(values / factor)
+    return counts > max(_MOST_ACCIDENTS, share * len(values))
 
 
 def _last_tame(reach: Array, n_rows: int, share: float) -> float:
     """Return the largest reach, at least 1, after those that may be wild."""
     values, counts = np.unique(reach, return_counts=True)
     most_values = _MOST_ACCIDENTS + share * n_rows
-    most_rows = min(_MOST_ACCIDENTS + _MOST_CODED * n_rows, n_rows / 10)
+    most_rows = _count_most_wild_rows(n_rows)
     n_wild = min(int(most_values), int(np.count_nonzero(counts[::-1].cumsum() <= most_rows)))
     return float(values[-n_wild - 1]) if n_wild < len(values) else 1.0
 
@@ -142,7 +193,7 @@ def _extend_reaches(rows: Array, fence: Array, first: int, found: Array) -> None
 
 
 def discount(fence: Array, power: float, block: Rows) -> Rows:
-    """Lower the weights of the rows outside the fence. Without any, the batch stays as it is."""
+    """Lower the weights of the rows outside the fence. Without any, they stay as they are."""
     return discounted(block, reaches(fence, block), power)
 
 
@@ -151,7 +202,7 @@ def discounted(block: Rows, found: Array, power: float) -> Rows:
     if not found.any():
         return block
     with np.errstate(under="ignore"):
-        # A row keeps some weight, since a batch may have no other.
+        # A row keeps some weight, since a call may have no other.
         trust = np.maximum(np.maximum(found, 1) ** -float(power), 1e-300)
     return block.weighted(block.weights * trust)
 
@@ -164,24 +215,37 @@ def tame(fence: Array, block: Rows) -> Rows:
     return block.weighted(block.weights * (found == 0))
 
 
+def is_suspicious(evidence: Array) -> bool:
+    """Say whether a stream's evidence has a count that calm rows would lower."""
+    count, _, flood = evidence
+    return bool(count or flood)
+
+
 def follow(
-    fence: Array, evidence: Array, found: Array, tolerance: Tolerance
+    fence: Array, evidence: Array, block: Rows, found: Array, tolerance: Tolerance
 ) -> tuple[Array, Array]:
     """Widen a stream's fence once far rows keep coming, and return it with the new evidence.
 
-    The evidence is a count of far rows less those that are tolerated (Page, 1954), and the last
-    far reach. A lasting change builds it up over calls of any size, and accidents fade from it.
+    The evidence is a count of far rows less those that are tolerated (Page, 1954), the last far
+    reach, and a second count that takes scattered values in full but tolerates more. A lasting
+    change builds it up over calls of any size, and accidents fade from it.
     """
-    far, (count, last) = found[found > 0], evidence
+    rows, (count, last, flood) = np.flatnonzero(found), evidence
+    far = found[rows]
     if far.size:
-        n_new = np.count_nonzero(np.unique(far) != last)
+        ratios = far / np.append(last or 1, far[:-1])
+        is_scattered = (far > _GAP) & ((ratios > _ALIKE) | (ratios < 1 / _ALIKE))
+        is_scattered &= np.abs(_target_moves(fence, block, rows)) * (_FAR / _GAP) < _FAR_TARGET
+        n_new = np.count_nonzero(np.unique(far[~is_scattered]) != last)
+        flood += np.count_nonzero(np.unique(far) != last)
         count, last = count + n_new + _MOST_CODED * (far.size - n_new), far[-1]
+    flood = max(flood - _MOST_SCATTERED * len(found), 0)
     count = max(count - (tolerance.share + 1 / _ROWS_AN_ACCIDENT) * len(found), 0)
-    if count <= _MOST_ACCIDENTS or not far.size:
-        return fence, np.array([count, last])
-    return fence / [[1], [_GAP * np.median(far)]], np.zeros(2)
+    if max(count, flood) <= _MOST_ACCIDENTS or not far.size:
+        return fence, np.array([count, last, flood])
+    return fence / [[1], [_GAP * np.median(far)]], np.zeros(3)
 
 
-def tame_scale(batch: Rows) -> scaling.ColumnScale:
+def tame_scale(data: Rows) -> scaling.ColumnScale:
     """Measure the columns of X without its wild rows, for a caller that keeps no fence."""
-    return scaling.measure_columns(tame(find_fence(batch, OF_DENSITIES)[0], batch))
+    return scaling.measure_columns(tame(find_fence(data, OF_DENSITIES)[0], data))

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from hebbkit._data.rows import Rows
-from hebbkit._ops import wild
+from hebbkit._ops import bands, wild
 from hebbkit._train import warmup
 from hebbkit._train.loop import Run
 from hebbkit._train.state import S
@@ -23,6 +23,9 @@ class Algorithm(NamedTuple, Generic[S]):
     train: Callable[[S, Rows, Run], None]
     #: How to discount wild rows; None takes every row as it comes.
     tolerance: wild.Tolerance | None = None
+    #: Returns the fraction of the variance past which columns whose unit has shrunk start a stream
+    #: afresh; None in an algorithm that follows them by itself.
+    restart_fraction: Callable[[S], float | None] = lambda state: None
     #: The fraction of the rows that ``fit`` keeps back, as ``Run.held_out``.
     validation_fraction: float = 0.0
 
@@ -34,24 +37,55 @@ def learn(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
         return _stream_blocks(algorithm, state, run)
     if kept is not None:
         run.given, run.n_replayed = warmup.join(kept, run.given, run.domain), kept.n_rows
-        state, progress.n_steps = None, 0
+        state = None
     run.is_fresh = state is None
     rows = _discount(run, algorithm.tolerance)
+    if state is not None and _is_outdated(run, rows, algorithm.restart_fraction(state)):
+        state, run.is_fresh = None, True
+        rows = _discount(run, algorithm.tolerance)
     if algorithm.validation_fraction:
         count = max(1, round(algorithm.validation_fraction * rows.n_rows))
         if count >= rows.n_rows:
             raise ValueError(f"early_stopping leaves none of {rows.n_rows} samples to train.")
         rows, run.held_out = rows.split(count, progress.seed)
     if state is None:
-        state = algorithm.start(rows, run)
+        state = _start(algorithm, rows, run)
     algorithm.train(state, rows, run)
     return state
+
+
+def _start(algorithm: Algorithm[S], rows: Rows, run: Run) -> S:
+    progress = run.progress
+    progress.n_steps, progress.horizon, progress.column_watch = 0, 1, None
+    if progress.history is not None:
+        progress.history = progress.history[:0]
+    state = algorithm.start(rows, run)
+    if progress.fence is not None and algorithm.restart_fraction(state) is not None:
+        progress.column_watch = bands.watch_columns(run.tame(rows).sample(1024, seed=0))
+    return state
+
+
+def _is_outdated(run: Run, rows: Rows, fraction: float | None) -> bool:
+    """Watch the columns, and say whether those that have shrunk held that much of the variance."""
+    watch, fence = run.progress.column_watch, run.progress.fence
+    if watch is None or fence is None or fraction is None:
+        return False
+    # A column that was flat has no fence to keep a wild value out.
+    if (unfenced := np.flatnonzero(fence[1, : rows.n_features] == 0)).size:
+        watch = bands.stretched(watch, rows, unfenced)
+    scale, has_classes = watch[1], len(run.domain.classes) > 0
+    revision, run.progress.column_watch = bands.follow_watched(
+        run.tame(rows), watch, has_classes=has_classes
+    )
+    return revision is not None and np.square(scale[revision.columns]).sum() > fraction * (
+        scale @ scale
+    )
 
 
 def _stream_blocks(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
     """Start from all the rows, and then take each block as a call of its own."""
     if state is None:
-        state = algorithm.start(_discount(run, algorithm.tolerance), run)
+        state = _start(algorithm, _discount(run, algorithm.tolerance), run)
     seed = run.progress.seed if run.shuffle else None
     for block in run.given.blocks(seed, run.progress.n_steps):
         if block.weights.any():
@@ -63,7 +97,7 @@ def _discount(run: Run, tolerance: wild.Tolerance | None) -> Rows:
     """Return the run's rows with lower weights for the wild ones."""
     rows, progress = run.given, run.progress
     if run.is_fresh:
-        progress.fence, progress.fence_evidence = None, np.zeros(2)
+        progress.fence, progress.fence_evidence = None, np.zeros(3)
     if tolerance is None:
         return rows
     if run.is_fresh:
@@ -74,10 +108,10 @@ def _discount(run: Run, tolerance: wild.Tolerance | None) -> Rows:
     if progress.fence is None:
         return rows
     reaches = wild.reaches(progress.fence, rows)
-    if not (progress.fence_evidence[0] or reaches.any()):
+    if not (reaches.any() or wild.is_suspicious(progress.fence_evidence)):
         return rows
     fence, progress.fence_evidence = wild.follow(
-        progress.fence, progress.fence_evidence, reaches, tolerance
+        progress.fence, progress.fence_evidence, rows, reaches, tolerance
     )
     if fence is not progress.fence:
         progress.fence, reaches = fence, wild.reaches(fence, rows)

@@ -10,6 +10,7 @@ import numpy as np
 from hebbkit._data.domain import Domain
 from hebbkit._engine.arrays import Array
 from hebbkit._ops import serial_blas
+from hebbkit._ops.bands import WATCH_SIZE
 from hebbkit._schema import params
 from hebbkit._schema.record import Record, Tensor
 
@@ -84,9 +85,13 @@ class Progress(Record):
     warmup_settings: Annotated[str | None, params.instance("a string", str) | params.NONE] = None
     #: See `wild`. None if the model takes every row as it comes.
     fence: Annotated[Array | None, Tensor("float64", "2 fenced", optional=True)] = None
-    fence_evidence: Annotated[Array, Tensor("float64", "2")] = dataclasses.field(
-        default_factory=lambda: np.zeros(2)
+    fence_evidence: Annotated[Array, Tensor("float64", "3")] = dataclasses.field(
+        default_factory=lambda: np.zeros(3)
     )
+    #: See `bands`. None unless a change of unit would start the stream afresh.
+    column_watch: Annotated[
+        Array | None, Tensor("float64", f"{WATCH_SIZE} features", optional=True)
+    ] = None
 
     @property
     def n_epochs(self) -> int:

@@ -108,6 +108,10 @@ class Boxes(Categories):
         """The integer that stands for 1: as fine as sums in int32 and float32 allow."""
         return 1 << min(20, 26 - (self.bounds.shape[1] - 1).bit_length())
 
+    def scaled(self, coded: Array) -> Array:
+        """Return coded rows as fractions of the bounds."""
+        return coded[:, : self.bounds.shape[1]] / self.unit
+
     def choice(self, alpha: float) -> resonance.Choice:
         """Return the constants of the search."""
         return resonance.Choice(False, float(alpha) * self.unit)
@@ -160,9 +164,9 @@ def start_boxes(
     run: Run,
     bounds: ArrayLike | None,
     vigilance: float | str,
-    auto_vigilance: Callable[[Boxes, Array], float],
+    start_from: Callable[[Boxes, Array], None],
 ) -> Boxes:
-    """Return a network with no category. ``auto_vigilance`` is given a coded sample."""
+    """Return a new network. Under "auto", ``start_from`` sets its vigilance from a coded sample."""
     state = Boxes(
         weights=np.zeros((0, 2 * rows.n_features), np.float32),
         counts=np.zeros(0, np.int64),
@@ -174,7 +178,7 @@ def start_boxes(
     if vigilance == "auto":
         # A fixed seed, so that an unshuffled fit is the same every time.
         sample = run.tame(rows).sample(2048, 0).with_weight().X
-        state.vigilance = auto_vigilance(state, read_only(state.code(sample)))
+        start_from(state, read_only(state.code(sample)))
     return state
 
 

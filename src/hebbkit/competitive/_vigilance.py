@@ -1,9 +1,10 @@
-"""Chooses the vigilance of fuzzy ART by trials on a sample."""
+"""Starts fuzzy ART from trials on a sample: its vigilance, and its first categories."""
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, ward
 from scipy.sparse import csr_array
 
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import Array, read_only
 from hebbkit._ops import resonance
 from hebbkit.competitive._categories import Boxes
 
@@ -11,14 +12,28 @@ from hebbkit.competitive._categories import Boxes
 _ENTROPY_PRICE = 0.15
 
 
-def choose_vigilance(state: Boxes, rows: Array, alpha: float) -> float:
+def start_from(state: Boxes, rows: Array, alpha: float, may_found: bool) -> None:
+    """Set the vigilance from some coded rows, which found categories if ``may_found``."""
+    if len(rows) < 2 or not may_found:
+        state.vigilance = _choose_vigilance(state, rows, alpha)
+        return
+    # In a chance order, early boxes straddle groups that overlap, and the rest splinter. With
+    # alike rows next to each other, a box fills with one group before the next group comes.
+    rows = read_only(rows[leaves_list(ward(state.scaled(rows)))])
+    state.vigilance = _choose_vigilance(state, rows, alpha)
+    templates = resonance.cluster_once(rows, state.vigilance, state.choice(alpha))[1]
+    zeros = np.zeros(len(templates), np.int64)
+    state.keep(resonance.Network(np.ascontiguousarray(templates), zeros, zeros))
+
+
+def _choose_vigilance(state: Boxes, rows: Array, alpha: float) -> float:
     """Return the vigilance whose clusters of these coded rows have the most merit."""
-    shares = rows[:, : rows.shape[1] // 2] / state.unit
+    shares = state.scaled(rows)
     # No fixed value will do: the window between splitting and merging clusters is narrow.
     sides = min(float(np.ptp(shares, axis=0).mean()), 1.0) * np.geomspace(0.95, 0.05, 60)
     centred, merits, counts = shares - shares.mean(axis=0), [], []
     for side in sides:
-        labels = resonance.cluster_once(rows, 1 - side, state.choice(alpha))
+        labels = resonance.cluster_once(rows, 1 - side, state.choice(alpha))[0]
         merits.append(_merit(centred, labels))
         counts.append(labels.max() + 1)
         if counts[-1] > len(rows) / 2:

@@ -34,7 +34,7 @@ from hebbkit.competitive._categories import (
     box_tolerance,
     start_boxes,
 )
-from hebbkit.competitive._vigilance import choose_vigilance
+from hebbkit.competitive._vigilance import start_from
 
 _MOST_EPOCHS = 100
 
@@ -268,6 +268,7 @@ class FuzzyART(Clusterer[ClusterBoxes]):
     vigilance : float from 0 to 1, or "auto"
         A box's mean side is at most ``1 - vigilance`` of the range. "auto" tries many values on
         a sample, and takes the one that explains the most variance for its clusters' entropy.
+        The sample, with alike rows next to each other, then founds the first categories.
     alpha : float above 0
         The choice parameter. Higher favours small boxes over near ones.
     learning_rate : float up to 1, or a schedule
@@ -321,8 +322,10 @@ class FuzzyART(Clusterer[ClusterBoxes]):
         return Rows(as_floats_or_bytes(domain.read_rows(data.X)))
 
     def _start(self, rows: Rows, run: Run) -> ClusterBoxes:
-        choose = functools.partial(choose_vigilance, alpha=self.alpha)
-        return ClusterBoxes(**vars(start_boxes(rows, run, self.bounds, self.vigilance, choose)))
+        start = functools.partial(
+            start_from, alpha=self.alpha, may_found=self.max_categories is None
+        )
+        return ClusterBoxes(**vars(start_boxes(rows, run, self.bounds, self.vigilance, start)))
 
     def _train(self, state: ClusterBoxes, rows: Rows, run: Run) -> None:
         self._resonate(state, rows, run, self.learning_rate)

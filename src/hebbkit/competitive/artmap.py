@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
+from hebbkit._core.scores import ClassifierMixin
 from hebbkit._core.traits import Traits
 from hebbkit._data import class_weights
 from hebbkit._data.checks import as_floats_or_bytes
@@ -53,13 +53,12 @@ class ClassBoxes(Boxes):
         return self.category_classes[self.by_use]
 
 
-def _auto_vigilance(state: Boxes, rows: Array) -> float:
-    scaled = rows[:, : rows.shape[1] // 2] / state.unit
-    return max(0.0, 1 - float(scaled.std(axis=0).mean()))
+def _set_vigilance(state: Boxes, rows: Array) -> None:
+    state.vigilance = max(0.0, 1 - float(state.scaled(rows).std(axis=0).mean()))
 
 
 @dataclass(eq=False, repr=False)
-class FuzzyARTMAP(ClassifierMixin, Resonator[ClassBoxes]):  # type: ignore[misc]
+class FuzzyARTMAP(ClassifierMixin, Resonator[ClassBoxes]):
     r"""A classifier made of `FuzzyART` boxes, each tied to one class.
 
     When the category J that resonates has the wrong class, match tracking raises the vigilance for
@@ -189,7 +188,7 @@ class FuzzyARTMAP(ClassifierMixin, Resonator[ClassBoxes]):  # type: ignore[misc]
         return Rows(X, codes)
 
     def _start(self, rows: Rows, run: Run) -> ClassBoxes:
-        boxes = start_boxes(rows, run, self.bounds, self.vigilance, _auto_vigilance)
+        boxes = start_boxes(rows, run, self.bounds, self.vigilance, _set_vigilance)
         return ClassBoxes(**vars(boxes), category_classes=np.zeros(0, np.int64))
 
     def _train(self, state: ClassBoxes, rows: Rows, run: Run) -> None:

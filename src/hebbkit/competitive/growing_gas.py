@@ -172,3 +172,7 @@ class GrowingNeuralGas(Quantizer[GraphState]):
         update = Update(rule, work=n_units * (rows.n_features + 32), totals=ERRORS)
         n_epochs = _codebook.epochs_for(400 * n_units, rows)
         self._run_rule(state, rows, run, update, stream_steps=200 * n_units, auto_epochs=n_epochs)
+
+    def _restart_fraction(self, state: GraphState) -> float | None:
+        # A unit that never wins keeps its edges, and so its place in a full graph.
+        return 0.5 if isinstance(self.learning_rate, str) and isinstance(self.init, str) else None

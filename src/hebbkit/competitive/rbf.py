@@ -213,6 +213,10 @@ class RBFNetwork(Model[RBFState]):
         )
         solve_readout(state)
 
+    def _restart_fraction(self, state: RBFState) -> float:
+        # The centres and the readout hold for the first scale of every column.
+        return 0.0
+
 
 @dataclass(eq=False, repr=False)
 class RBFRegressor(Regressor, RBFNetwork):

@@ -1,9 +1,11 @@
 """Maps whose units also carry a class or a number. The map itself is learned from X alone."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
@@ -12,7 +14,8 @@ from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit._ops import Cells, Ops, kohonen, wild
+from hebbkit._ops import Cells, Ops, bands, kohonen, wild
+from hebbkit._schema.record import Tensor
 from hebbkit._train.loop import Run
 from hebbkit._train.warmup import WARMUP_ROWS
 from hebbkit.competitive import _codebook
@@ -29,27 +32,6 @@ def _start_outputs(state: MapState, rows: Rows, run: Run) -> TaughtMapState:
     sample = run.tame(rows).sample(10_000, run.progress.seed).with_weight()
     mean = sample.targets.mean(axis=0, dtype=np.float64).astype(state.dtype)
     return TaughtMapState(**vars(state), outputs=np.tile(mean, (len(state.weights), 1)))
-
-
-def _train(model: Map[TaughtMapState], state: TaughtMapState, rows: Rows, run: Run) -> None:
-    """Organise the map, and after ``fit`` give each unit the mean target of the rows near it."""
-    # Predictions gain more from a close fit than from a smooth map.
-    rows, radii = _codebook.at_length(rows, state.row_length), model._radii(state, 0.5)
-    organize(
-        state,
-        rows,
-        run,
-        Plan(model.neighborhood, radii, model.learning_rate),
-        is_online=model._is_online,
-        # While the radius is wide, each row overwrites what its neighbours knew of other targets.
-        stream_steps=5 * len(state.weights),
-        warmup_rows=max(WARMUP_ROWS, model._count_warmup_rows(state)),
-    )
-    if not run.is_stream:
-        squared = rows.mapped(_with_squares)
-        cells = run.ops.sum_by_nearest(squared, state.weights, state.metric, of_targets=True)
-        cells, radius = _shrunk(cells, state, run.ops), kohonen.TARGET_RADIUS_SHARE * radii.end
-        state.outputs = smooth(state.outputs, cells, state.lattice, "gaussian", radius, run.ops)
 
 
 def _with_squares(block: Rows) -> Rows:
@@ -97,8 +79,53 @@ def _outputs(state: TaughtMapState, X: Array, ops: Ops) -> Array:
     return outputs
 
 
+class RegressionMapState(TaughtMapState):
+    """A taught map that watches the level of its targets; see `bands`. Not under the plain rule."""
+
+    target_watch: Annotated[
+        Array | None, Tensor("float64", f"{bands.WATCH_SIZE} outputs", optional=True)
+    ] = None
+
+
+T = TypeVar("T", bound=TaughtMapState)
+
+
+class TaughtMap(Map[T]):
+    """A map that is trained with targets."""
+
+    outputs_ = Exposed[Array]()
+
+    def _train(self, state: T, rows: Rows, run: Run) -> None:
+        """Organise the map, and after ``fit`` give each unit the mean target of the rows near it."""
+        # Predictions gain more from a close fit than from a smooth map.
+        rows, radii = _codebook.at_length(rows, state.row_length), self._radii(state, 0.5)
+        organize(
+            state,
+            rows,
+            run,
+            Plan(self.neighborhood, radii, self.learning_rate),
+            is_online=self._is_online,
+            # While the radius is wide, each row overwrites what its neighbours knew of other targets.
+            stream_steps=5 * len(state.weights),
+            warmup_rows=max(WARMUP_ROWS, self._count_warmup_rows(state)),
+        )
+        if not run.is_stream:
+            squared = rows.mapped(_with_squares)
+            cells = run.ops.sum_by_nearest(squared, state.weights, state.metric, of_targets=True)
+            cells, radius = _shrunk(cells, state, run.ops), kohonen.TARGET_RADIUS_SHARE * radii.end
+            state.outputs = smooth(state.outputs, cells, state.lattice, "gaussian", radius, run.ops)
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        tolerance, kind = super()._tolerance(), "classes" if is_classifier(self) else "numbers"
+        return tolerance._replace(targets=kind) if tolerance else None
+
+    def _restart_fraction(self, state: T) -> float | None:
+        # By then the radius is too small to unfold the map anew.
+        return 0.5 if isinstance(self.learning_rate, str) and isinstance(self.init, str) else None
+
+
 @dataclass(eq=False, repr=False)
-class SOMClassifier(Classifier, Map[TaughtMapState]):
+class SOMClassifier(Classifier, TaughtMap[TaughtMapState]):
     """A `SOM` whose units each hold the class shares of the rows that they win.
 
     A unit that wins no row takes them from its neighbours on the grid. The parameters and the
@@ -120,8 +147,6 @@ class SOMClassifier(Classifier, Map[TaughtMapState]):
     class_weight: ClassWeight = None
 
     _state_type = TaughtMapState
-
-    outputs_ = Exposed[Array]()
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -153,16 +178,9 @@ class SOMClassifier(Classifier, Map[TaughtMapState]):
     def _start(self, rows: Rows, run: Run) -> TaughtMapState:
         return _start_outputs(self._start_map(rows, run, density=10), rows, run)
 
-    def _train(self, state: TaughtMapState, rows: Rows, run: Run) -> None:
-        _train(self, state, rows, run)
-
-    def _tolerance(self) -> wild.Tolerance | None:
-        tolerance = super()._tolerance()
-        return tolerance._replace(targets="classes") if tolerance else None
-
 
 @dataclass(eq=False, repr=False)
-class SOMRegressor(Regressor, Map[TaughtMapState]):
+class SOMRegressor(Regressor, TaughtMap[RegressionMapState]):
     """A `SOM` whose units each hold the mean target of the rows that they win.
 
     A unit that wins no row takes it from its neighbours on the grid. The parameters and the
@@ -179,9 +197,7 @@ class SOMRegressor(Regressor, Map[TaughtMapState]):
     array([ 2., 15.])
     """
 
-    _state_type = TaughtMapState
-
-    outputs_ = Exposed[Array]()
+    _state_type = RegressionMapState
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
@@ -193,16 +209,19 @@ class SOMRegressor(Regressor, Map[TaughtMapState]):
         """
         return self._domain.like_targets(_outputs(self._state, self._queries(X), self._ops))
 
-    def _read(self, data: Data, domain: Domain, state: TaughtMapState | None) -> Rows:
+    def _read(self, data: Data, domain: Domain, state: RegressionMapState | None) -> Rows:
         rows = super()._read(data, domain, state)
         return Rows(rows.X, domain.read_targets(rows.X, data.y), rows.sample_weight)
 
-    def _start(self, rows: Rows, run: Run) -> TaughtMapState:
-        return _start_outputs(self._start_map(rows, run, density=5), rows, run)
+    def _start(self, rows: Rows, run: Run) -> RegressionMapState:
+        state = _start_outputs(self._start_map(rows, run, density=5), rows, run)
+        watch = None if self._follows_plain_rule else bands.watch_targets(run.tame(rows))
+        return RegressionMapState(**vars(state), target_watch=watch)
 
-    def _train(self, state: TaughtMapState, rows: Rows, run: Run) -> None:
-        _train(self, state, rows, run)
-
-    def _tolerance(self) -> wild.Tolerance | None:
-        tolerance = super()._tolerance()
-        return tolerance._replace(targets="numbers") if tolerance else None
+    def _train(self, state: RegressionMapState, rows: Rows, run: Run) -> None:
+        if not run.is_fresh and state.target_watch is not None:
+            revision, state.target_watch = bands.follow_targets(run.tame(rows), state.target_watch)
+            if revision is not None:
+                # A unit that seldom wins would keep the old level almost for ever.
+                state.outputs[:, revision.columns] = revision.offset[revision.columns]
+        super()._train(state, rows, run)

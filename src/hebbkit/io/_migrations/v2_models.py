@@ -1,4 +1,7 @@
-"""Format 1 to 2, for the models that learn. Each goes on by the rule that it started with."""
+"""Format 1 to 2, for the models that learn. Each goes on by the rule that it started with.
+
+A new field whose default suits old files needs no entry: without a fence, every row counts in full.
+"""
 
 import functools
 from collections.abc import Callable
@@ -11,10 +14,8 @@ Fields = dict[str, Any]
 
 
 def _learner(params: Fields, state: Fields) -> None:
-    # Without a fence, every row counts in full.
-    state.update(warmup_settings_=None, fence_=None, fence_evidence_=np.zeros(2))
     if state.get("scale_evidence_") is not None:
-        state["scale_evidence_"] = np.pad(state["scale_evidence_"][None], ((0, 2), (0, 0)))
+        state["scale_evidence_"] = np.pad(state["scale_evidence_"][None], ((0, 14), (0, 0)))
 
 
 def _prototypes(params: Fields, state: Fields) -> None:
@@ -28,7 +29,7 @@ def _map(params: Fields, state: Fields) -> None:
 
 
 def _backprop_regressor(params: Fields, state: Fields) -> None:
-    state["target_evidence_"] = np.zeros((3, len(state["target_scale_"])))
+    state["target_evidence_"] = np.zeros((15, len(state["target_scale_"])))
 
 
 def _quantizer(params: Fields, state: Fields) -> None:
@@ -51,7 +52,7 @@ def _perceptron(params: Fields, state: Fields) -> None:
 
 
 def _delta(params: Fields, state: Fields) -> None:
-    state.update(auto_decay_=0.0, revised_at_=0)
+    state.update(auto_decay_=0.0, revised_at_=0, target_watch_=None)
 
 
 def _in_turn(
