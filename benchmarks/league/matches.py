@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn import linear_model, metrics, neighbors, neural_network
+from sklearn import linear_model, metrics, neighbors, neural_network, svm
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -36,11 +36,13 @@ PAIRS = {
 DISTANT_PAIRS = {
     "classifier": [
         (hebbkit.SOMClassifier(), neighbors.NearestCentroid()),
+        (hebbkit.RBFClassifier(), svm.SVC()),
         (hebbkit.FuzzyARTMAP(), neighbors.NearestCentroid()),
         (hebbkit.HebbClassifier(threshold=0.0), neighbors.NearestCentroid()),
     ],
     "regressor": [
         (hebbkit.SOMRegressor(), neighbors.KNeighborsRegressor()),
+        (hebbkit.RBFRegressor(), svm.SVR()),
         (hebbkit.AdaptiveFilter(), linear_model.RidgeCV(fit_intercept=False)),
     ],
 }

@@ -21,9 +21,9 @@ from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows, Sums
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._ops import SERIAL, Nearest, Ops, wild
+from hebbkit._engine.distinct import distinct_rows
+from hebbkit._ops import SERIAL, Nearest, Ops, bands, wild
 from hebbkit._ops.quantization import ERRORS
-from hebbkit._ops.scaling import measure_targets
 from hebbkit._schema import params
 from hebbkit._schema.params import RandomState
 from hebbkit._schema.record import Tensor
@@ -40,6 +40,8 @@ _PENALTIES = np.geomspace(1, 1e-11, 45)[:, None]
 _CAUTION = 1.4
 # A stream remembers this many rows for each centre.
 _MEMORY = 50
+# Fewer kinds of row are a table of categories, whose later rows will be of the same kinds.
+_LEAST_KINDS = 50
 
 
 class RBFState(State):
@@ -51,7 +53,8 @@ class RBFState(State):
     #: The weight of the rows that each centre stands for.
     hits: Annotated[Array, Tensor("float64", "centers")]
     width: Annotated[float, params.number(above=0)]
-    target_offset: Annotated[Array, Tensor("float64", "units")]
+    #: The targets' offset, and what `bands` knows of them in a stream.
+    target_watch: Annotated[Array, Tensor("float64", f"{bands.WATCH_SIZE} units")]
     #: The sums of products of the columns (activations, 1, targets), and the rows behind them.
     products: Annotated[Array, Tensor("float64", "columns columns")]
     n_rows: Annotated[float, params.number(0)]
@@ -88,9 +91,18 @@ def move_centers(state: RBFState, steps: Steps, keep: float, ops: Ops) -> Notes:
 
 
 def _products(state: RBFState, rows: Rows) -> Sums:
-    columns = state.activations(rows.X), np.ones(rows.n_rows), rows.targets - state.target_offset
+    columns = state.activations(rows.X), np.ones(rows.n_rows), rows.targets - state.target_watch[0]
     weighted = np.column_stack(columns) * np.sqrt(rows.weights)[:, None]
-    return weighted.T @ weighted, float(np.count_nonzero(rows.weights))
+    return (weighted.T @ weighted,)
+
+
+def _count_evidence(rows: Rows) -> int:
+    """Count the rows without their copies, which would make learning by heart seem to pay."""
+    if rows.is_large:
+        return rows.n_rows
+    rows = rows.with_weight()
+    n_kinds = len(distinct_rows(np.column_stack([rows.X, rows.targets])).firsts)
+    return n_kinds if n_kinds >= _LEAST_KINDS else rows.n_rows
 
 
 def solve_readout(state: RBFState) -> float:
@@ -109,7 +121,7 @@ def solve_readout(state: RBFState) -> float:
     freedom = np.maximum(1 - _CAUTION * (gains @ powers) / state.n_rows, 1e-9)
     errors = np.maximum(residuals, 1e-12 * squares + 1e-200) / freedom[:, None] ** 2
     state.weights = (gains[errors.argmin(axis=0)] * along.T) @ axes.T
-    state.bias = state.target_offset + means[k + 1 :] - state.weights @ means[:k]
+    state.bias = state.target_watch[0] + means[k + 1 :] - state.weights @ means[:k]
     return float(np.log(errors.min(axis=0)).sum())
 
 
@@ -152,10 +164,11 @@ class RBFNetwork(Model[RBFState]):
         return self._ops.map_floats(outputs, X, 32 * len(state.centers) + state.centers.size)
 
     def _start(self, rows: Rows, run: Run) -> RBFState:
-        auto = min(int(6 * math.sqrt(rows.n_rows)), rows.n_rows, 400)
+        n_rows = _count_evidence(rows)
+        auto = min(int(6 * math.sqrt(n_rows)), n_rows, 400)
         count = auto if self.n_centers == "auto" else int(self.n_centers)
-        targets, columns = measure_targets(run.tame(rows), run.ops).mean, run.measure(rows)
-        size, seed = count + 1 + len(targets), run.progress.seed
+        watch, columns = bands.watch_targets(run.tame(rows)), run.measure(rows)
+        size, seed = count + 1 + watch.shape[1], run.progress.seed
         require_memory(8.0 * size * (40 * size + rows.n_features), f"{count:,} centres")
         state = RBFState(
             offset=columns.mean,
@@ -163,11 +176,11 @@ class RBFNetwork(Model[RBFState]):
             centers=np.zeros((0, rows.n_features)),
             hits=np.zeros(count),
             width=1.0,
-            target_offset=targets,
+            target_watch=watch,
             products=np.zeros((size, size)),
             n_rows=0.0,
-            weights=np.zeros((len(targets), count)),
-            bias=targets,
+            weights=np.zeros((watch.shape[1], count)),
+            bias=watch[0],
         )
         # Without its rare classes, a sample would give them no centres.
         tame, most = run.tame(rows), max(1900, 5 * count)
@@ -182,7 +195,7 @@ class RBFNetwork(Model[RBFState]):
         def error(width: float) -> float:
             trial = state.copy()
             trial.width = width
-            trial.products, trial.n_rows = _products(trial, sample)
+            (trial.products,), trial.n_rows = _products(trial, sample), min(n_rows, sample.n_rows)
             return solve_readout(trial)
 
         if self.width == "auto":
@@ -201,16 +214,14 @@ class RBFNetwork(Model[RBFState]):
         rule = functools.partial(move_centers, keep=keep, ops=run.ops)
         update = Update(rule, batch_size=None, totals=ERRORS)
         if run.is_stream:
-            run.stream(state, rows, update, horizon=1, warmup_rows=max(WARMUP_ROWS, 4 * count))
+            run.stream(state, rows, update, horizon=1, warmup_rows=max(WARMUP_ROWS, 2 * count))
         else:
             run.epochs(state, rows, update, auto_epochs=5, summarise=_codebook.mean_errors)
-        products, n_rows = run.ops.total(
+        (products,) = run.ops.total(
             functools.partial(_products, state), rows, 4 * state.centers.size
         )
-        state.products, state.n_rows = (
-            keep * state.products + products,
-            keep * state.n_rows + n_rows,
-        )
+        state.products = keep * state.products + products
+        state.n_rows = keep * state.n_rows + _count_evidence(rows)
         solve_readout(state)
 
     def _restart_fraction(self, state: RBFState) -> float:
@@ -274,6 +285,13 @@ class RBFRegressor(Regressor, RBFNetwork):
 
     def _tolerance(self) -> wild.Tolerance:
         return wild.OF_REGRESSORS
+
+    def _train(self, state: RBFState, rows: Rows, run: Run) -> None:
+        if not run.is_fresh:
+            revision, state.target_watch = bands.follow_targets(run.tame(rows), state.target_watch)
+            if revision is not None:
+                state.products, state.n_rows = np.zeros_like(state.products), 0.0
+        super()._train(state, rows, run)
 
 
 @dataclass(eq=False, repr=False)

@@ -96,7 +96,7 @@ class TaughtMap(Map[T]):
     outputs_ = Exposed[Array]()
 
     def _train(self, state: T, rows: Rows, run: Run) -> None:
-        """Organise the map, and after ``fit`` give each unit the mean target of the rows near it."""
+        """Organise the map, and after ``fit`` give each unit the mean target of nearby rows."""
         # Predictions gain more from a close fit than from a smooth map.
         rows, radii = _codebook.at_length(rows, state.row_length), self._radii(state, 0.5)
         organize(
@@ -105,7 +105,7 @@ class TaughtMap(Map[T]):
             run,
             Plan(self.neighborhood, radii, self.learning_rate),
             is_online=self._is_online,
-            # While the radius is wide, each row overwrites what its neighbours knew of other targets.
+            # Under a wide radius, each row overwrites what its neighbours knew of other targets.
             stream_steps=5 * len(state.weights),
             warmup_rows=max(WARMUP_ROWS, self._count_warmup_rows(state)),
         )
