@@ -36,8 +36,6 @@ from hebbkit.competitive import _codebook, _seeding
 # The widths that are tried, in root mean square radii of the scaled rows.
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _PENALTIES = np.geomspace(1, 1e-11, 45)[:, None]
-# Plain generalised cross-validation too often overfits few rows (Kim and Gu, 2004).
-_CAUTION = 1.4
 # A stream remembers this many rows for each centre.
 _MEMORY = 50
 # Fewer kinds of row are a table of categories, whose later rows will be of the same kinds.
@@ -106,23 +104,23 @@ def _count_evidence(rows: Rows) -> int:
 
 
 def solve_readout(state: RBFState) -> float:
-    """Fit each output by ridge regression, under the penalty that best predicts a row left out.
+    """Fit each output by ridge regression, under the penalty with most evidence (MacKay, 1992).
 
-    Return the sum of the logarithms of those errors.
+    Return minus twice the logarithm of that evidence, up to a constant.
     """
     k, products = len(state.centers), state.products
     means = products[k] / products[k, k]
     centred = products - np.outer(means, products[k])
     powers, axes = np.linalg.eigh(centred[:k, :k])
     powers, along = np.maximum(powers, 0), axes.T @ centred[:k, k + 1 :]
-    gains = 1 / (powers + _PENALTIES * max(powers[-1], 1e-3 * products[k, k]))
-    squares = centred.diagonal()[k + 1 :]
-    residuals = squares - (gains * (2 - gains * powers)) @ along**2
-    freedom = np.maximum(1 - _CAUTION * (gains @ powers) / state.n_rows, 1e-9)
-    errors = np.maximum(residuals, 1e-12 * squares + 1e-200) / freedom[:, None] ** 2
-    state.weights = (gains[errors.argmin(axis=0)] * along.T) @ axes.T
+    penalties = _PENALTIES * max(powers[-1], 1e-3 * products[k, k])
+    gains, squares = 1 / (powers + penalties), centred.diagonal()[k + 1 :]
+    unexplained = np.maximum(squares - gains @ along**2, 1e-12 * squares + 1e-200)
+    complexity = np.log1p(powers / penalties).sum(axis=1, keepdims=True)
+    costs = (state.n_rows - 1) * np.log(unexplained) + complexity
+    state.weights = (gains[costs.argmin(axis=0)] * along.T) @ axes.T
     state.bias = state.target_watch[0] + means[k + 1 :] - state.weights @ means[:k]
-    return float(np.log(errors.min(axis=0)).sum())
+    return float(costs.min(axis=0).sum())
 
 
 @dataclass(eq=False, repr=False)
@@ -192,7 +190,7 @@ class RBFNetwork(Model[RBFState]):
         sample = state.scaled(sample.with_weight())
         state.centers = _seeding.spread_prototypes(sample.X, count, seed, sample.sample_weight)
 
-        def error(width: float) -> float:
+        def cost(width: float) -> float:
             trial = state.copy()
             trial.width = width
             (trial.products,), trial.n_rows = _products(trial, sample), min(n_rows, sample.n_rows)
@@ -200,7 +198,7 @@ class RBFNetwork(Model[RBFState]):
 
         if self.width == "auto":
             radius = float(np.linalg.norm(columns.deviation / columns.scale)) or 1.0
-            state.width = min((radius * factor for factor in _WIDTHS), key=error)
+            state.width = min((radius * factor for factor in _WIDTHS), key=cost)
         else:
             state.width = float(self.width)
         return state
@@ -236,7 +234,7 @@ class RBFRegressor(Regressor, RBFNetwork):
     .. math:: y = b + \sum_j w_j \exp\big(-\lVert x - c_j \rVert^2 / 2 \sigma^2\big)
 
     The columns are standardised. The centres c are learned by k-means, and w by ridge regression,
-    whose penalty is chosen by generalised cross-validation. In a stream both forget all but about
+    whose penalty has the most Bayesian evidence. In a stream both forget all but about
     50 rows for each centre.
 
     Parameters
