@@ -30,6 +30,7 @@ nav:
       - neighbors.md
       - maps.md
       - lvq.md
+      - rbf.md
       - competitive-network.md
       - art.md
       - hebb-net.md

@@ -122,6 +122,18 @@ def test_a_small_far_population_is_no_accident(name, spread):
     assert_as_good(model, with_population(draw(name, 1000, seed=99)), slack=0.1)
 
 
+# A map or kNN measures distance in the data's units, and is bound to heed such a column.
+@models(lambda name: is_regressor(default(name)) and not name.startswith(("SOM", "KNN")))
+def test_scattered_far_values_that_say_nothing_of_y_are_no_garbage(name):
+    def with_column(task, seed):
+        rng, n_rows = np.random.default_rng(seed), len(task.X)
+        far = (rng.random(n_rows) < 0.015) * 1000 * rng.lognormal(size=n_rows)
+        return task._replace(X=np.c_[task.X, rng.normal(size=n_rows) + far])
+
+    model = fitted(name, with_column(draw(name, 2000), 1))
+    assert_as_good(model, with_column(draw(name, 2000, seed=99), 2))
+
+
 @models(lambda name: takes_numbers(name) and has("partial_fit")(name))
 def test_a_burst_of_codes_in_a_stream(name):
     task = draw(name, 20 * N_ROWS)

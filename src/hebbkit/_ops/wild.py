@@ -9,6 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only
@@ -33,6 +34,8 @@ _MOST_SCATTERED = 0.1
 # A stream forgets an accident in so many rows.
 _ROWS_AN_ACCIDENT = 2000
 _LEAST_VALUES = 5
+# A rank correlation of this many standard errors is no chance.
+_TELLING = 3.0
 
 
 class Tolerance(NamedTuple):
@@ -67,16 +70,29 @@ def find_fence(data: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Arr
     outside = functools.partial(_outside, fence, tolerance.targets == "classes")
     reach, moves, codes, totals = data.total(outside, block_rows(4 * fence.shape[1]), ops.n_jobs)
     reach, moves, codes = map(np.concatenate, (reach, moves, codes))
-    last_tame = min(
-        _last_tame(reach, data.n_rows, tolerance.share),
-        _last_unscattered(reach, moves, data.n_rows),
-    )
+    last_tame = _last_tame(reach, data.n_rows, tolerance.share)
+    limits = np.full(fence.shape[1], min(last_tame, _last_unscattered(reach, moves, data.n_rows)))
+    if limits[0] < last_tame and tolerance.targets == "numbers" and not tolerance.is_isotropic:
+        # Far values do no harm in a column that says nothing of y, and they show that it does not.
+        limits[: data.n_features][~_are_telling(fence, data)] = last_tame
     for code in np.unique(codes):
         own = reach[codes == code]
         if len(own) > max(totals[code] / 2, 1):
-            last_tame = max(last_tame, float(np.median(own)))
-    fence[1] /= _GAP * last_tame
-    return fence, bool(reach.max(initial=0) > _GAP * last_tame)
+            limits = np.maximum(limits, np.median(own))
+    fence[1] /= _GAP * limits
+    return fence, bool(reach.max(initial=0) > _GAP * limits.min())
+
+
+def _are_telling(fence: Array, data: Rows) -> Array:
+    """Say which columns, or their distances from the centre, go with a target inside the fence."""
+    sample = tame(fence, data.sample(2048, seed=0)).with_weight()
+    moves = np.nan_to_num(sample.X - fence[0, : data.n_features])
+    ranks = rankdata(np.hstack([moves, np.abs(moves), sample.targets_as_rows().X]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1)
+    of_columns, of_targets = np.hsplit(ranks, [2 * data.n_features])
+    scores = np.abs(of_targets.T @ of_columns).reshape(-1, data.n_features).max(axis=0)
+    return scores * np.sqrt(sample.n_rows) > _TELLING
 
 
 def _outside(
