@@ -144,6 +144,13 @@ def test_xor_needs_hidden_units(X):
     assert plain.score(X) == pytest.approx(np.log(1 / 8), abs=0.01)
 
 
+def test_features_of_float32_rows_are_float32():
+    machine = BoltzmannMachine.from_weights(*random_network(5), 2, alphabet="binary")
+    single, double = machine.transform(XOR.astype(np.float32)), machine.transform(XOR)
+    assert (single.dtype, double.dtype) == (np.float32, np.float64)
+    assert_array_equal(single, double.astype(np.float32))
+
+
 def test_temperature_only_scales_what_is_learned():
     cold, hot = (BoltzmannMachine(2, temperature=T, random_state=0).fit(XOR) for T in (1, 64))
     assert_allclose(hot.weights_, 64 * cold.weights_)

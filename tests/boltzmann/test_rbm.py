@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 from scipy.special import expit, logsumexp, softmax
@@ -55,7 +56,7 @@ def test_samples_follow_the_distribution(shape, is_enumerable):
     W, b, a = parameters(*shape)
     model = RBM.from_parameters(W / np.sqrt(len(W)), b, a, random_state=0)
     chances = softmax(model.score_samples(reference.states(len(a))))
-    model._ready.is_enumerable = is_enumerable
+    model._state.distribution.is_enumerable = is_enumerable
     numbers = model.sample(10_000, n_steps=40) @ (1 << np.arange(len(a)))[::-1]
     assert chisquare(np.bincount(numbers, minlength=len(chances)), 10_000 * chances).pvalue > 0.001
 
@@ -66,7 +67,7 @@ def test_a_step_follows_the_gradient(center):
     # Such strong visible biases fix the chains' states, which makes the step deterministic.
     a = np.array([200, -200] * 3)
     model = RBM.from_parameters(W, b, a, learning_rate=0.2, batch_size=2, center=center)
-    centres = model.visible_centre_ * center, model.hidden_centre_ * center
+    centres = model._state.visible_center * center, model._state.hidden_center * center
     model.partial_fit(PATTERNS)
     steps = reference.centred_gradient(W, b, PATTERNS, np.array([a > 0]), *centres)
     learned = model.weights_, model.bias_, model.visible_bias_
@@ -142,6 +143,26 @@ def test_a_stream_does_not_keep_a_wrong_kind():
     late = RBM(2).partial_fit(np.tile(PATTERNS, (200, 1)))
     with pytest.raises(ValueError, match="visible='gaussian'"):
         late.partial_fit(7 * PATTERNS)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_stray_value_is_found_in_blocks_beyond_the_sample(method, monkeypatch):
+    monkeypatch.setattr("hebbkit._data.large_rows._EXAMPLE_ROWS", 4)
+    X = np.tile(PATTERNS, (300, 1))
+    X[433, 2] = 7
+    model = RBM(2, visible="bernoulli", n_epochs=1, random_state=0)
+    with pytest.raises(ValueError, match=r"X contains 7 at row .*, column 2"):
+        getattr(model, method)(da.from_array(X, (300, -1)))
+
+
+@pytest.mark.parametrize("n_rows", [2, 400])
+@pytest.mark.parametrize(
+    ("name", "value"), [("n_hidden", 3), ("visible", "gaussian"), ("threshold", 0.5)]
+)
+def test_a_stream_refuses_another_kind_of_machine(name, value, n_rows):
+    model = RBM(2).partial_fit(np.resize(PATTERNS, (n_rows, 6)))
+    with pytest.raises(ValueError, match=f"{name} changed"):
+        model.set_params(**{name: value}).partial_fit(PATTERNS)
 
 
 def test_mistakes_are_named():

@@ -14,12 +14,12 @@ from hebbkit.boltzmann.likelihood import bit_patterns
 
 @functools.cache
 def _all_states(n_units: int) -> Array:
-    return read_only(2.0 * bit_patterns(n_units, slice(0, 1 << n_units)) - 1)
+    return read_only(states_of(np.arange(1 << n_units), n_units), np.float64)
 
 
 def states_of(numbers: Array, n_units: int) -> Array:
-    """Return the states with these numbers. Unit i is bit i."""
-    return (2 * (numbers[..., None] >> np.arange(n_units) & 1) - 1).astype(np.int8)
+    """Return the `bit_patterns` with these numbers, as spins."""
+    return (2 * bit_patterns(numbers, n_units) - 1).astype(np.int8)
 
 
 def row_products(rows: Array, matrix: Array) -> Array:
@@ -28,8 +28,8 @@ def row_products(rows: Array, matrix: Array) -> Array:
     return products
 
 
-def harmony(states: Array, weights: Array, bias: Array) -> Array:
-    """Return minus the energy of each row."""
+def negative_energy(states: Array, weights: Array, bias: Array) -> Array:
+    """Return ``x W x / 2 + b x`` for each row x."""
     total: Array = ((row_products(states, weights) / 2 + bias) * states).sum(axis=1)
     return total
 
@@ -41,7 +41,7 @@ class Enumeration(NamedTuple):
     """
 
     #: Shape (rows, states of the high units, states of the low units).
-    chances: Array
+    probabilities: Array
     log_sums: Array
     low: Array
     high: Array
@@ -68,12 +68,15 @@ class Enumeration(NamedTuple):
 
     def means(self) -> Array:
         """Return each unit's mean in each network."""
-        low, high = np.einsum("rhl->rl", self.chances), np.einsum("rhl->rh", self.chances)
+        low, high = (
+            np.einsum("rhl->rl", self.probabilities),
+            np.einsum("rhl->rh", self.probabilities),
+        )
         return np.hstack([row_products(low, self.low), row_products(high, self.high)])
 
     def products(self, counts: Array) -> Array:
         """Return the mean products of pairs of units, summed with a count for each network."""
-        table = np.einsum("r,rhl->hl", counts, self.chances)
+        table = np.einsum("r,rhl->hl", counts, self.probabilities)
         low, high, half = self.low, self.high, self.low.shape[1]
         products = np.empty((half + high.shape[1],) * 2)
         products[:half, :half] = low.T * table.sum(axis=0) @ low

@@ -22,6 +22,6 @@ class LogPartition(NamedTuple):
         return cls(value, spread / len(log_weights) ** 0.5)
 
 
-def bit_patterns(n_bits: int, numbers: slice) -> Array:
-    """Return a run of all ``2 ** n_bits`` patterns, as booleans with the lowest bit first."""
-    return (np.arange(numbers.start, numbers.stop)[:, None] >> np.arange(n_bits) & 1).astype(bool)
+def bit_patterns(numbers: Array, n_bits: int) -> Array:
+    """Return the patterns of 0 and 1 that have these numbers. Unit i is bit i."""
+    return numbers[..., None] >> np.arange(n_bits) & 1

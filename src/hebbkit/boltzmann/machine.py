@@ -1,25 +1,141 @@
 """The Boltzmann machine: stochastic units that learn from two correlations."""
 
-from typing import Any, Self
+import functools
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._data import alphabet as alphabets
-from hebbkit._schema import params
-from hebbkit._data.checks import as_floats, check_matrix, check_rows
+from hebbkit import schedules
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._base.learner import LearningRate
 from hebbkit._core.traits import Traits
 from hebbkit._core.transformer import Transformer
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import as_floats, check_matrix, float_dtype
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit.boltzmann._enumeration import harmony
+from hebbkit._ops import Totals
+from hebbkit._ops.spin_chains import SpinSampler
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.loop import Run
+from hebbkit._train.state import Fitted
+from hebbkit._train.steps import Notes, Steps, Update, rate_or
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.boltzmann import _correlations as correlations
+from hebbkit.boltzmann import _machine_start
+from hebbkit.boltzmann._correlations import with_diagonal
+from hebbkit.boltzmann._enumeration import negative_energy
 from hebbkit.boltzmann._equilibrium import Equilibrium
-from hebbkit.boltzmann._learning import BoltzmannLearner
+from hebbkit.boltzmann._machine_state import MachineState
 from hebbkit.boltzmann.likelihood import LogPartition
 
+_AUTO_STEPS, _STREAM_STEPS = 1000, 2000
+# The most units, and the most hidden units, that are enumerated at every step of learning.
+_MOST_FREE, _MOST_CLAMPED = 18, 9
+_FREE_PHASE, _CLAMPED_PHASE = 1, 2
+_BETA2 = 0.99
 
-class BoltzmannMachine(Transformer, BoltzmannLearner):
+
+class MachineRule(NamedTuple):
+    """The settings of Boltzmann learning."""
+
+    temperature: float
+    may_enumerate: bool
+    rate: LearningRate
+    momentum: float
+    weight_decay: float
+
+
+def boltzmann_steps(
+    state: MachineState, steps: Steps, rule: MachineRule, seed: int, is_stream: bool
+) -> Notes:
+    """For each mini-batch in turn: ``w += rate * (clamped - free)``."""
+    rates = steps.values(rate_or(_auto_rate(state.mask, steps.horizon), rule.rate))
+    n_rows, n_steps = steps.rows.n_rows, steps.n_steps
+    for at, rate in enumerate(rates, steps.start):
+        # Batches are of one size, so that no last row gets a step to itself.
+        visible = steps.rows.X[steps.order[at * n_rows // n_steps : (at + 1) * n_rows // n_steps]]
+        step = steps.first + at - steps.start
+        clamped, free = run_phases(state, visible, rule, seed, step)
+        state.clamped_correlations = with_diagonal(clamped, 1.0)
+        state.free_correlations = with_diagonal(free, 1.0)
+        pace = min(0.1, len(visible) / 100)
+        state.means = state.means + pace * (clamped.diagonal() - state.means)
+        if is_stream and rule.rate == "auto":
+            rate *= (len(visible) / steps.batch_size) ** 0.25
+        error = follow_gradient(state, clamped - free, rule, rate, step)
+        steps.totals.add(error=error * len(visible))
+    return {"error": error}
+
+
+def run_phases(
+    state: MachineState, visible: Array, rule: MachineRule, seed: int, step: int
+) -> tuple[Array, Array]:
+    """Return the clamped and the free correlations, with the units' means on their diagonals."""
+    weights, bias = state.weights / rule.temperature, state.bias / rule.temperature
+    sampler, n_hidden = SpinSampler(weights, bias), len(bias) - visible.shape[1]
+
+    if n_hidden == 0 or (rule.may_enumerate and n_hidden <= _MOST_CLAMPED):
+        clamped = correlations.exact_clamped(weights, bias, visible)
+    else:
+        states = sampler.run_clamped(visible, _seed_of_phase(seed, _CLAMPED_PHASE), step)
+        clamped = correlations.of_states(states)
+
+    if rule.may_enumerate and len(bias) <= _MOST_FREE:
+        free = correlations.exact_free(weights, bias)
+    else:
+        state.chains = sampler.run_free(state.chains, _seed_of_phase(seed, _FREE_PHASE), step)
+        free = correlations.of_states(state.chains.reshape(-1, len(bias)))
+    return clamped, free
+
+
+def follow_gradient(
+    state: MachineState, difference: Array, rule: MachineRule, rate: float, step: int
+) -> float:
+    """Move the weights, and by the diagonal the biases. Return the difference's root mean square.
+
+    The "auto" rate measures units from their means (Montavon and Müller, 2012), or each weight of
+    a unit that is mostly off would also act as a bias. It then scales each step as Adam does.
+    """
+    is_learned, is_auto = state.mask | np.eye(len(state.bias), dtype=bool), rule.rate == "auto"
+    error = float(np.sqrt(np.square(difference[is_learned]).mean()))
+    if is_auto:
+        of_bias = difference.diagonal()
+        difference = with_diagonal(difference - 2 * np.outer(state.means, of_bias), of_bias)
+    gradient = (difference - rule.weight_decay / rule.temperature * state.weights) * is_learned
+    state.velocity = rule.momentum * state.velocity + (1 - rule.momentum) * gradient
+    pace = max(1 - _BETA2, 1 / (step + 1))
+    state.second_moment = state.second_moment + pace * (gradient**2 - state.second_moment)
+    change = rate * state.velocity
+    if is_auto:
+        change *= rule.temperature / (np.sqrt(state.second_moment) + 1e-4)
+    weight_change, bias_change = with_diagonal(change, 0.0), change.diagonal()
+    state.weights += weight_change
+    state.bias += bias_change - weight_change @ state.means if is_auto else bias_change
+    return error
+
+
+def _seed_of_phase(seed: int, phase: int) -> int:
+    """Return a seed of the phase's own. Its high bits differ, so nearby seeds share no draws."""
+    return seed ^ (phase << 56)
+
+
+def _auto_rate(mask: Array, horizon: int) -> schedules.Schedule:
+    # Each weight moves by about the rate, and a unit's field adds up those moves.
+    rate = min(0.4 / max(1, int(mask.sum(axis=1).max())), 0.3)
+    # A longer fit takes shorter steps: hidden units would go on to learn rare rows by heart.
+    rate *= min(1, _STREAM_STEPS / horizon)
+    return schedules.cosine(rate, rate / 50)
+
+
+@dataclass(eq=False, repr=False)
+class BoltzmannMachine(Transformer, Model[MachineState]):
     r"""A network of -1/+1 units, visible and hidden, that learns a distribution of patterns.
 
     .. math:: E = -\tfrac12 \sum_{kj} w_{kj} x_k x_j - \sum_k b_k x_k, \qquad
@@ -60,6 +176,13 @@ class BoltzmannMachine(Transformer, BoltzmannLearner):
         What the latest step learned from.
     history_ : the root mean square of their difference, ``history_["error"]``, in each epoch
 
+    References
+    ----------
+    Ackley, Hinton and Sejnowski (1985). A learning algorithm for Boltzmann machines. *Cognitive
+    Science* 9, 147-169.
+
+    Neal (2001). Annealed importance sampling. *Statistics and Computing* 11, 125-139.
+
     Examples
     --------
     >>> xor = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]
@@ -69,42 +192,41 @@ class BoltzmannMachine(Transformer, BoltzmannLearner):
            [1, 1, 0]], dtype=int8)
     """
 
-    _traits = Traits(answer="transform", fills_gaps="complete", takes_bits=True)
+    n_hidden: int = 8
+    _: KW_ONLY
+    mask: ArrayLike | None = None
+    temperature: float = 1.0
+    algorithm: str = "auto"
+    learning_rate: LearningRate = "auto"
+    momentum: float = 0.8
+    weight_decay: float = 0.002
+    n_epochs: int | str = "auto"
+    batch_size: int = 256
+    init: str | Sequence[ArrayLike] = "random"
+    threshold: float | None = None
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_hidden: int = 8,
-        *,
-        mask: ArrayLike | None = None,
-        temperature: float = 1.0,
-        algorithm: str = "auto",
-        learning_rate: LearningRate = "auto",
-        momentum: float = 0.8,
-        weight_decay: float = 0.002,
-        n_epochs: int | str = "auto",
-        batch_size: int = 256,
-        init: Any = "random",
-        threshold: float | None = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.mask = mask
-        self.temperature = temperature
-        self.algorithm = algorithm
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.n_epochs = n_epochs
-        self.batch_size = batch_size
-        self.init = init
-        self.threshold = threshold
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _state_type = MachineState
+    _traits = Traits(answer="transform", fills_gaps="complete", takes_bits=True)
+    _params = {
+        "n_hidden": params.integer(0),
+        "mask": params.ARRAY | params.NONE,
+        "temperature": params.number(above=0),
+        "algorithm": params.one_of("auto", "chains"),
+        "momentum": params.number(0, below=1),
+        "weight_decay": params.number(0),
+        "batch_size": params.integer(1),
+        "init": params.one_of("random") | params.arrays("(weights, bias)", 2),
+    }
+
+    weights_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
+    clamped_correlations_ = Exposed[Array]()
+    free_correlations_ = Exposed[Array]()
+    alphabet_ = Exposed[str]("domain")
 
     @classmethod
     def from_weights(
@@ -116,119 +238,186 @@ class BoltzmannMachine(Transformer, BoltzmannLearner):
         alphabet: str = "bipolar",
         **parameters: Any,
     ) -> Self:
-        """Return a machine with these weights and biases, whose last ``n_hidden`` units are hidden.
+        """Make a machine with these weights and biases, whose last ``n_hidden`` units are hidden.
 
-        It takes and gives "bipolar" or "binary" patterns. The weights are those of -1/+1 units.
+        Returns
+        -------
+        BoltzmannMachine
+            It takes and gives "bipolar" or "binary" patterns. The weights are those of -1/+1 units.
         """
         params.one_of("bipolar", "binary").check("alphabet", alphabet)
         matrix = as_floats(check_matrix(weights, "weights"), "weights", dtype=np.float64)
-        params.integer(0).check("n_hidden", n_hidden)
+        machine = cls(n_hidden, init=(matrix.copy(), np.array(bias)), **parameters)
+        domain, progress, _ = machine._begin(partial=False)
         if n_hidden >= len(matrix):
             raise ValueError(f"n_hidden={n_hidden} leaves none of the {len(matrix)} units visible.")
-        machine = cls(n_hidden, init=(matrix.copy(), np.array(bias)), **parameters)
-        blank = np.ones((1, len(matrix) - n_hidden), bool)
-        with machine._all_or_nothing():
-            machine._begin(machine._start_learning(blank, None, is_fresh=True))
-            machine.horizon_, machine.alphabet_ = machine._stream_horizon(), alphabet
-            machine._prepare()
-        return machine
+        domain.n_features_in, domain.alphabet = len(matrix) - int(n_hidden), alphabet
+        mask = _machine_start.connections(machine.mask, len(matrix))
+        given = _machine_start.given_weights((matrix, bias), mask)
+        state = MachineState.start(*given, mask, means=np.zeros(len(matrix)))
+        return machine._adopt(Fitted(domain, progress, state))
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn the distribution of the two-valued rows of X."""
-        return self._learn(X, None, partial=False)
+        return self._learn(Data(X), partial=False)
 
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Make one more pass, over these rows."""
-        return self._learn(X, None, partial=True)
+        return self._learn(Data(X), partial=True)
 
-    def sample(self, n: int = 1, *, hidden: bool = False, random_state: Any = None) -> Array:
-        """Return ``n`` independent patterns from equilibrium, with the hidden units if ``hidden``.
+    def sample(
+        self, n: int = 1, *, hidden: bool = False, random_state: RandomState = None
+    ) -> Array:
+        """Draw independent patterns. With a ``random_state`` here or in the model, calls repeat.
 
-        With a ``random_state`` here or in the model, the same call gives the same patterns.
+        Returns
+        -------
+        array of shape (n, features), or (n, units) if ``hidden``
         """
         equilibrium = self._equilibrium()
         params.integer(1).check("n", n)
-        require_memory(4.0 * n * len(self.bias_), "The samples")
-        states = equilibrium.sample(int(n), self._seed_of_call(random_state), self.n_jobs)
+        require_memory(4.0 * n * len(self._state.bias), "The samples")
+        states = equilibrium.sample(int(n), self._seed_of_call(random_state), self._ops)
         return self._answer(states if hidden else states[:, : self.n_features_in_], self.alphabet_)
 
     @rowwise
     def complete(self, X: ArrayLike, *, probabilities: bool = False) -> Array:
-        """Clamp the known units, and give the unknown ones their most probable joint values.
+        """Clamp the known units, and infer the others: NaN, and also 0 among bipolar values.
 
-        NaN is unknown, and so is 0 among bipolar values. With ``probabilities``, return instead the
-        probability that each unit is on.
+        Returns
+        -------
+        array of shape (rows, features)
+            The most probable joint values; or with ``probabilities``, that of each unit being on.
         """
         equilibrium = self._equilibrium()
-        values = alphabets.binarise(check_rows(self, X), self.threshold)
+        values = alphabets.binarise(self._domain.read_rows(X), self.threshold)
         alphabet = alphabets.for_cues(self.alphabet_, values)
         spins = alphabets.to_spins(values, alphabet)
         if probabilities:
-            return (1 + equilibrium.visible_means(spins, self.n_jobs)) / 2
-        return self._answer(equilibrium.most_probable(spins, self.n_jobs), alphabet)
+            return (1 + equilibrium.visible_means(spins, self._ops)) / 2
+        return self._answer(equilibrium.most_probable(spins, self._ops), alphabet)
 
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
-        """Return the mean of each hidden unit, from -1 to 1, with each row clamped."""
-        return self._equilibrium().hidden_means(self._known_spins(check_rows(self, X)), self.n_jobs)
+        """Give the mean of each hidden unit, with each row clamped.
+
+        Returns
+        -------
+        array of shape (rows, n_hidden), from -1 to 1
+        """
+        X = self._domain.read_rows(X)
+        means = self._equilibrium().hidden_means(self._spins(X), self._ops)
+        return means.astype(float_dtype(X.dtype), copy=False)
 
     @rowwise
     def energy(self, X: ArrayLike) -> Array:
-        """Return E for states of all units.
+        """Give E for states of all units, or the free energy for rows of the visible ones.
 
-        For rows of the visible units alone, return the free energy: ``-T ln sum exp(-E / T)`` over
-        the hidden states.
+        Returns
+        -------
+        array of shape (rows,)
+            The free energy is ``-T ln sum exp(-E / T)`` over the hidden states.
         """
-        equilibrium = self._equilibrium()
-        if self._n_features_out and np.shape(X)[1:] == self.bias_.shape:
-            return -harmony(self._known_spins(check_matrix(X, "X")), self.weights_, self.bias_)
-        spins = self._known_spins(check_rows(self, X))
-        return -float(self.temperature) * equilibrium.log_sums(spins, self.n_jobs)
+        equilibrium, state = self._equilibrium(), self._state
+        if self._n_features_out and np.shape(X)[1:] == state.bias.shape:
+            return -negative_energy(self._spins(check_matrix(X, "X")), state.weights, state.bias)
+        spins = self._spins(self._domain.read_rows(X))
+        return float(self.temperature) * equilibrium.free_energy(spins, self._ops)
 
     def log_partition(self) -> LogPartition:
-        """Return ln Z and its standard error: exact up to 22 units, and else by annealing."""
-        return self._equilibrium().log_partition(self.n_jobs)
+        """Work out ln Z: exactly up to 22 units, and else by annealing.
+
+        Returns
+        -------
+        LogPartition
+            Its ``value`` and standard ``error``.
+        """
+        return self._equilibrium().log_partition(self._ops)
 
     @rowwise
     def score_samples(self, X: ArrayLike) -> Array:
-        """Return each row's log-likelihood in nats."""
-        equilibrium = self._equilibrium()
-        log_sums = equilibrium.log_sums(self._known_spins(check_rows(self, X)), self.n_jobs)
-        return log_sums - self.log_partition().value
+        """Give each row's log-likelihood.
+
+        Returns
+        -------
+        array of shape (rows,), in nats
+        """
+        equilibrium, spins = self._equilibrium(), self._spins(self._domain.read_rows(X))
+        return -equilibrium.free_energy(spins, self._ops) - self.log_partition().value
 
     def score(self, X: ArrayLike, y: None = None) -> float:
-        """Return the mean log-likelihood in nats."""
+        """Give the mean log-likelihood.
+
+        Returns
+        -------
+        float, in nats
+        """
         return float(self.score_samples(X).mean())
 
     @rowwise
     def pseudo_log_likelihood(self, X: ArrayLike) -> Array:
-        """Return each row's sum over visible units of ln P(unit | the other visible ones)."""
-        equilibrium = self._equilibrium()
-        return equilibrium.pseudo_log_likelihood(
-            self._known_spins(check_rows(self, X)), self.n_jobs
-        )
+        """Give each row's sum over visible units of ln P(unit | the other visible ones).
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        spins = self._spins(self._domain.read_rows(X))
+        return self._equilibrium().pseudo_log_likelihood(spins, self._ops)
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.bias_) - self.n_features_in_
-
-    def _prepare(self) -> None:
-        self._ready: dict[tuple[float, str], Equilibrium] = {}
+        return len(self._state.bias) - self.n_features_in_
 
     def _equilibrium(self) -> Equilibrium:
         """Return the distribution at the present temperature, which may have changed since fit."""
-        self._require_fitted()
+        _, progress, state = self._require_fitted()
         self._check_params()
-        key = float(self.temperature), self.algorithm
-        if (found := self._ready.get(key)) is None:
-            self._ready.clear()
-            found = Equilibrium(*self._scaled(), self.seed_, self.algorithm == "auto")
-            self._ready[key] = found
-        return found
+        return state.equilibrium(float(self.temperature), self.algorithm == "auto", progress.seed)
 
-    def _known_spins(self, X: Array) -> Array:
-        return self._read(X, self.alphabet_)[0]
+    def _spins(self, X: Array) -> Array:
+        return alphabets.to_spins(*alphabets.read_bits(X, self.threshold, self._domain.alphabet))
 
     def _answer(self, spins: Array, alphabet: str) -> Array:
         # A thresholded model answers in booleans, which it can be given back unchanged.
         return alphabets.from_spins(spins, alphabet, np.int8 if self.threshold is None else bool)
+
+    def _read(self, data: Data, domain: Domain, state: MachineState | None) -> Rows:
+        X = domain.read_rows(data.X)
+        if state is not None:
+            params.require_same("n_hidden", self.n_hidden, len(state.bias) - X.shape[1])
+        bits, domain.alphabet = alphabets.read_bits(X, self.threshold, domain.alphabet)
+        return Rows(alphabets.to_spins(bits, domain.alphabet))
+
+    def _start(self, rows: Rows, run: Run) -> MachineState:
+        mask = _machine_start.connections(self.mask, rows.n_features + int(self.n_hidden))
+        rows, means = rows.in_memory(), np.zeros(len(mask))
+        means[: rows.n_features] = rows.X.sum(axis=0) / (rows.n_rows + 2)
+        if isinstance(self.init, str):
+            temperature, seed = float(self.temperature), run.progress.seed
+            weights, bias = _machine_start.random_weights(rows, means, mask, temperature, seed)
+        else:
+            weights, bias = _machine_start.given_weights(self.init, mask)
+        return MachineState.start(weights, bias, mask, means)
+
+    def _train(self, state: MachineState, rows: Rows, run: Run) -> None:
+        rule = MachineRule(
+            float(self.temperature),
+            self.algorithm == "auto",
+            self.learning_rate,
+            float(self.momentum),
+            float(self.weight_decay),
+        )
+        apply = functools.partial(
+            boltzmann_steps, rule=rule, seed=run.progress.seed, is_stream=run.is_stream
+        )
+        update = Update(apply, 1e7 + 1e3 * state.weights.size, int(self.batch_size), ("error",))
+        if run.is_stream:
+            run.stream(state, rows, update, horizon=_STREAM_STEPS, warmup_rows=WARMUP_ROWS)
+            return
+
+        def summarise(state: MachineState, totals: Totals) -> dict[str, float]:
+            return {"error": totals["error"] / rows.n_rows}
+
+        n_epochs = -(-_AUTO_STEPS // update.count_steps(rows.n_rows))
+        run.epochs(state, rows, update, auto_epochs=n_epochs, summarise=summarise)

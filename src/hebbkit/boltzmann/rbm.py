@@ -1,40 +1,118 @@
 """The restricted Boltzmann machine: Boltzmann learning between two layers."""
 
+import functools
 import math
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
 
 from hebbkit import schedules
-from hebbkit._base import alphabet, params, wild
-from hebbkit._data.rows import Rows
-from hebbkit._data.checks import as_floats, check_matrix, check_rows, one_or_each
-from hebbkit._base.learner import LearningRate
-from hebbkit._core.model import DivergenceError
-from hebbkit._ops.scaling import ColumnScale
-from hebbkit._schema.record import Tensor
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
+from hebbkit._core.rowwise import rowwise
 from hebbkit._core.traits import Traits
+from hebbkit._core.transformer import Transformer
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import check_matrix, float_dtype
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit.boltzmann import _gibbs
-from hebbkit.boltzmann._distribution import in_precision, jump
-from hebbkit.boltzmann._restricted import KINDS, ROUNDING, Restricted
+from hebbkit._ops import Totals, gibbs, wild
+from hebbkit._ops.gibbs_kernels import CDSettings
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.loop import Run
+from hebbkit._train.state import Fitted
+from hebbkit._train.steps import LOWER_THE_RATE, DivergenceError, Notes, Steps, Update
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.boltzmann import _rbm_start, _rbm_state
+from hebbkit.boltzmann._rbm_jumps import offer_jumps
+from hebbkit.boltzmann._rbm_queries import fill_in, map_units, read_queries
+from hebbkit.boltzmann._rbm_start import RBMDesign
+from hebbkit.boltzmann._rbm_state import KINDS, RBMState
+from hebbkit.boltzmann.likelihood import LogPartition
 
-_LEAST_EPOCHS, _LEAST_STEPS = 10, 5000
+_LEAST_EPOCHS, _LEAST_STEPS, _STREAM_STEPS = 10, 5000, 10_000
 _LEAST_CHAINS = 10
 _STEPS_BETWEEN_JUMPS = 20
-_MOST_JUMPS = 32
-_ROWS_FOR_MEANS = 10_000
-_RAREST = 1e-5
-# Numbers from 0 to 1 are probabilities if they have this share of the variance that bits would.
-_LEAST_CONTRAST = 0.4
 # No data asks for a weight this large: its unit would be certain a thousand times over.
 _RUNAWAY = 1e4
 
 
-class RBM(Restricted):
+class RBMRule(NamedTuple):
+    """The variant of contrastive divergence, its rate, and what it needs to know of the call."""
+
+    settings: CDSettings
+    rate: LearningRate
+    is_stream: bool
+    alphabet: str
+    seed: int
+
+
+def contrastive_divergence(state: RBMState, steps: Steps, rule: RBMRule) -> Notes:
+    """For each mini-batch ``v_pos`` in turn, one compiled step does this::
+
+        h_pos = sigmoid(v_pos @ W.T + b)
+        if not persistent:
+            chains = sample_bernoulli(h_pos)
+        for _ in range(k):
+            v_neg = sample_bernoulli(sigmoid(chains @ W + a))  # or normal(chains @ W + a, 1)
+            h_neg = sigmoid(v_neg @ W.T + b)
+            chains = sample_bernoulli(h_neg)
+        W += rate * (h_pos.T @ v_pos / len(v_pos) - h_neg.T @ v_neg / len(v_neg))
+        b += rate * (mean(h_pos) - mean(h_neg))
+        a += rate * (mean(v_pos) - mean(v_neg))
+
+    Centering subtracts each unit's mean in those products, and corrects the biases for it. In
+    tempering, the chains swap states with hotter ones after each sweep.
+    """
+    workspace, rates = state.workspace(rule.settings), _rates(state, steps, rule)
+    size, step, order = steps.batch_size, steps.first, steps.indices
+    while len(order):
+        count = _STEPS_BETWEEN_JUMPS - step % _STEPS_BETWEEN_JUMPS
+        v_pos = state.training_units(steps.rows.take(order[: count * size]), rule.alphabet)
+        if rule.settings.is_persistent and step and count == _STEPS_BETWEEN_JUMPS:
+            offer_jumps(workspace, v_pos[:size], random.generator(rule.seed, step))
+        workspace.learn(v_pos, rates[:count], size, rule.seed, step, steps.totals)
+        step, order, rates = step + count, order[count * size :], rates[count:]
+    state.update_from(workspace)
+    learned = state.weights, state.bias, state.visible_bias, state.noise
+    if not all(np.vdot(array, array) < array.size * _RUNAWAY**2 for array in learned):
+        n_steps = steps.first + steps.length
+        raise DivergenceError(f"Training diverged within {n_steps:,} steps. {LOWER_THE_RATE}")
+    return {}
+
+
+def _rates(state: RBMState, steps: Steps, rule: RBMRule) -> Array:
+    if rule.rate == "auto":
+        first = _first_rate(state, steps.horizon)
+        rates = steps.values(schedules.linear(first, first / 1000))
+        if rule.is_stream:
+            # A stream has no last step at which to come to rest.
+            rates = np.maximum(rates, first / 10)
+    else:
+        rates = steps.values(rule.rate)
+    # The rows of a short mini-batch weigh no more than others.
+    full = steps.batch_size if rule.is_stream else min(steps.batch_size, steps.rows.n_rows)
+    rates[-1] *= (len(steps.indices) - (steps.length - 1) * steps.batch_size) / full
+    return rates
+
+
+def _first_rate(state: RBMState, horizon: int) -> float:
+    # Hidden units that move together add up in the visible fields.
+    if state.is_gaussian:
+        return min(0.05, 1 / state.n_hidden)
+    rate = min(0.3, 8 / math.sqrt(state.weights.size), 8 / state.n_hidden)
+    # A long run can afford small steps, which leave fewer stray modes.
+    return rate * math.sqrt(min(1, _LEAST_STEPS / horizon))
+
+
+@dataclass(eq=False, repr=False)
+class RBM(Transformer, Model[RBMState]):
     r"""A layer of binary hidden units that learns the distribution of the visible ones.
 
     .. math:: E = -h^T W v - b^T h - a^T v, \qquad
@@ -82,8 +160,20 @@ class RBM(Restricted):
     weights_ : W, of shape (hidden, features)
     bias_, visible_bias_ : b and a
     visible_ : "bernoulli" or "gaussian"
+    offset_, deviation_ : arrays of shape (features,), which relate Gaussian units to the data
     history_ : ``history_["mean_gap"]`` is the mean squared difference between a visible unit's
         mean in a mini-batch and in the chains, in each epoch
+
+    References
+    ----------
+    Hinton (2002). Training products of experts by minimizing contrastive divergence. *Neural
+    Computation* 14, 1771-1800.
+
+    Tieleman (2008). Training restricted Boltzmann machines using approximations to the likelihood
+    gradient. *Proceedings of the 25th International Conference on Machine Learning*, 1064-1071.
+
+    Montavon and Müller (2012). Deep Boltzmann machines and the centering trick. *Lecture Notes in
+    Computer Science* 7700, 621-637.
 
     Examples
     --------
@@ -92,6 +182,26 @@ class RBM(Restricted):
     array([[1., 1., 0., 0.]])
     """
 
+    n_hidden: int = 64
+    _: KW_ONLY
+    visible: str = "auto"
+    algorithm: str = "pcd"
+    k: int = 1
+    n_temperatures: int = 8
+    learning_rate: LearningRate = "auto"
+    n_epochs: int | str = "auto"
+    batch_size: int = 32
+    center: bool = True
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    init: str | Sequence[ArrayLike] = "random"
+    threshold: float | None = None
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = RBMState
     _traits = Traits(answer="transform", fills_gaps="complete")
     _params = {
         "n_hidden": params.integer(1),
@@ -105,55 +215,16 @@ class RBM(Restricted):
         "weight_decay": params.number(0),
         "init": params.one_of("random") | params.arrays("(weights, bias, visible_bias)", 3),
     }
-    _state = {
-        "hidden_centre_": Tensor("float32", "hidden"),
-        "chains_": Tensor("bool", "temperatures chains hidden"),
-        "velocity_": Tensor("float32", "hidden features", optional=True),
-    }
-    _history_columns = ("mean_gap",)
+    _fixed_params = ("n_hidden", "threshold")
+    _scores = ("mean_gap",)
 
-    hidden_centre_: Array
-    chains_: Array
-    velocity_: Array | None
-
-    def __init__(
-        self,
-        n_hidden: int = 64,
-        *,
-        visible: str = "auto",
-        algorithm: str = "pcd",
-        k: int = 1,
-        n_temperatures: int = 8,
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        batch_size: int = 32,
-        center: bool = True,
-        momentum: float = 0.0,
-        weight_decay: float = 0.0,
-        init: Any = "random",
-        threshold: float | None = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.visible = visible
-        self.algorithm = algorithm
-        self.k = k
-        self.n_temperatures = n_temperatures
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.batch_size = batch_size
-        self.center = center
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.init = init
-        self.threshold = threshold
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    weights_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
+    visible_bias_ = Exposed[Array]()
+    visible_ = Exposed[str]()
+    offset_ = Exposed[Array]()
+    deviation_ = Exposed[Array]()
+    alphabet_ = Exposed[str]("domain")
 
     @classmethod
     def from_parameters(
@@ -165,8 +236,14 @@ class RBM(Restricted):
         visible: str = "bernoulli",
         **settings: Any,
     ) -> Self:
-        """Return a fitted model with these parameters. Gaussian units have deviation 1.
+        """Make a fitted model with these parameters. Gaussian units have deviation 1.
 
+        Returns
+        -------
+        RBM
+
+        Examples
+        --------
         >>> RBM.from_parameters(np.zeros((3, 2))).score_samples([[0, 1]]) / np.log(2)
         array([-2.])
         """
@@ -174,45 +251,167 @@ class RBM(Restricted):
         W = check_matrix(weights, "weights")
         init = tuple(np.array(part) for part in (W, bias, visible_bias))
         model = cls(len(W), visible=visible, init=init, **settings)
-        with model._all_or_nothing():
-            model._begin(model._start_learning(np.zeros((1, W.shape[1])), None, is_fresh=True))
-            model.horizon_ = model._stream_horizon()
-            model._prepare()
-        return model
+        domain, progress, _ = model._begin(partial=False)
+        domain.n_features_in = W.shape[1]
+        domain.alphabet = "real" if visible == "gaussian" else "binary"
+        design = model._design(visible, W.shape[1], n_rows=0)
+        state = _rbm_start.from_parameters(design, init, progress.seed)
+        return model._adopt(Fitted(domain, progress, state))
 
-    def _adopt(self, weights: Any, bias: Any, visible_bias: Any) -> None:
-        W = as_floats(check_matrix(weights, "weights"), "weights", dtype=np.float64)
-        if W.shape != self.weights_.shape:
-            raise ValueError(f"init has weights of shape {W.shape}, not {self.weights_.shape}.")
-        self.weights_ = W.copy()
-        self.bias_ = one_or_each(bias, "bias", len(W))
-        self.visible_bias_ = one_or_each(visible_bias, "visible_bias", W.shape[1])
-        self.offset_[:], self.spread_[:], self.noise_[:] = 0, 1, 1
-        if self.visible_ == "bernoulli":
-            means = expit(self.visible_bias_ + W.sum(axis=0) / 2)
-            self.visible_centre_ = np.clip(means, 0.01, 0.99).astype(np.float32)
-
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn the distribution of X's rows."""
-        return self._learn(X, None, partial=False)
+        return self._learn(Data(X), partial=False)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Make one more pass, over these rows."""
-        return self._learn(X, None, partial=True)
+        return self._learn(Data(X), partial=True)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if reset:
-            self.threshold_ = None if self.threshold is None else float(self.threshold)
-        self._require_unchanged("threshold")
-        X = alphabet.binarise(check_rows(self, X, reset=reset), self.threshold_)
-        if X.dtype.kind == "f":
-            as_floats(X)
-        if not reset and self.warmup_X_ is None:
-            if self.n_hidden != len(self.weights_) or self.visible not in ("auto", self.visible_):
-                raise ValueError("n_hidden or visible has changed. Call fit again.")
-            if self.visible_ == "bernoulli":
-                self.alphabet_ = self._bernoulli_alphabet(X, self.alphabet_)
-        return Rows(read_only(X))
+    @rowwise
+    def transform(self, X: ArrayLike) -> Array:
+        """Give the probability that each hidden unit is on.
+
+        Returns
+        -------
+        array of shape (rows, n_hidden)
+        """
+        X, alphabet = read_queries(self._state, self._domain, X)
+        p, dtype = self._state.distribution, float_dtype(X.dtype)
+        return map_units(
+            lambda v: p.hidden_means(v).astype(dtype), self._state, X, alphabet, self._ops
+        )
+
+    @rowwise
+    def reconstruct(self, X: ArrayLike) -> Array:
+        """Give the visible means after one pass up and down.
+
+        Returns
+        -------
+        array of shape (rows, features), on the scale of the data
+        """
+        X, alphabet = read_queries(self._state, self._domain, X)
+        p = self._state.distribution
+        means = map_units(
+            lambda v: p.visible_means(p.hidden_means(v)), self._state, X, alphabet, self._ops
+        )
+        return self._state.from_units(means, alphabet).astype(float_dtype(X.dtype), copy=False)
+
+    @rowwise
+    def free_energy(self, X: ArrayLike) -> Array:
+        """Give each row's F, for which ``ln p = -F - ln Z``.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        X, alphabet = read_queries(self._state, self._domain, X)
+        return map_units(self._state.distribution.free_energy, self._state, X, alphabet, self._ops)
+
+    def log_partition(
+        self, method: str = "auto", *, n_runs: int = 128, n_steps: int = 10_000
+    ) -> LogPartition:
+        """Work out ln Z. The result is kept until the model learns again.
+
+        "exact" enumerates the smaller binary layer. "ais" is annealed importance sampling, with
+        ``n_runs`` chains over ``n_steps`` temperatures. "auto" is exact where that takes seconds.
+
+        Returns
+        -------
+        LogPartition
+            Its ``value`` and standard ``error``.
+        """
+        p = self._state.distribution
+        params.one_of("auto", "exact", "ais").check("method", method)
+        params.integer(2).check("n_runs", n_runs)
+        params.integer(1).check("n_steps", n_steps)
+        if method == "exact" or (method == "auto" and p.is_enumerable):
+            value, error = p.exact_log_partition(self._ops)
+        else:
+            value, error = p.annealed_log_partition(n_runs, n_steps, self.seed_, self._ops)
+        return LogPartition(value + float(np.log(self._state.deviation).sum()), error)
+
+    @rowwise
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Give each row's log-likelihood; for Gaussian units, its log-density.
+
+        A row of probabilities has no likelihood of its own, and gets ``-F - ln Z`` at its values.
+
+        Returns
+        -------
+        array of shape (rows,), in nats
+        """
+        return -self.free_energy(X) - self.log_partition().value
+
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """Give the mean log-likelihood.
+
+        Returns
+        -------
+        float, in nats
+        """
+        return float(self.score_samples(X).mean())
+
+    @rowwise
+    def pseudo_log_likelihood(self, X: ArrayLike) -> Array:
+        """Give each row's sum, over all its bits, of ln p(bit | the other bits).
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        X, alphabet = read_queries(self._state, self._domain, X)
+        if self._state.is_gaussian:
+            raise ValueError("Pseudo-likelihood needs Bernoulli units. Use score_samples.")
+        alphabets.require_two_valued(X, "binary" if alphabet == "real" else alphabet)
+        p = self._state.distribution
+        return map_units(p.pseudo_log_likelihood, self._state, X, alphabet, self._ops)
+
+    def sample(
+        self, n_samples: int = 1, *, n_steps: int = 1000, random_state: RandomState = None
+    ) -> Array:
+        """Draw independent rows. With a ``random_state`` here or in the model, calls repeat.
+
+        Draws are exact where a layer can be enumerated. Otherwise each ends a chain of ``n_steps``
+        sweeps, which cools during the first half.
+
+        Returns
+        -------
+        array of shape (n_samples, features)
+        """
+        state = self._state
+        params.integer(1).check("n_samples", n_samples)
+        require_memory(32 * n_samples * sum(state.weights.shape), "The samples")
+        params.integer(1).check("n_steps", n_steps)
+        seed = self._seed_of_call(random_state)
+        values = state.distribution.sample(int(n_samples), int(n_steps), seed, self._ops)
+        values = state.from_units(values, self.alphabet_)
+        return values if state.is_gaussian else values.astype(np.int8)
+
+    @rowwise
+    def complete(
+        self, X: ArrayLike, *, n_steps: int = 200, random_state: RandomState = None
+    ) -> Array:
+        """Fill in what is unknown: NaN, and also 0 among bipolar values.
+
+        Chains run for ``n_steps`` sweeps with the known units clamped.
+
+        Returns
+        -------
+        array of shape (rows, features)
+            An unknown bit has its likelier value, and an unknown number or probability its mean.
+        """
+        X, alphabet = read_queries(self._state, self._domain, X, is_cue=True)
+        params.integer(1).check("n_steps", n_steps)
+        # The noise only serves an estimate, which should not change from call to call.
+        seed = self._seed_of_call(self.seed_ if random_state is None else random_state)
+        return fill_in(self._state, X, alphabet, int(n_steps), seed, self._ops)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._state.n_hidden
+
+    @property
+    def _threshold(self) -> float | None:
+        return None if self.threshold is None else float(self.threshold)
 
     def _tolerance(self) -> wild.Tolerance | None:
         is_measured = isinstance(self.init, str) and self.threshold is None
@@ -221,150 +420,49 @@ class RBM(Restricted):
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         return {} if self.algorithm == "tempering" else {"n_temperatures": "algorithm='tempering'"}
 
-    def _initialise(self, batch: Rows) -> None:
-        n_hidden, n_features = int(self.n_hidden), self.n_features_in_
-        require_memory(24 * n_hidden * n_features, "The weights", "Lower n_hidden.")
-        columns = self._measure(batch)
-        self._choose_units(self._tame(batch.in_memory()).with_weight().X, columns)
-        self.offset_, self.spread_ = np.zeros(n_features), np.ones(n_features)
-        self.noise_ = np.ones(n_features, np.float32)
-        if self.visible_ == "gaussian":
-            self.offset_, self.spread_ = columns.mean, columns.scale
-            self.visible_centre_, self.visible_bias_ = np.zeros((2, n_features), np.float32)
-        else:
-            rows = self._standardise(
-                self._tame(batch.sample(_ROWS_FOR_MEANS, self.seed_)).with_weight().X
-            )
-            means = (rows.sum(axis=0, dtype=np.float64) + 0.5) / (len(rows) + 1)
-            self.visible_centre_ = np.clip(means, _RAREST, 1 - _RAREST).astype(np.float32)
-            self.visible_bias_ = logit(self.visible_centre_)
-        rng = random.generator(self.seed_)
-        size = np.float32(0.3 / np.sqrt(max(n_features, n_hidden)))
-        self.weights_ = size * rng.standard_normal((n_hidden, n_features), np.float32)
-        if self.visible_ == "gaussian":
-            # Small weights sit on a plateau, where one Gaussian fits: let a few units start large.
-            sizes = 2 / np.sqrt(n_features) / np.arange(1, n_hidden + 1)
-            self.weights_ += np.sign(self.weights_) * sizes[:, None]
-            self.noise_ *= 0.7
-        self.bias_ = -(self.weights_ * self.visible_centre_).sum(axis=1)
-        self.hidden_centre_ = np.full(n_hidden, 0.5, np.float32)
-        n_chains = max(min(int(self.batch_size), max(batch.n_rows, 256)), _LEAST_CHAINS)
-        self.chains_ = rng.random((1, n_chains, n_hidden)) < 0.5
-        self.velocity_ = None
-        if not isinstance(self.init, str):
-            self._adopt(*self.init)
+    def _read(self, data: Data, domain: Domain, state: RBMState | None) -> Rows:
+        if state is not None and self.visible != "auto":
+            params.require_same("visible", self.visible, state.visible)
+        return Rows(read_only(_rbm_state.read_values(domain.read_rows(data.X), self._threshold)))
 
-    def _choose_units(self, X: Array, columns: ColumnScale) -> None:
-        found, self.visible_ = alphabet.detect(X), self.visible
-        if self.visible == "auto":
-            is_bernoulli = found != "real" or _are_probabilities(columns)
-            self.visible_ = "bernoulli" if is_bernoulli else "gaussian"
-        self.alphabet_ = "real" if self.visible_ == "gaussian" else found
-        if self.visible == "bernoulli":
-            self._bernoulli_alphabet(X, found)
+    def _design(self, visible: str, n_features: int, n_rows: int) -> RBMDesign:
+        n_chains = max(min(int(self.batch_size), max(n_rows, WARMUP_ROWS)), _LEAST_CHAINS)
+        return RBMDesign(int(self.n_hidden), n_features, n_chains, visible, self._threshold)
 
-    def _standardise(self, rows: Array) -> Array:
-        if self.visible_ == "gaussian":
-            rows = (rows - self.offset_) / self.spread_
-        return read_only(rows > 0 if self.alphabet_ == "bipolar" else rows, np.float32)
+    def _start(self, rows: Rows, run: Run) -> RBMState:
+        columns, X = run.measure(rows), run.tame(rows.in_memory()).with_weight().X
+        visible, run.domain.alphabet = _rbm_start.choose_units(self.visible, X, columns)
+        design = self._design(visible, rows.n_features, rows.n_rows)
+        if isinstance(self.init, str):
+            return _rbm_start.from_rows(design, rows, columns, run)
+        return _rbm_start.from_parameters(design, self.init, run.progress.seed)
 
-    def _count_steps(self, batch: Rows) -> int:
-        return -(-batch.n_rows // int(self.batch_size))
-
-    def _step_work(self, batch: Rows) -> float:
-        return 5.0 * self.weights_.size * self.chains_.shape[1] * self.k
-
-    def _auto_epochs(self, batch: Rows) -> int:
-        return max(_LEAST_EPOCHS, -(-_LEAST_STEPS // self._count_steps(batch)))
-
-    def _first_rate(self) -> float:
-        # Hidden units that move together add up in the visible fields.
-        if self.visible_ == "gaussian":
-            return min(0.05, 1 / len(self.weights_))
-        rate = min(0.3, 8 / math.sqrt(self.weights_.size), 8 / len(self.weights_))
-        # A long run can afford small steps, which leave fewer stray modes.
-        return rate * math.sqrt(min(1, _LEAST_STEPS / self.horizon_))
-
-    def _auto_rate(self) -> schedules.Schedule:
-        return schedules.linear(self._first_rate(), self._first_rate() / 1000)
-
-    def _step_rates(self, batch: Rows, count: int, n_rows: int) -> Array:
-        rates, size = self._rates(count), int(self.batch_size)
-        if batch.is_stream and self.learning_rate == "auto":
-            # A stream has no last step at which to come to rest.
-            rates = np.maximum(rates, self._first_rate() / 10)
-        # The rows of a short mini-batch weigh no more than others.
-        full = size if batch.is_stream else min(size, batch.n_rows)
-        rates[-1] *= (n_rows - (count - 1) * size) / full
-        return rates
-
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        size, machine = int(self.batch_size), in_precision(self._machine(), np.float32)
-        order = batch.order[start * size : stop * size]
-        training = self._training()
-        shape = training.n_temperatures, *self.chains_.shape[1:]
-        hidden = np.resize(self.chains_, shape).reshape(-1, shape[2])
-        chains = _gibbs.Chains.start(hidden, self.n_features_in_)
-        rates = self._step_rates(batch, stop - start, len(order))
-        step = self.n_steps_
-        while len(order):
-            count = _STEPS_BETWEEN_JUMPS - step % _STEPS_BETWEEN_JUMPS
-            chosen = order[: count * size]
-            rows = self._standardise(batch.X.take(chosen, axis=0))
-            if batch.sample_weight is not None:
-                # A wild row is drawn in to the mean, where it teaches next to nothing.
-                trust, centre = batch.sample_weight[chosen, None], self.visible_centre_
-                rows = read_only(
-                    np.where(trust < 1, centre + trust * (rows - centre), rows), np.float32
-                )
-            if step and count == _STEPS_BETWEEN_JUMPS and training.is_persistent:
-                offers = rows[: min(size, _MOST_JUMPS)] / training.noise
-                with np.errstate(all="ignore"):  # Divergence is reported after the slice.
-                    rng = random.generator(self.seed_, step)
-                    first = rng.integers(-(-shape[1] // _MOST_JUMPS)) * _MOST_JUMPS
-                    jump(machine, chains.hidden[: shape[1]][first:][:_MOST_JUMPS], offers, rng)
-            clock = self.seed_, step, size
-            _gibbs.learn(machine, training, chains, rows, rates[:count], clock, batch.tally)
-            step, order, rates = step + count, order[count * size :], rates[count:]
-        self.weights_ = machine.weights.T.copy()
-        self.visible_bias_, self.bias_ = machine.visible_bias, machine.hidden_bias
-        self.hidden_centre_, self.noise_ = training.hidden_centre, training.noise
-        self.velocity_ = training.velocity.T.copy() if self.momentum else None
-        self.chains_ = chains.hidden.reshape(shape) > 0
-
-    def _training(self) -> _gibbs.Training:
-        velocity = np.zeros(self.weights_.T.shape if self.momentum else (0, 0), np.float32)
-        if self.momentum and self.velocity_ is not None:
-            velocity[:] = self.velocity_.T
-        return _gibbs.Training(
-            self.visible_centre_.copy(),
-            self.hidden_centre_ * np.float32(self.center),
-            self.noise_.copy(),
-            velocity,
-            float(self.momentum),
-            float(self.weight_decay),
-            bool(self.center),
-            self.algorithm != "cd",
-            int(self.k),
-            int(self.n_temperatures) if self.algorithm == "tempering" else 1,
+    def _train(self, state: RBMState, rows: Rows, run: Run) -> None:
+        # Not in `_read`: during a stream's warm-up, such rows choose the kind of unit anew.
+        domain = run.domain
+        if not state.is_gaussian and rows.is_large:
+            rows = rows.mapped(functools.partial(_rbm_state.require_bernoulli, domain.alphabet))
+        elif not state.is_gaussian and not run.is_fresh:
+            domain.alphabet = _rbm_state.bernoulli_alphabet(rows.X, domain.alphabet)
+        settings = CDSettings(
+            k=int(self.k),
+            is_persistent=self.algorithm != "cd",
+            n_temperatures=int(self.n_temperatures) if self.algorithm == "tempering" else 1,
+            is_centered=bool(self.center),
+            momentum=float(self.momentum),
+            weight_decay=float(self.weight_decay),
         )
+        seed = run.progress.seed
+        rule = RBMRule(settings, self.learning_rate, run.is_stream, domain.alphabet, seed)
+        apply = functools.partial(contrastive_divergence, rule=rule)
+        work = 5.0 * state.weights.size * state.chains.shape[1] * settings.k
+        update = Update(apply, work, int(self.batch_size), gibbs.TOTALS)
+        if run.is_stream:
+            run.stream(state, rows, update, horizon=_STREAM_STEPS, warmup_rows=WARMUP_ROWS)
+            return
 
-    def _check_slice(self) -> None:
-        parameters = self.weights_, self.bias_, self.visible_bias_, self.noise_
-        if not all(np.vdot(array, array) < array.size * _RUNAWAY**2 for array in parameters):
-            raise DivergenceError(
-                f"Training diverged within {self.n_steps_:,} steps. " + self._explain_divergence()
-            )
+        def summarise(state: RBMState, totals: Totals) -> dict[str, float]:
+            return {"mean_gap": totals["mean_gap"] / rows.n_rows}
 
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        if not self.chains_.size:
-            raise ValueError("chains_ must not be empty.")
-
-
-def _are_probabilities(columns: ColumnScale) -> bool:
-    """Say whether the numbers lie in 0..1 and near its ends. Bernoulli units would blur others."""
-    if columns.low.min() < -ROUNDING or columns.high.max() > 1 + ROUNDING:
-        return False
-    of_bits = columns.mean @ (1 - columns.mean)
-    return bool(np.square(columns.deviation).sum() >= _LEAST_CONTRAST * of_bits)
+        n_epochs = max(_LEAST_EPOCHS, -(-_LEAST_STEPS // update.count_steps(rows.n_rows)))
+        run.epochs(state, rows, update, auto_epochs=n_epochs, summarise=summarise)

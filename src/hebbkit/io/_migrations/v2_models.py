@@ -54,6 +54,16 @@ def _delta(params: Fields, state: Fields) -> None:
     state.update(auto_decay_=0.0, revised_at_=0)
 
 
+def _rbm(params: Fields, state: Fields) -> None:
+    state["visible_center_"] = state.pop("visible_centre_")
+    state["hidden_center_"] = state.pop("hidden_centre_")
+    state["scale_"] = state.pop("spread_")
+
+
+def _boltzmann_machine(params: Fields, state: Fields) -> None:
+    state["second_moment_"] = state.pop("power_")
+
+
 def _in_turn(
     steps: tuple[Callable[[Fields, Fields], None], ...], params: Fields, state: Fields
 ) -> None:
@@ -65,12 +75,10 @@ _OTHER_LEARNERS = (
     "ART1",
     "AdaptiveFilter",
     "BackpropClassifier",
-    "BoltzmannMachine",
     "CompetitiveNetwork",
     "FuzzyART",
     "FuzzyARTMAP",
     "HebbianLayer",
-    "RBM",
 )
 _STEPS = {
     **dict.fromkeys(_OTHER_LEARNERS, ()),
@@ -81,6 +89,8 @@ _STEPS = {
     **dict.fromkeys(("DeltaClassifier", "DeltaRegressor"), (_delta,)),
     "LVQ": (_lvq,),
     "Perceptron": (_perceptron,),
+    "RBM": (_rbm,),
+    "BoltzmannMachine": (_boltzmann_machine,),
 }
 MIGRATIONS: dict[str, Any] = {
     name: functools.partial(_in_turn, (_learner, *steps)) for name, steps in _STEPS.items()

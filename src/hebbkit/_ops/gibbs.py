@@ -1,0 +1,113 @@
+"""Runs the kernels of a restricted Boltzmann machine on plain arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hebbkit._engine import random
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.driver import slices
+from hebbkit._engine.threads import map_blocks
+from hebbkit._ops import Ops, Totals, gibbs_kernels
+from hebbkit._ops.gibbs_kernels import CDBuffers, CDSettings, Chains, RBMParameters
+
+#: The sum over the rows of the mean squared gap between the two phases' visible means.
+TOTALS = ("mean_gap",)
+
+_CHAINS_IN_BLOCK = 64
+_CHAINS_FOR_A_CUE = 16
+# The chains of all cues at once could dwarf the cues themselves.
+_CUES_AT_ONCE = 256
+_NOTHING_KNOWN = np.empty((0, 0), np.float32)
+
+
+def affine(rows: Array, weights: Array, bias: Array) -> Array:
+    """Return ``rows @ weights + bias``, with the same bits for a row alone as in a batch."""
+    out = np.empty((len(rows), len(bias)))
+    gibbs_kernels.affine(rows, weights, bias, out, np.empty(len(weights), np.int64))
+    return out
+
+
+class CDWorkspace:
+    """Copies of all that contrastive divergence changes, laid out for a run of steps.
+
+    ``velocity`` has the shape of the weights, and ``chains`` (temperatures, chains, hidden).
+    """
+
+    def __init__(
+        self,
+        rbm: RBMParameters,
+        settings: CDSettings,
+        *,
+        visible_center: Array,
+        hidden_center: Array,
+        noise: Array,
+        velocity: Array | None,
+        chains: Array,
+    ) -> None:
+        self.rbm, self._settings = rbm.astype(np.float32), settings
+        self.buffers = CDBuffers(
+            visible_center.copy(),
+            hidden_center.copy() if settings.is_centered else np.zeros_like(hidden_center),
+            noise.copy(),
+            np.zeros(rbm.weights.shape if settings.momentum else (0, 0), np.float32),
+        )
+        if settings.momentum and velocity is not None:
+            self.buffers.velocity[:] = velocity
+        shape = settings.n_temperatures, *chains.shape[1:]
+        hidden = np.resize(chains, shape).reshape(-1, shape[2])
+        self._chains = Chains.start(hidden, len(rbm.weights))
+        #: The chains' hidden states, coldest first. They may be edited between calls of `learn`.
+        self.chains = self._chains.hidden.reshape(shape)
+
+    def learn(
+        self, X: Array, rates: Array, batch_size: int, seed: int, first_step: int, totals: Totals
+    ) -> None:
+        """Take a step on each mini-batch of X."""
+        X, clock = read_only(X, np.float32), (seed, first_step, batch_size)
+        gibbs_kernels.learn(
+            self.rbm, self.buffers, self._settings, self._chains, X, rates, clock, totals.values
+        )
+
+
+class AnnealedRows(NamedTuple):
+    """One row for each chain."""
+
+    log_weights: Array
+    visible: Array
+    #: In chains with a cue, the sum of the visible means over the sweeps at beta = 1.
+    mean_sums: Array
+
+
+def anneal(
+    rbm: RBMParameters, count: int, betas: Array, seed: int, ops: Ops, cues: Array | None = None
+) -> AnnealedRows:
+    """Sweep ``count`` chains once at each inverse temperature but the last."""
+    rbm = rbm.astype(np.float32)
+    n_features, n_hidden = rbm.weights.shape
+
+    def run(rows: slice) -> AnnealedRows:
+        n_chains = rows.stop - rows.start
+        chains = Chains.start(np.zeros((n_chains, n_hidden)), n_features)
+        known = _NOTHING_KNOWN
+        if cues is not None:
+            known = cues[np.arange(rows.start, rows.stop) // _CHAINS_FOR_A_CUE]
+        sums = np.zeros(n_chains), np.zeros((n_chains, known.shape[1]))
+        key = random.draw_seed(random.generator(seed, rows.start))
+        for steps in slices(len(betas) - 1, 2 * n_chains * rbm.weights.size):
+            gibbs_kernels.anneal(rbm, chains, betas, known, key, steps, sums)
+        return AnnealedRows(sums[0], chains.visible, sums[1])
+
+    parts = map_blocks(run, count, _CHAINS_IN_BLOCK, ops.n_jobs)
+    return AnnealedRows._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def conditional_means(rbm: RBMParameters, cues: Array, betas: Array, seed: int, ops: Ops) -> Array:
+    """Return the mean of each unit that is NaN in a cue, from chains with the others clamped."""
+    means = np.empty(cues.shape)
+    for first in range(0, len(cues), _CUES_AT_ONCE):
+        rows = slice(first, first + _CUES_AT_ONCE)
+        part = cues[rows].astype(np.float32, order="C")
+        sums = anneal(rbm, len(part) * _CHAINS_FOR_A_CUE, betas, seed, ops, part).mean_sums
+        means[rows] = sums.reshape(len(part), _CHAINS_FOR_A_CUE, -1).mean(axis=1)
+    return means / int(np.count_nonzero(betas[:-1] == 1))

@@ -1,0 +1,326 @@
+"""Block Gibbs sampling and contrastive divergence in a restricted Boltzmann machine.
+
+Gaussian units have unit variance here. A chain at inverse temperature beta follows
+``base * (rbm / base) ** beta``, where the base has no weights and no hidden biases, and so can be
+sampled directly.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hebbkit._engine import random, simd, vector_math
+from hebbkit._engine.arrays import Array, padded_rows
+from hebbkit._engine.jit import inline, kernel, lean_kernel
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+# How fast the hidden centers follow the mean activities.
+_CENTER_RATE = 0.01
+# The noise stays above this fraction of a column's scale: a repeated value would drive it to zero.
+_LEAST_NOISE = 0.1
+
+
+class RBMParameters(NamedTuple):
+    """An RBM, and the visible biases of its base."""
+
+    #: Of shape (features, hidden), so that a visible unit that is off costs nothing.
+    weights: Array
+    visible_bias: Array
+    hidden_bias: Array
+    base_bias: Array
+    is_gaussian: bool
+
+    def astype(self, dtype: type) -> "RBMParameters":
+        """Return a copy for kernels, whose weights start on a cache line."""
+        weights = padded_rows(self.weights.reshape(1, -1), dtype)[0, : self.weights.size]
+        biases: list[Array] = [np.array(bias, dtype) for bias in self[1:4]]
+        return RBMParameters._make([weights.reshape(self.weights.shape), *biases, self.is_gaussian])
+
+
+class Chains(NamedTuple):
+    """One row for each chain. Only ``hidden`` carries over from one sweep to the next."""
+
+    hidden: Array
+    visible: Array
+    #: The mean of each unit, given the other layer.
+    hidden_means: Array
+    visible_means: Array
+    #: ln(rbm / base) of each chain's state, without the partition functions.
+    log_ratio: Array
+
+    @classmethod
+    def start(cls, hidden: Array, n_features: int) -> "Chains":
+        """Return chains that go on from a copy of these hidden states."""
+        hidden = np.array(hidden, np.float32, order="C")
+        visible, means = np.zeros((2, len(hidden), n_features), np.float32)
+        return cls(hidden, visible, np.zeros_like(hidden), means, np.zeros(len(hidden)))
+
+
+class CDSettings(NamedTuple):
+    """The variant of contrastive divergence."""
+
+    k: int
+    is_persistent: bool
+    n_temperatures: int
+    is_centered: bool
+    momentum: float
+    weight_decay: float
+
+
+class CDBuffers(NamedTuple):
+    """What learning keeps beside the parameters. ``velocity`` is empty without momentum."""
+
+    visible_center: Array
+    hidden_center: Array
+    noise: Array
+    velocity: Array
+
+
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for at in range(source.size):
+        target[at] = source[at]
+
+
+@inline
+def _list_active(values: Array, active: Array) -> int:
+    count = 0
+    for at in range(values.size):
+        active[np.uint64(count)] = at
+        count += simd.item(values, at) != 0
+    return count
+
+
+@inline
+def _add_rows(total: Any, factors: Array, active: Array, rows: Array, at: int, width: Any) -> Any:
+    count = rows.shape[1] - at
+    for row in active:
+        total = simd.fma(
+            simd.item(factors, row), simd.load_part(rows, (row, at), width, count), total
+        )
+    return total
+
+
+@lean_kernel
+def affine(rows: Array, weights: Array, bias: Array, out: Array, active: Array) -> None:
+    """``out = rows @ weights + bias``, with the same bits for a row alone as in a batch."""
+    width = simd.lanes(out, 4)
+    for row in range(len(rows)):
+        live = active[: _list_active(rows[row], active)]
+        for at in range(0, bias.size, width):
+            total = simd.load_part(bias, at, width, bias.size - at)
+            total = _add_rows(total, rows[row], live, weights, at, width)
+            simd.store_part(out, (row, at), total, bias.size - at)
+
+
+@inline
+def _sample_bernoulli(chances: Any, key: Any, at: int) -> Any:
+    """Return 1 with each lane's chance and else 0. Two units share 64 random bits."""
+    counters = simd.lane_numbers(simd.reinterpret(chances, np.uint64)) + np.uint64(at >> 1)
+    words = simd.reinterpret(random.scramble(counters * _STRIDE + key), np.uint32)
+    draws = (simd.convert(words >> 9, np.float32) + 0.5) * 2.0**-23
+    return simd.select(draws < chances, simd.splat(1, chances), 0)
+
+
+@lean_kernel
+def _sample_layer(means: Array, states: Array, beta: float, key: Any) -> float:
+    """Turn fields into probabilities in place, draw states, and return states . fields."""
+    width = simd.lanes(means, 1)
+    total = simd.zeros(means, width)
+    for at in range(0, means.size, width):
+        field = simd.load_part(means, at, width, means.size - at)
+        chances = vector_math.logistic(field * beta)
+        bits = _sample_bernoulli(chances, key, at)
+        total = simd.fma(bits, field, total)
+        simd.store_part(means, at, chances, means.size - at)
+        simd.store_part(states, at, bits, means.size - at)
+    return float(simd.total(total))
+
+
+@inline
+def _add_noise(means: Array, states: Array, key: Any) -> None:
+    for at in range(0, means.size, 2):
+        radius = np.sqrt(np.float32(-2) * np.log(np.float32(random.uniform(key, at))))
+        angle = np.float32(2 * np.pi * random.uniform(key, at + 1))
+        states[at] = means[at] + radius * np.cos(angle)
+        if at + 1 < means.size:
+            states[at + 1] = means[at + 1] + radius * np.sin(angle)
+
+
+@kernel
+def _sweep(rbm: RBMParameters, chains: Chains, betas: Array, known: Array, key: Any) -> None:
+    """Draw the visible layer and then the hidden one. ``known`` is empty, or NaN where free."""
+    weights, bias, hidden_bias, base, is_gaussian = rbm
+    np.dot(chains.hidden, weights.T, chains.visible_means)
+    for row in range(len(betas)):
+        means, states = chains.visible_means[row], chains.visible[row]
+        beta, log_ratio = np.float32(betas[row]), np.float32(0)
+        for i in range(means.size):
+            means[i] = base[i] + beta * (means[i] + bias[i] - base[i])
+        if is_gaussian:
+            _add_noise(means, states, random.draw(key, 2 * row))
+        else:
+            _sample_layer(means, states, np.float64(1), random.draw(key, 2 * row))
+        for i in range(known.shape[1]):
+            if known[row, i] == known[row, i]:
+                states[i] = known[row, i]
+        for i in range(means.size):
+            log_ratio += (bias[i] - base[i]) * states[i]
+        chains.log_ratio[row] = log_ratio
+    affine(chains.visible, weights, hidden_bias, chains.hidden_means, np.empty(bias.size, np.int64))
+    for row in range(len(betas)):
+        chains.log_ratio[row] += _sample_layer(
+            chains.hidden_means[row], chains.hidden[row], betas[row], random.draw(key, 2 * row + 1)
+        )
+
+
+@kernel
+def anneal(
+    rbm: RBMParameters, chains: Chains, path: Array, known: Array, seed: int, steps: Any, sums: Any
+) -> None:
+    """Sweep at ``path[step]`` for a range of steps.
+
+    ``sums`` gains the log importance weights, and the visible means of sweeps at beta = 1.
+    """
+    (log_weights, means), betas = sums, np.empty(len(chains.hidden))
+    for step in range(steps[0], steps[1]):
+        betas.fill(path[step])
+        _sweep(rbm, chains, betas, known, random.draw(seed, step))
+        for row in range(len(betas)):
+            log_weights[row] += (path[step + 1] - path[step]) * chains.log_ratio[row]
+            if path[step] == 1:
+                for i in range(means.shape[1]):
+                    means[row, i] += chains.visible_means[row, i]
+
+
+@inline
+def _swap_temperatures(chains: Chains, betas: Array, n_chains: int, parity: int, key: Any) -> None:
+    """Offer every second pair of neighbouring temperatures a Metropolis swap."""
+    for cold in range(len(betas) - n_chains):
+        hot = cold + n_chains
+        gain = (betas[cold] - betas[hot]) * (chains.log_ratio[hot] - chains.log_ratio[cold])
+        if cold // n_chains % 2 == parity and np.log(random.uniform(key, cold)) < gain:
+            for j in range(chains.hidden.shape[1]):
+                state = chains.hidden[cold, j]
+                chains.hidden[cold, j], chains.hidden[hot, j] = chains.hidden[hot, j], state
+
+
+@lean_kernel
+def _update(
+    rbm: RBMParameters,
+    buffers: CDBuffers,
+    settings: CDSettings,
+    phases: Any,
+    rate: float,
+    scratch: Any,
+) -> float:
+    """Follow the centered gradient, and return the squared gap between the phases' visible means.
+
+    ``visible`` stacks v_pos on v_neg, and ``hidden`` the centered h_pos on h_neg. The rows of
+    ``hidden`` are already multiplied by their ``factors``: 1/n for data and -1/n for chains.
+    """
+    (visible, hidden, factors), (hidden_gap, hidden_step, active) = phases, scratch
+    weights, velocity, centers = rbm.weights, buffers.velocity, buffers.hidden_center
+    width, size, error = simd.lanes(weights, 4), weights.shape[1], 0.0
+    for i in range(len(weights)):
+        values = visible[:, i]
+        live = active[: _list_active(values, active)]
+        center = buffers.visible_center[i] * np.float32(settings.is_centered)
+        gap: Any = np.float32(0)
+        square_gap = mean_square = gap
+        for row in live:
+            factor, value = simd.item(factors, row), simd.item(values, row)
+            gap += factor * value
+            if rbm.is_gaussian:
+                square_gap += factor * value * value
+                mean_square += abs(factor) * value * value
+        bias_shift = w_dot_gradient = w_dot_center = simd.zeros(weights, width)
+        for at in range(0, size, width):
+            count = size - at
+            gradient = simd.load_part(hidden_gap, at, width, count) * -center
+            gradient = _add_rows(gradient, values, live, hidden, at, width)
+            old = simd.load_part(weights, (i, at), width, count)
+            hidden_center = simd.load_part(centers, at, width, count)
+            if rbm.is_gaussian:
+                w_dot_gradient = simd.fma(old, gradient, w_dot_gradient)
+                w_dot_center = simd.fma(old, hidden_center, w_dot_center)
+            gradient = simd.fma(old, -settings.weight_decay, gradient)
+            if len(velocity):
+                before = simd.load_part(velocity, (i, at), width, count)
+                gradient = simd.fma(before - gradient, settings.momentum, gradient)
+                simd.store_part(velocity, (i, at), gradient, count)
+            simd.store_part(weights, (i, at), simd.fma(gradient, rate, old), count)
+            bias_shift = simd.fma(gradient, hidden_center, bias_shift)
+            step = simd.fma(gradient, -center, simd.load_part(hidden_step, at, width, count))
+            simd.store_part(hidden_step, at, step, count)
+        if rbm.is_gaussian:
+            noise_gradient = square_gap - (rbm.visible_bias[i] + simd.total(w_dot_center)) * gap
+            # The curvature in ln(noise) grows with the unit's mean square.
+            noise_gradient = (noise_gradient - simd.total(w_dot_gradient)) / (1 + mean_square / 2)
+            buffers.noise[i] = max(buffers.noise[i] * np.exp(rate * noise_gradient), _LEAST_NOISE)
+        rbm.visible_bias[i] += rate * (gap - simd.total(bias_shift))
+        error += gap * gap
+    for j in range(size):
+        rbm.hidden_bias[j] += rate * (hidden_gap[j] + hidden_step[j])
+    return error
+
+
+@kernel
+def learn(
+    rbm: RBMParameters,
+    buffers: CDBuffers,
+    settings: CDSettings,
+    chains: Chains,
+    X: Array,
+    rates: Array,
+    clock: Any,
+    totals: Array,
+) -> None:
+    """Take a step on each mini-batch of X. ``clock`` is (seed, first step, rows in a step)."""
+    (seed, first_step, batch_size), (n_features, n_hidden) = clock, rbm.weights.shape
+    n_chains, centers = len(chains.hidden) // settings.n_temperatures, buffers.hidden_center
+    most = min(batch_size, len(X)) + n_chains
+    visible = np.empty((most, n_features), np.float32)
+    hidden, factors = np.empty((most, n_hidden), np.float32), np.empty(most, np.float32)
+    gap, hidden_step = np.empty(n_hidden, np.float32), np.empty(n_hidden, np.float32)
+    active, known = np.empty(max(most, n_features), np.int64), np.empty((0, 0), np.float32)
+    betas = np.empty(len(chains.hidden))
+    for row in range(len(betas)):
+        betas[row] = 1 - row // n_chains / settings.n_temperatures
+    for step in range(len(rates)):
+        key, rows = random.draw(seed, first_step + step), X[step * batch_size :][:batch_size]
+        n_rows = len(rows)
+        for row in range(n_rows):
+            _copy(rows[row], visible[row])
+            if rbm.is_gaussian:
+                for i in range(n_features):
+                    visible[row, i] /= buffers.noise[i]
+        affine(visible[:n_rows], rbm.weights, rbm.hidden_bias, hidden, active)
+        for row in range(n_rows):
+            _sample_layer(hidden[row], gap, np.float64(1), key)
+        if not settings.is_persistent:
+            for row in range(n_chains):
+                for j in range(n_hidden):
+                    chance = random.uniform(random.draw(key, 0), row * n_hidden + j)
+                    chains.hidden[row, j] = chance < hidden[row % n_rows, j]
+        for sweep in range(settings.k):
+            _sweep(rbm, chains, betas, known, random.draw(key, 2 * sweep + 1))
+            parity = ((first_step + step) * settings.k + sweep) % 2
+            _swap_temperatures(chains, betas, n_chains, parity, random.draw(key, 2 * sweep + 2))
+        for row in range(n_chains):
+            _copy(chains.visible[row], visible[n_rows + row])
+            _copy(chains.hidden_means[row], hidden[n_rows + row])
+        gap.fill(0)
+        hidden_step.fill(0)
+        for row in range(n_rows + n_chains):
+            factors[row] = 1 / n_rows if row < n_rows else -1 / n_chains
+            for j in range(n_hidden):
+                hidden[row, j] = factors[row] * (hidden[row, j] - centers[j])
+                gap[j] += hidden[row, j]
+        phases = visible[: n_rows + n_chains], hidden, factors
+        error = _update(rbm, buffers, settings, phases, rates[step], (gap, hidden_step, active))
+        totals[0] += n_rows / n_features * error
+        if settings.is_centered:
+            for row in range(n_rows):
+                for j in range(n_hidden):
+                    centers[j] += np.float32(_CENTER_RATE) * hidden[row, j]

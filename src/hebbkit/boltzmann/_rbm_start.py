@@ -1,0 +1,105 @@
+"""Where a restricted machine starts, and which kind of visible unit suits the data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import as_floats, check_matrix, one_or_each
+from hebbkit._data.rows import Rows
+from hebbkit._engine import random
+from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._ops.scaling import ColumnScale
+from hebbkit._train.loop import Run
+from hebbkit.boltzmann._rbm_state import ROUNDING, RBMState, bernoulli_alphabet
+
+_ROWS_FOR_MEANS = 10_000
+_RAREST = 1e-5
+# Numbers from 0 to 1 are probabilities if they have this fraction of the variance that bits would.
+_LEAST_CONTRAST = 0.4
+
+
+class RBMDesign(NamedTuple):
+    """What a state takes from the parameters and the size of the data."""
+
+    n_hidden: int
+    n_features: int
+    n_chains: int
+    visible: str
+    threshold: float | None
+
+
+def choose_units(visible: str, X: Array, columns: ColumnScale) -> tuple[str, str]:
+    """Return the kind of visible unit, and the alphabet in which it reads such rows."""
+    found = alphabets.detect(X)
+    if visible == "bernoulli":
+        return visible, bernoulli_alphabet(X, found)
+    if visible == "auto" and (found != "real" or _are_probabilities(columns)):
+        return "bernoulli", found
+    return "gaussian", "real"
+
+
+def _are_probabilities(columns: ColumnScale) -> bool:
+    """Say whether the numbers lie in 0..1 and near its ends. Bernoulli units would blur others."""
+    if columns.low.min() < -ROUNDING or columns.high.max() > 1 + ROUNDING:
+        return False
+    of_bits = columns.mean @ (1 - columns.mean)
+    return bool(np.square(columns.deviation).sum() >= _LEAST_CONTRAST * of_bits)
+
+
+def from_rows(design: RBMDesign, rows: Rows, columns: ColumnScale, run: Run) -> RBMState:
+    """Return a machine with random weights, whose visible units have about the rows' means."""
+    seed = run.progress.seed
+    if design.visible == "gaussian":
+        state = _random_machine(design, np.zeros(design.n_features), seed)
+        # Small weights sit on a plateau, where one Gaussian fits: let a few units start large.
+        sizes = 2 / np.sqrt(design.n_features) / np.arange(1, design.n_hidden + 1)
+        state.weights += np.sign(state.weights) * sizes[:, None]
+        state.offset, state.scale = columns.mean, columns.scale
+        state.noise *= 0.7
+    else:
+        X = run.tame(rows.sample(_ROWS_FOR_MEANS, seed)).with_weight().X
+        units = np.asarray(X > 0 if run.domain.alphabet == "bipolar" else X, np.float32)
+        means = (units.sum(axis=0, dtype=np.float64) + 0.5) / (len(units) + 1)
+        state = _random_machine(design, np.clip(means, _RAREST, 1 - _RAREST), seed)
+        state.visible_bias = logit(state.visible_center)
+    state.bias = -(state.weights * state.visible_center).sum(axis=1)
+    return state
+
+
+def from_parameters(design: RBMDesign, init: Sequence[ArrayLike], seed: int) -> RBMState:
+    """Return a machine with copies of a user's weights, bias and visible bias."""
+    weights = as_floats(check_matrix(init[0], "weights"), "weights", dtype=np.float64)
+    if weights.shape != (shape := (design.n_hidden, design.n_features)):
+        raise ValueError(f"init has weights of shape {weights.shape}, not {shape}.")
+    bias = one_or_each(init[1], "bias", design.n_hidden)
+    visible_bias = one_or_each(init[2], "visible_bias", design.n_features)
+    means = np.zeros(design.n_features)
+    if design.visible == "bernoulli":
+        means = np.clip(expit(visible_bias + weights.sum(axis=0) / 2), 0.01, 0.99)
+    state = _random_machine(design, means, seed)
+    state.weights, state.bias, state.visible_bias = weights.copy(), bias, visible_bias
+    return state
+
+
+def _random_machine(design: RBMDesign, visible_center: Array, seed: int) -> RBMState:
+    """Return small random weights, no biases, and chains in random states."""
+    n_hidden, n_features, rng = design.n_hidden, design.n_features, random.generator(seed)
+    require_memory(24 * n_hidden * n_features, "The weights", "Lower n_hidden.")
+    size = np.float32(0.3 / np.sqrt(max(n_features, n_hidden)))
+    return RBMState(
+        weights=size * rng.standard_normal((n_hidden, n_features), np.float32),
+        bias=np.zeros(n_hidden, np.float32),
+        visible_bias=np.zeros(n_features, np.float32),
+        visible=design.visible,
+        threshold=design.threshold,
+        offset=np.zeros(n_features),
+        scale=np.ones(n_features),
+        noise=np.ones(n_features, np.float32),
+        visible_center=visible_center.astype(np.float32),
+        hidden_center=np.full(n_hidden, 0.5, np.float32),
+        chains=rng.random((1, design.n_chains, n_hidden)) < 0.5,
+    )

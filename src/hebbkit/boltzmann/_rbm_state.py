@@ -1,0 +1,147 @@
+"""What a restricted machine has learned, and how its visible units stand to the caller's data."""
+
+from typing import Annotated
+
+import numpy as np
+from scipy.special import logit
+
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import as_floats, first_place
+from hebbkit._data.domain import Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array
+from hebbkit._ops.gibbs import CDWorkspace
+from hebbkit._ops.gibbs_kernels import CDSettings, RBMParameters
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
+from hebbkit._train.state import State, derived
+from hebbkit.boltzmann._rbm_distribution import Distribution
+
+KINDS = params.one_of("bernoulli", "gaussian")
+#: Scaling to 0..1 may overshoot by rounding.
+ROUNDING = 1e-6
+
+
+class RBMState(State):
+    """A restricted machine. A Gaussian unit is ``(x - offset) / (scale * noise)``."""
+
+    weights: Annotated[Array, Tensor("float", "hidden features")]
+    bias: Annotated[Array, Tensor("float", "hidden")]
+    visible_bias: Annotated[Array, Tensor("float", "features")]
+    visible: Annotated[str, KINDS]
+    threshold: Annotated[float | None, params.number() | params.NONE]
+    offset: Annotated[Array, Tensor("float64", "features")]
+    scale: Annotated[Array, Tensor("float64", "features")]
+    noise: Annotated[Array, Tensor("float32", "features")]
+    #: The means from which the gradient measures the units.
+    visible_center: Annotated[Array, Tensor("float32", "features")]
+    hidden_center: Annotated[Array, Tensor("float32", "hidden")]
+    chains: Annotated[Array, Tensor("bool", "temperatures chains hidden")]
+    velocity: Annotated[Array | None, Tensor("float32", "hidden features", optional=True)] = None
+
+    @property
+    def n_hidden(self) -> int:
+        """The number of hidden units."""
+        return len(self.weights)
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the visible units are."""
+        return self.visible == "gaussian"
+
+    @property
+    def deviation(self) -> Array:
+        """Of each Gaussian unit given the hidden layer, in the data's units."""
+        return np.asarray(self.scale * self.noise)
+
+    @derived
+    def distribution(self) -> Distribution:
+        """Answers all questions, and keeps ln Z."""
+        return Distribution(self._parameters())
+
+    def _parameters(self) -> RBMParameters:
+        # Halfway from uniform to the data's means, annealing misses fewer modes than from those.
+        base = self.visible_center if self.is_gaussian else logit(self.visible_center) / 2
+        return RBMParameters(self.weights.T, self.visible_bias, self.bias, base, self.is_gaussian)
+
+    def workspace(self, settings: CDSettings) -> CDWorkspace:
+        """Return a copy to take steps on."""
+        return CDWorkspace(
+            self._parameters(),
+            settings,
+            visible_center=self.visible_center,
+            hidden_center=self.hidden_center,
+            noise=self.noise,
+            velocity=None if self.velocity is None else self.velocity.T,
+            chains=self.chains,
+        )
+
+    def update_from(self, workspace: CDWorkspace) -> None:
+        """Take over what the steps have changed."""
+        rbm, buffers = workspace.rbm, workspace.buffers
+        self.weights = rbm.weights.T.copy()
+        self.visible_bias, self.bias = rbm.visible_bias, rbm.hidden_bias
+        self.hidden_center, self.noise = buffers.hidden_center, buffers.noise
+        self.velocity = buffers.velocity.T.copy() if buffers.velocity.size else None
+        self.chains = workspace.chains > 0
+
+    def training_units(self, rows: Rows, alphabet: str) -> Array:
+        """Return rows in float32, as units but for the noise, which each step changes."""
+        X = (rows.X - self.offset) / self.scale if self.is_gaussian else rows.X
+        units = np.asarray(X > 0 if alphabet == "bipolar" else X, np.float32)
+        if rows.sample_weight is None:
+            return units
+        # A wild row is drawn in to the mean, where it teaches next to nothing.
+        weight, center = rows.sample_weight[:, None], self.visible_center
+        return np.where(weight < 1, center + weight * (units - center), units).astype(np.float32)
+
+    def to_units(self, X: Array, alphabet: str) -> Array:
+        """Return the caller's rows as values of the visible units, in float64."""
+        if self.is_gaussian:
+            return np.asarray((X - self.offset) / self.deviation)
+        return (X + 1.0).astype(np.float64) / 2 if alphabet == "bipolar" else X.astype(np.float64)
+
+    def from_units(self, values: Array, alphabet: str) -> Array:
+        """Undo `to_units`."""
+        if self.is_gaussian:
+            return np.asarray(values * self.deviation + self.offset)
+        return 2 * values - 1 if alphabet == "bipolar" else values
+
+    def check(self, domain: Domain) -> None:
+        if not (self.weights.size and self.chains.size):
+            raise ValueError("weights_ and chains_ must not be empty.")
+        if (self.deviation <= 0).any():
+            raise ValueError("scale_ and noise_ must be above 0.")
+        center = self.visible_center
+        if not self.is_gaussian and ((center <= 0) | (center >= 1)).any():
+            raise ValueError("visible_center_ must lie between 0 and 1.")
+
+
+def read_values(X: Array, threshold: float | None, *, allow_nan: bool = False) -> Array:
+    """Return finite rows, as bits if there is a threshold."""
+    if X.dtype.kind == "f":
+        as_floats(X, allow_nan=allow_nan)
+    return alphabets.binarise(X, threshold)
+
+
+def bernoulli_alphabet(X: Array, known: str) -> str:
+    """Return the alphabet of rows for binary units; "real" stands for probabilities."""
+    found = alphabets.detect(X, known)
+    if found != "real":
+        return found
+    if known == "bipolar":
+        return alphabets.require_two_valued(X, known)
+    if (is_stray := (X < -ROUNDING) | (X > 1 + ROUNDING)).any():
+        index, place = first_place(is_stray)
+        raise ValueError(
+            f"X contains {X[index]:g} at {place}, but the visible units are Bernoulli: they "
+            "take 0 and 1, probabilities, or -1 and 1 throughout. Fit with threshold= to turn "
+            "numbers into bits, or with visible='gaussian'."
+        )
+    return found
+
+
+def require_bernoulli(known: str, block: Rows) -> Rows:
+    """Return the block, if binary units can take it."""
+    bernoulli_alphabet(block.X, known)
+    return block
