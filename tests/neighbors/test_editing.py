@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from hebbkit import KNNClassifier
-from hebbkit.neighbors import editing, hart_condense, wilson_edit
+from hebbkit._ops import condensing
+from hebbkit.neighbors import hart_condense, wilson_edit
 from tests.reference import neighbors as reference
 
 rng = np.random.default_rng(0)
@@ -23,7 +24,7 @@ CASES = [
 @pytest.mark.parametrize("block", [37, 512])
 @pytest.mark.parametrize(("X", "metric"), CASES)
 def test_condensing_is_harts(X, metric, block, monkeypatch):
-    monkeypatch.setattr(editing, "_BLOCK", block)
+    monkeypatch.setattr(condensing, "_BLOCK", block)
     kept = hart_condense(X, LABELS, metric=metric)
     harts = reference.hart(X, LABELS, metric)
     # Where rows tie, the classifier lets them all vote, and so may need more.

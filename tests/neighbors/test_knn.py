@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, r2_score
 import hebbkit
 from hebbkit import KNNClassifier, KNNRegressor
 from hebbkit._engine.nearest import Nearest
-from hebbkit.neighbors import _groups
+from hebbkit._ops import neighbors
 from tests.reference import neighbors as reference
 from tests.reference.nearest import distances, neighbours
 
@@ -93,7 +93,7 @@ def test_rows_with_nothing_in_common_have_no_vote(weighting):
 
 
 def test_a_row_is_not_its_own_neighbour_but_its_duplicates_are(monkeypatch):
-    monkeypatch.setattr(_groups, "BLOCK_VALUES", 20)
+    monkeypatch.setattr(neighbors, "BLOCK_VALUES", 20)
     distances, indices = KNNRegressor(2).fit([[0]] * 5 + [[1]], range(6)).kneighbors()
     assert indices.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [0, 1]]
     assert distances.tolist() == [[0, 0]] * 5 + [[1, 1]]

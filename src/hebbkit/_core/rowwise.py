@@ -30,7 +30,7 @@ def rowwise(method: Method) -> Method:
             return method(model, *arguments, **options)
         options.pop(first, None)
         if model._shards is not None:
-            return model._shards.answer(name, X, arguments[1:], options)
+            return model._shards.answer(model, name, X, arguments[1:], options)
         model._require_fitted()
         call = functools.partial(_call, on_one_thread(model), name, arguments[1:], options)
         if _data.is_dask(X):

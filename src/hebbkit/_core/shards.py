@@ -6,10 +6,11 @@ exactly the answer that it would give on all rows.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import dask
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from hebbkit import _data
@@ -18,6 +19,28 @@ from hebbkit._data.blocks import join
 from hebbkit._data.dask_blocks import DaskBlocks
 from hebbkit._data.domain import Data
 from hebbkit._engine.arrays import Array
+from hebbkit._train.state import Fitted
+
+
+class StoresRows(Protocol):
+    """A `Model` whose answers depend on a few of its stored rows, and that can say which."""
+
+    _fitted: Fitted[Any] | None
+    _shards: "Shards | None"
+
+    def _wanted_rows(self, name: str, queries: Any, /, *arguments: Any, **options: Any) -> Array:
+        """Return the stored rows on which this call of the method ``name`` depends."""
+
+    def _renumber(self, name: str, answer: Any, places: Array, /) -> Any:
+        """Return that method's answer, with ``places[i]`` for each index i of a stored row."""
+
+    def _learn(self, data: Data, *, partial: bool) -> Self: ...
+
+    def _adopt(self, fitted: Fitted[Any] | None) -> Self: ...
+
+
+def _fitted_on(model: StoresRows, rows: Block, classes: ArrayLike | None) -> StoresRows:
+    return clone(model)._learn(Data(rows.X, rows.y, None, classes), partial=True)
 
 
 class _Candidates(NamedTuple):
@@ -29,19 +52,16 @@ class _Candidates(NamedTuple):
 class _Question(NamedTuple):
     """A call of one of the model's methods."""
 
-    template: Any
-    classes: Any
+    template: StoresRows
+    classes: ArrayLike | None
     name: str
-    arguments: Any
+    arguments: tuple[Any, ...]
     options: dict[str, Any]
-
-    def _fitted(self, rows: Block) -> Any:
-        return clone(self.template)._learn(Data(rows.X, rows.y, None, self.classes), partial=True)
 
     def _narrow(self, queries: Any, found: _Candidates) -> _Candidates:
         wanted = np.zeros(1, np.int64)
         if len(queries):
-            model = self._fitted(found.rows)
+            model = _fitted_on(self.template, found.rows, self.classes)
             # The first row stays, so that a set of candidates is never empty.
             wanted = np.union1d(
                 0, model._wanted_rows(self.name, queries, *self.arguments, **self.options)
@@ -56,31 +76,39 @@ class _Question(NamedTuple):
         return self._narrow(queries, _Candidates(rows, np.concatenate(places)))
 
     def answer(self, queries: Any, found: _Candidates) -> Any:
-        model = self._fitted(found.rows)
+        model = _fitted_on(self.template, found.rows, self.classes)
         answer = getattr(model, self.name)(queries, *self.arguments, **self.options)
         return model._renumber(self.name, answer, found.places)
 
 
-def leave_rows_in_place(model: Any, blocks: Blocks, classes: Any, *, is_fresh: bool) -> None:
+def leave_rows_in_place(
+    model: StoresRows, blocks: Blocks, classes: ArrayLike | None, *, is_fresh: bool
+) -> None:
     """Fit a model that stores rows on blocks: it learns the columns, and holds on to the blocks."""
     if not is_fresh or not isinstance(blocks, DaskBlocks):
         raise ValueError(f"{type(model).__name__} takes rows in blocks only from Dask, in one fit.")
-    first = blocks.take(np.arange(1))
-    started = clone(model)._learn(Data(first.X, first.y, None, classes), partial=True)
-    model._adopt(started._fitted)._shards = Shards(model, blocks, classes)
+    started = _fitted_on(model, blocks.take(np.arange(1)), classes)
+    model._adopt(started._fitted)._shards = Shards(blocks, classes)
 
 
 class Shards:
-    """What a model holds in place of its rows. It supplies `_wanted_rows` and `_renumber`."""
+    """What a model holds in place of its rows."""
 
-    def __init__(self, model: Any, blocks: DaskBlocks, classes: Any) -> None:
-        self._model, self._blocks, self._classes = model, blocks, classes
+    def __init__(self, blocks: DaskBlocks, classes: ArrayLike | None) -> None:
+        self._blocks, self._classes = blocks, classes
 
-    def answer(self, name: str, queries: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    def answer(
+        self,
+        model: StoresRows,
+        name: str,
+        queries: Any,
+        arguments: tuple[Any, ...],
+        options: dict[str, Any],
+    ) -> Any:
         """Call a method of the model: at once, or for a Dask collection of queries lazily."""
         if queries is None:
             raise ValueError("Stored rows that are distributed cannot be left out in turn. Pass X.")
-        template = clone(self._model).set_params(n_jobs=1)
+        template = clone(model).set_params(n_jobs=1)
         question = _Question(template, self._classes, name, arguments, options)
         search = functools.partial(self._search, dask_blocks.shipped(question))
         if not _data.is_dask(queries):
@@ -101,5 +129,5 @@ class Shards:
         )
 
 
-def _ask(question: Any, step: str, *arguments: Any) -> _Candidates:
+def _ask(question: Any, step: Literal["propose", "merge"], *arguments: Any) -> _Candidates:
     return getattr(question.value, step)(*arguments)

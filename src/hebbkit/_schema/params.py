@@ -106,7 +106,7 @@ COMMON = {
 }
 
 
-def require_same(name: str, now: object, then: object) -> None:
+def require_same(name: str, now: object, then: object, advice: str = "") -> None:
     """Refuse to go on training if a setting is not what the fitted state was built for."""
     if now != then:
-        raise ValueError(f"{name} changed from {then!r} to {now!r}. Call fit again.")
+        raise ValueError(f"{name} changed from {then!r} to {now!r}. Call fit again{advice}.")

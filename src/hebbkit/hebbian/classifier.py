@@ -2,40 +2,155 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import alphabet, large, params
-from hebbkit._base.batch import Rows, merge
-from hebbkit._data.checks import check_rows, check_same_length
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._schema.record import Tensor
 from hebbkit._core.supervised import Classifier
-from hebbkit._base.targets import (
-    CLASSIFIER_STATE,
-    check_sample_weight,
-    encode_labels,
-    is_lone_class_on,
-    require_y,
-)
 from hebbkit._core.traits import Traits
-from hebbkit._engine.arrays import Array, read_only
-from hebbkit._engine.jit import lean_kernel
-from hebbkit._engine.threads import map_blocks
-from hebbkit._data import Block, Blocks
+from hebbkit._data import Blocks, alphabet
+from hebbkit._data.checks import check_same_length, check_sample_weight
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.labels import is_lone_class_on
+from hebbkit._data.rows import Rows, Sums
+from hebbkit._engine.arrays import Array
+from hebbkit._ops import Ops
+from hebbkit._ops.hebb_net import sum_by_unit
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import State, derived
+from hebbkit._train.steps import Notes, Steps, Update
 
-# Values converted to floats at a time: they stay in the cache.
-_BLOCK_VALUES = 1 << 18
+# The multiply-adds that converting one value is worth.
+_CONVERSION_WORK = 32
 # Added to each count, so that one input which a class never showed cannot rule the class out.
 _SMOOTHING = 0.1
 # The log-prior of a class without rows. It is finite so that differences stay defined.
 _NEVER = -1e30
-_SUMS = ("weights_", "bias_", "input_sum_", "total_weight_")
 
 
-class HebbClassifier(Classifier):
+class HebbState(State):
+    """The sums of the rule, and the same sums for a target that is always +1."""
+
+    weights: Annotated[Array, Tensor("float64", "units features", in_place=True)]
+    bias: Annotated[Array, Tensor("float64", "units", in_place=True)]
+    input_sum: Annotated[Array, Tensor("float64", "features", in_place=True)]
+    total_weight: Annotated[float, params.number(0)]
+    n_rows: Annotated[int, params.integer(0)]
+    #: More than two have a unit each. Else each output has a unit, which is on for the second.
+    n_classes: Annotated[int, params.integer(1)]
+
+    @derived
+    def naive_bayes(self) -> list[Array]:
+        """The terms of each class's `log_likelihood`, or for two classes of the log-odds."""
+        on = log_likelihood(self, 1)
+        if self.n_classes > 2:
+            return on
+        return [ours - theirs for ours, theirs in zip(on, log_likelihood(self, -1), strict=True)]
+
+    def check(self, domain: Domain) -> None:
+        alphabet.TWO_VALUED.check("alphabet_", domain.alphabet)
+        params.integer(1).check("n_outputs_", domain.n_outputs)
+        is_mixed = self.n_classes > 2 and domain.n_outputs > 1
+        needed = len(domain.classes), _count_units(domain)
+        if is_mixed or (self.n_classes, len(self.weights)) != needed:
+            raise ValueError("weights_ does not have the units that classes_ and n_outputs_ need.")
+
+
+def _count_units(domain: Domain) -> int:
+    return len(domain.classes) if len(domain.classes) > 2 else domain.n_outputs
+
+
+def hebb_sums(rows: Rows, n_units: int, n_classes: int) -> Sums:
+    """Return the weighted sums over the rows of ``y * x``, of ``y``, of ``x`` and of 1."""
+    where_on, everywhere = sum_by_unit(rows, n_units, n_classes)
+    # y is +1 where a unit is on, and -1 in all other rows.
+    products = 2 * where_on - everywhere
+    return products[:, :-1], products[:, -1], everywhere[:-1], float(everywhere[-1])
+
+
+def hebb_steps(state: HebbState, steps: Steps, ops: Ops) -> Notes:
+    """For each row: ``w += y * x`` and ``b += y``. The order does not matter, so add up first."""
+    rows = steps.rows
+    if steps.length < rows.n_rows:
+        rows = rows.take(slice(steps.start, steps.stop))
+    sums = functools.partial(hebb_sums, n_units=len(state.weights), n_classes=state.n_classes)
+    weights, bias, input_sum, total_weight = (
+        ops.total(sums, rows, 2 * rows.n_features) if rows.is_large else sums(rows)
+    )
+    state.weights += weights
+    state.bias += bias
+    state.input_sum += input_sum
+    state.total_weight += total_weight
+    state.n_rows += rows.n_rows
+    if rows.is_large:
+        return {}
+    is_on = rows.targets[-1] == (np.arange(state.n_classes) if state.n_classes > 2 else 1)
+    return {"target": 2 * is_on.view(np.int8) - 1}
+
+
+def log_likelihood(state: HebbState, target: int) -> list[Array]:
+    """Return the terms of ``log P(x, y = target) = sum(slope * x + level) + prior``, in turn."""
+    # Adding the sums of an always-on unit cancels the rows that had the other target.
+    counts = np.maximum(state.total_weight + target * state.bias, 0)[:, None] / 2
+    sums = np.clip((state.input_sum + target * state.weights) / 2, -counts, counts)
+    # Sample weights that are fractions of 1 must not be drowned by the smoothing.
+    smoothing = _SMOOTHING * (min(1.0, state.total_weight / max(state.n_rows, 1) * 100) or 1)
+    log_on, log_off = (
+        np.log(((counts + sign * sums) / 2 + smoothing) / (counts + 2 * smoothing))
+        for sign in (1, -1)
+    )
+    priors = np.log(counts, out=np.full_like(counts, _NEVER), where=counts > 0)
+    return [(log_on - log_off) / 2, (log_on + log_off) / 2, priors[:, 0]]
+
+
+def unit_scores(state: HebbState, spins: Array, readout: str) -> Array:
+    """Return each unit's score for rows of -1, +1, and 0 for unknown."""
+    inputs = spins.astype(np.float64)
+    if readout == "sum":
+        return inputs @ state.weights.T + state.bias
+    slopes, levels, priors = state.naive_bayes
+    scores = inputs @ slopes.T + (priors + levels.sum(axis=1))
+    if not spins.all():
+        scores -= (spins == 0) @ levels.T
+    return scores
+
+
+def _labels(classes: Array, scores: Array) -> Array:
+    if len(classes) > 2:
+        return classes[scores.argmax(axis=1, keepdims=True)]
+    return classes[(scores > 0) * (len(classes) - 1)]
+
+
+def _read_codes(X: Array, data: Data, domain: Domain) -> Array:
+    """Return the place among the classes of each row's label, with a column for each output."""
+    domain.require_y(data.y)
+    table = np.asarray(data.y)
+    width = table.shape[1] if table.ndim == 2 else 1
+    domain.n_outputs = domain.n_outputs or width
+    if width != domain.n_outputs:
+        raise ValueError(f"y has {width} columns, but {domain.n_outputs} are expected.")
+    if width == 1:
+        return domain.read_labels(X, data.y, data.classes)[:, None]
+    check_same_length(X, table, "y")
+    codes = domain.read_labels(table.ravel(), table.ravel(), data.classes)
+    if len(domain.classes) > 2:
+        raise ValueError(
+            f"A y with several columns must hold two values, such as 0 and 1, and this has "
+            f"{len(domain.classes)}. Give each column with more classes a net of its own."
+        )
+    return codes.reshape(table.shape)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HebbClassifier(Classifier, Model[HebbState]):
     r"""The Hebb net (Hebb, 1949; Fausett, 1994). Weights start at zero, and each row adds
 
     .. math:: \Delta w = x \, y, \qquad \Delta b = y
@@ -61,6 +176,12 @@ class HebbClassifier(Classifier):
     weights_, bias_ : the sums of the rule, of shapes (units, features) and (units,).
     input_sum_, total_weight_ : the same sums for a target that is always +1.
 
+    References
+    ----------
+    Hebb (1949). *The Organization of Behavior*. Wiley.
+
+    Fausett (1994). *Fundamentals of Neural Networks*, chapter 2. Prentice Hall.
+
     Examples
     --------
     >>> net = HebbClassifier().fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1])
@@ -70,183 +191,88 @@ class HebbClassifier(Classifier):
     array([ 1, -1])
     """
 
+    threshold: float | None = None
+    readout: str = "bayes"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+
+    _state_type = HebbState
     _traits = Traits(takes_bits=True, learns_in_epochs=False)
     _params = {"readout": params.one_of("bayes", "sum")}
-    _state = {
-        **CLASSIFIER_STATE,
-        "weights_": Tensor("float64", "units features", in_place=True),
-        "bias_": Tensor("float64", "units", in_place=True),
-        "input_sum_": Tensor("float64", "features", in_place=True),
-        "total_weight_": params.number(0),
-        "alphabet_": alphabet.TWO_VALUED,
-        "n_outputs_": params.integer(1),
-    }
 
-    classes_: Array
-    weights_: Array
-    bias_: Array
-    input_sum_: Array
-    total_weight_: float
-    alphabet_: str
-    n_outputs_: int
-
-    def __init__(
-        self,
-        *,
-        threshold: float | None = None,
-        readout: str = "bayes",
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.threshold = threshold
-        self.readout = readout
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+    weights_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
+    input_sum_ = Exposed[Array]()
+    total_weight_ = Exposed[float]()
+    alphabet_ = Exposed[str]("domain")
+    n_outputs_ = Exposed[int]("domain")
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Array:
-        """Return each unit's score: a log-probability or log-odds, or with "sum" its net input."""
-        scores = self._answer(X, lambda scores: scores)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        """Give each unit's score.
+
+        Returns
+        -------
+        array of shape (rows, units), or (rows,) for one unit
+            A log-probability or log-odds, or with "sum" the net input.
+        """
+        return self._answer(X, lambda scores: scores)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return a label for each row, or for each row and output. Ties go to the first class."""
-        labels = self._answer(X, self._labels)
-        return labels[:, 0] if labels.shape[1] == 1 else labels
+        """Label each row. Ties go to the first class.
 
-    def _labels(self, scores: Array) -> Array:
-        if len(self.classes_) > 2:
-            return self.classes_[scores.argmax(axis=1, keepdims=True)]
-        return self.classes_[(scores > 0) * (len(self.classes_) - 1)]
+        Returns
+        -------
+        array of shape (rows,), or (rows, outputs) if y had several columns
+        """
+        return self._answer(X, functools.partial(_labels, self._domain.classes))
 
-    def _answer(self, X: Any, read: Callable[[Array], Array]) -> Array:
-        self._require_fitted()
+    def _answer(self, X: ArrayLike, of_scores: Callable[[Array], Array]) -> Array:
+        state, domain = self._state, self._domain
         self._check_params()
-        bits = alphabet.binarise(check_rows(self, X), self.threshold)
-        symbols = alphabet.for_cues(self.alphabet_ if self.threshold is None else "binary", bits)
+        bits = alphabet.binarise(domain.read_rows(X), self.threshold)
+        symbols = alphabet.for_cues(domain.alphabet if self.threshold is None else "binary", bits)
 
         def answer(at: slice) -> Array:
-            return read(self._score_block(alphabet.to_spins(bits[at], symbols, "X", at.start)))
+            spins = alphabet.to_spins(bits[at], symbols, "X", at.start)
+            return of_scores(unit_scores(state, spins, self.readout))
 
-        return np.concatenate(map_blocks(answer, len(bits), self._block_rows(), self.n_jobs))
+        row_work = _CONVERSION_WORK * max(state.weights.shape)
+        answers = np.concatenate(self._ops.map_slices(answer, len(bits), row_work))
+        return answers[:, 0] if answers.shape[1] == 1 else answers
 
-    def _score_block(self, spins: Array) -> Array:
-        inputs = spins.astype(np.float64)
-        if self.readout == "sum":
-            return inputs @ self.weights_.T + self.bias_
-        slopes, levels, priors = self._ready_bayes
-        scores = inputs @ slopes.T + (priors + levels.sum(axis=1))
-        if not spins.all():
-            scores -= (spins == 0) @ levels.T
-        return scores
-
-    def _block_rows(self) -> int:
-        return max(1, _BLOCK_VALUES // max(self.weights_.shape))
-
-    def _count_units(self) -> int:
-        return len(self.classes_) if len(self.classes_) > 2 else self.n_outputs_
-
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        bits = alphabet.binarise(check_rows(self, X, reset=reset), self.threshold)
-        self.alphabet_ = alphabet.require_two_valued(bits, "ones" if reset else self.alphabet_)
-        codes = self._encode_targets(bits, y, reset, options.get("classes"))
-        weights = check_sample_weight(bits, options["sample_weight"])
-        return Rows(self._spins(bits), codes, weights, notes={})
-
-    def _spins(self, bits: Array) -> Array:
-        if bits.size <= _BLOCK_VALUES:
-            return alphabet.to_spins(bits, self.alphabet_)
-        spins = np.empty(bits.shape, np.int8)
-
-        def fill(at: slice) -> None:
-            spins[at] = alphabet.to_spins(bits[at], self.alphabet_)
-
-        map_blocks(fill, len(bits), _BLOCK_VALUES // bits.shape[1] + 1, self.n_jobs)
-        return spins
-
-    def _encode_targets(self, X: Array, y: Any, reset: bool, classes: Any) -> Array:
-        """Return the place in ``classes_`` of each row's label, with a column for each output."""
-        require_y(self, y)
-        table = np.asarray(y)
-        width = table.shape[1] if table.ndim == 2 else 1
-        if reset:
-            self.n_outputs_ = width
-        if width != self.n_outputs_:
-            raise ValueError(f"y has {width} columns, but {self.n_outputs_} are expected.")
-        if width == 1:
-            return encode_labels(self, X, y, reset=reset, classes=classes)[:, None]
-        check_same_length(X, table, "y")
-        codes = encode_labels(self, table.ravel(), table.ravel(), reset=reset, classes=classes)
-        if len(self.classes_) > 2:
-            raise ValueError(
-                f"A y with several columns must hold two values, such as 0 and 1, and this has "
-                f"{len(self.classes_)}. Give each column with more classes a net of its own."
-            )
-        return codes.reshape(table.shape)
-
-    def _initialise(self, batch: Rows) -> None:
-        self.weights_ = np.zeros((self._count_units(), self.n_features_in_))
-        self.bias_ = np.zeros(len(self.weights_))
-        self.input_sum_, self.total_weight_ = np.zeros(self.n_features_in_), 0.0
-
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        rows, n_classes = batch.take(slice(start, stop)), len(self.classes_)
-        shares = read_only(np.ones(0)) if rows.sample_weight is None else rows.sample_weight
-        sums = np.zeros((len(self.bias_) + 1, self.n_features_in_ + 1))
-        codes = read_only(rows.y + 1) if is_lone_class_on(self.classes_) else rows.y
-        _sum_rows(rows.X, codes, n_classes, shares, sums)
-        # The rows that a unit is off for are all the others, and they count negatively.
-        changes = 2 * sums[:-1] - sums[-1]
-        self.weights_ += changes[:, :-1]
-        self.bias_ += changes[:, -1]
-        self.input_sum_ += sums[-1, :-1]
-        self.total_weight_ += float(sums[-1, -1])
-        is_on = codes[-1] == (np.arange(n_classes) if n_classes > 2 else 1)
-        batch.notes.update(input=rows.X[-1], target=2 * is_on.view(np.int8) - 1)
-
-    def _reads_in_place(self, X: Any) -> bool:
-        return False
-
-    def _learn_blocks(
-        self, blocks: Blocks, *, is_fresh: bool, partial: bool, **options: Any
-    ) -> None:
-        first = blocks.take(np.arange(1))._replace(sample_weight=None)
-        batch = self._start_on(first, is_fresh=is_fresh, **options)
-        if is_fresh:
-            self._initialise(batch)
-        self.alphabet_ = large.alphabet_of(blocks, self.alphabet_, self.threshold)
-        sums = blocks.fold(functools.partial(_sum_block, large.Frozen(self)), merge)
-        for name, total in zip(_SUMS, sums, strict=True):
-            setattr(self, name, getattr(self, name) + total)
-        self.n_steps_ += blocks.n_rows
-
-    def _prepare(self) -> None:
-        on = self._log_likelihood(self.weights_, self.bias_)
-        if len(self.classes_) <= 2:
-            off = self._log_likelihood(-self.weights_, -self.bias_)
-            on = [ours - theirs for ours, theirs in zip(on, off, strict=True)]
-        self._ready_bayes = on
-
-    def _log_likelihood(self, weights: Array, bias: Array) -> list[Array]:
-        """Return, for the rows whose target was +1, log P = prior + sum(level + slope * x)."""
-        # Adding the sums of an always-on unit cancels the rows whose target was -1.
-        counts = np.maximum(self.total_weight_ + bias, 0)[:, None] / 2
-        sums = np.clip((self.input_sum_ + weights) / 2, -counts, counts)
-        # Sample weights that are fractions of 1 must not be drowned by the smoothing.
-        smoothing = _SMOOTHING * (min(1.0, self.total_weight_ / max(self.n_steps_, 1) * 100) or 1)
-        log_on, log_off = (
-            np.log(((counts + sign * sums) / 2 + smoothing) / (counts + 2 * smoothing))
-            for sign in (1, -1)
+    def _read(self, data: Data, domain: Domain, state: HebbState | None) -> Rows:
+        X = domain.read_rows(data.X)
+        bits, domain.alphabet = alphabet.read_bits(
+            X, self.threshold, domain.alphabet, allow_nan=True
         )
-        priors = np.log(counts, out=np.full_like(counts, _NEVER), where=counts > 0)
-        return [(log_on - log_off) / 2, (log_on + log_off) / 2, priors[:, 0]]
+        codes = _read_codes(X, data, domain)
+        if is_lone_class_on(domain.classes):
+            codes = codes + 1
+        to_spins = functools.partial(alphabet.to_spins, alphabet=domain.alphabet)
+        spins = self._ops.map_rows(to_spins, bits, _CONVERSION_WORK * X.shape[1])
+        return Rows(spins, codes, check_sample_weight(X, data.sample_weight))
 
-    def _check_consistency(self) -> None:
-        n_classes = len(self.classes_)
-        is_mixed = n_classes > 2 and self.n_outputs_ > 1
-        if not n_classes or is_mixed or len(self.weights_) != self._count_units():
-            raise ValueError("weights_ does not have the units that classes_ and n_outputs_ need.")
+    def _survey(self, blocks: Blocks, domain: Domain) -> None:
+        domain.alphabet = alphabet.of_blocks(blocks, domain.alphabet, self.threshold)
+
+    def _start(self, rows: Rows, run: Run) -> HebbState:
+        n_units = _count_units(run.domain)
+        return HebbState(
+            weights=np.zeros((n_units, rows.n_features)),
+            bias=np.zeros(n_units),
+            input_sum=np.zeros(rows.n_features),
+            total_weight=0.0,
+            n_rows=0,
+            n_classes=len(run.domain.classes),
+        )
+
+    def _train(self, state: HebbState, rows: Rows, run: Run) -> None:
+        # Rows in blocks are added up where they lie, so they need no order.
+        batch_size = None if rows.is_large else 1
+        update = Update(functools.partial(hebb_steps, ops=run.ops), batch_size=batch_size)
+        run.one_pass(state, rows, update, rows.n_rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -255,27 +281,3 @@ class HebbClassifier(Classifier):
         # One bit of each feature cannot separate scikit-learn's real-valued blobs.
         tags.classifier_tags.poor_score = True
         return tags
-
-
-@lean_kernel
-def _sum_rows(spins: Array, codes: Array, n_classes: int, shares: Array, sums: Array) -> None:
-    """Add each row, with a 1 at its end, to the units that it turns on and to the last sum."""
-    n_outputs, width = codes.shape[1], spins.shape[1]
-    for row in range(len(spins)):
-        share = shares[row] if shares.size else 1.0
-        for output in range(n_outputs + 1):
-            unit = len(sums) - 1
-            if output < n_outputs:
-                unit = codes[row, output] if n_classes > 2 else output
-                if n_classes <= 2 and not codes[row, output]:
-                    continue
-            for j in range(width):
-                sums[unit, j] += share * spins[row, j]
-            sums[unit, width] += share
-
-
-def _sum_block(checker: large.Frozen, block: Block) -> tuple[Any, ...]:
-    net, batch = checker.thaw(), checker.check(block)
-    net._initialise(batch)
-    net._advance(batch, 0, batch.n_rows)
-    return tuple(getattr(net, name) for name in _SUMS)

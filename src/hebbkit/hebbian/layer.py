@@ -1,42 +1,179 @@
 """A layer of units that learns by any local rule."""
 
+import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit import rules, schedules
-from hebbkit._base import params, wild
-from hebbkit._data.rows import Rows
-from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
-from hebbkit._core.exposed import fitted_property
-from hebbkit._data.checks import as_floats, check_matrix, check_rows, check_same_length, first_place
+from hebbkit import rules
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._base.learner import Learner, LearningRate
-from hebbkit._schema.record import Tensor
 from hebbkit._core.traits import Traits
 from hebbkit._core.transformer import Transformer
-from hebbkit._engine import plasticity, random
+from hebbkit._data.checks import as_floats, check_matrix, first_place, float_dtype
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit.hebbian._trial import out_of_bounds, try_rule
+from hebbkit._ops import Ops, Totals, local_rules, wild
+from hebbkit._ops.local_rules import ACTIVATIONS, CompiledRule, Regime
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import State
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.hebbian import _settings
+from hebbkit.hebbian._settings import LayerSettings, RuleFunction
 
-_ACTIVATION = params.one_of(*plasticity.ACTIVATIONS)
+_ACTIVATION = params.one_of(*ACTIVATIONS)
 _INIT = params.one_of("random", "small", "sample", "direction", "zeros")
 _PREFIX = "rule__"
 _MOST_AUTO_EPOCHS = 500
-# Limits on the named numbers of the built-in rules.
-_LIMITS = {
-    "weight_decay": params.number(0),
-    "memory": params.number(1),
-    "rank": params.integer(1),
-    "repulsion": params.number(0, below=1),
-    "power": params.number(2),
-}
+_ADVICE = "Lower learning_rate, give the rule a weight decay, or set normalize=True."
 
 
-class HebbianLayer(Transformer, Learner):
+class LayerState(State):
+    """A layer's weights, and how it responds."""
+
+    #: The name of the rule to which ``state``, the activation and the centring belong.
+    rule: Annotated[str, params.instance("a string", str)]
+    weights: Annotated[Array, Tensor("float", "units features", in_place=True)]
+    #: A layer rule's own numbers.
+    state: Annotated[Array, Tensor("float", "units ...", in_place=True)]
+    mean: Annotated[Array, Tensor("float64", "features", in_place=True)]
+    activation: Annotated[str, _ACTIVATION]
+    supervised: Annotated[bool, params.FLAG]
+    #: The rows behind ``mean``; 0 without centring.
+    n_rows_seen: Annotated[int, params.integer(0)]
+    #: The root mean square length of the inputs.
+    scale: Annotated[float, params.number(above=0)]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
+
+    @property
+    def n_units(self) -> int:
+        """The number of units."""
+        return len(self.weights)
+
+    @property
+    def bias(self) -> Array:
+        """What centring adds to each unit's summed input."""
+        return 0.0 - self.weights @ self.mean
+
+    def check(self, domain: Domain) -> None:
+        if not self.weights.size or self.state.dtype != self.weights.dtype:
+            raise ValueError("weights_ is empty, or differs from state_ in dtype.")
+
+
+def respond(layer: LayerState, X: Array, ops: Ops) -> Array:
+    """Return ``f(W @ (x - mean))`` for each row."""
+    dtype = float_dtype(X.dtype)
+    weights, mean = layer.weights.astype(dtype, copy=False), layer.mean.astype(dtype)
+    activate = local_rules.activation(layer.activation, weights)
+
+    def outputs(rows: Array) -> Array:
+        return activate((rows - mean if layer.n_rows_seen else rows) @ weights.T)
+
+    return ops.map_floats(outputs, X, weights.size)
+
+
+def online_steps(
+    layer: LayerState,
+    steps: Steps,
+    rule: CompiledRule,
+    rate: LearningRate,
+    *,
+    least_rate: float,
+    degree: int,
+    normalize: bool,
+    follows_mean: bool,
+    seed: int,
+) -> Notes:
+    """For each row in turn: ``w += rate * rule(w, pre, post)``, and then any normalising.
+
+    ``pre`` is ``x - mean``, and ``post`` is the row's y or else ``f(W @ pre)``, by the weights at
+    the start of its batch. With a ``degree``, the rate is at most ``0.5 / |pre| ** degree``.
+    """
+    rows, indices, rates = steps.rows, steps.indices, np.maximum(steps.values(rate), least_rate)
+    regime = Regime(
+        activation=ACTIVATIONS[layer.activation],
+        normalise=normalize,
+        n_rows_seen=layer.n_rows_seen if follows_mean else 0,
+        degree=float(degree),
+        batch_size=min(steps.batch_size, rows.n_rows),
+        seed=seed,
+        first_step=steps.first,
+    )
+    output = local_rules.train(
+        rule, layer.weights, layer.state, layer.mean, rows, indices, rates, regime, steps.totals
+    )
+    if regime.n_rows_seen:
+        layer.n_rows_seen += len(indices)
+    return {"output": output}
+
+
+def start_layer(
+    rows: Rows, run: Run, n_units: int, rule: str, settings: LayerSettings
+) -> LayerState:
+    """Return a layer at the rows' mean and scale, which is supervised if they have targets."""
+    shape, dtype = (n_units, rows.n_features), float_dtype(rows.dtype)
+    require_memory(32.0 * n_units * rows.n_features, f"{n_units:,} units")
+    if settings.function in (rules.sanger, rules.self_scaling_sanger) and n_units > shape[1]:
+        raise ValueError(
+            f"n_units is {n_units}, but n_features={shape[1]} gives no more principal axes."
+        )
+    columns = run.measure(rows)
+    mean = columns.mean * settings.center
+    scale = float(np.linalg.norm(np.hypot(columns.deviation, columns.mean - mean))) or 1.0
+    weights = _start_weights(settings.init, shape, run.tame(rows), mean, scale, run.progress.seed)
+    return LayerState(
+        rule=rule,
+        weights=np.array(weights, dtype, order="C"),
+        state=np.zeros(_state_shape(settings.function, shape), dtype),
+        mean=mean,
+        activation=settings.activation,
+        supervised=run.domain.n_outputs > 0,
+        n_rows_seen=rows.n_rows if settings.center else 0,
+        scale=scale,
+    )
+
+
+def _state_shape(function: RuleFunction, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape if rules.traits_of(function).state == "synapses" else shape[:1]
+
+
+def _start_weights(
+    init: str | ArrayLike, shape: tuple[int, int], rows: Rows, mean: Array, scale: float, seed: int
+) -> Array:
+    if not isinstance(init, str):
+        weights = as_floats(check_matrix(np.atleast_2d(init), "init", shape[1]), "init")
+        if len(weights) != shape[0]:
+            raise ValueError(f"init has {len(weights)} rows, but n_units is {shape[0]}.")
+        return weights
+    if init == "zeros":
+        return np.zeros(shape)
+    rng = random.generator(seed, 1)
+    weights = rng.standard_normal(shape)
+    if init in ("sample", "direction"):
+        chosen = rng.permutation(rows.sample(shape[0], seed).with_weight().X) - mean
+        weights = np.resize(chosen, shape) + 1e-3 * scale / np.sqrt(shape[1]) * weights
+    if init == "small":
+        weights += np.sign(rows.sample(1000, seed).with_weight().X.mean(axis=0) - mean)
+    if init != "sample":
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    return weights * (1 / scale) if init == "small" else weights
+
+
+@dataclass(eq=False, repr=False)
+class HebbianLayer(Transformer, Model[LayerState]):
     r"""Units :math:`y = f(W (x - \bar x))` whose weights follow the activity at their two ends.
 
     Parameters
@@ -78,6 +215,17 @@ class HebbianLayer(Transformer, Learner):
     state_ : a layer rule's own state
     history_ : the mean of the summed squared outputs, ``history_["power"]``, in each epoch
 
+    References
+    ----------
+    Oja (1982). A simplified neuron model as a principal component analyzer. *Journal of
+    Mathematical Biology* 15, 267-273.
+
+    Sanger (1989). Optimal unsupervised learning in a single-layer linear feedforward neural
+    network. *Neural Networks* 2, 459-473.
+
+    Bienenstock, Cooper and Munro (1982). Theory for the development of neuron selectivity.
+    *Journal of Neuroscience* 2, 32-48.
+
     Examples
     --------
     >>> rows = np.random.default_rng(0).normal(size=(2000, 3)) * [1, 5, 2]
@@ -86,6 +234,24 @@ class HebbianLayer(Transformer, Learner):
            [0., 0., 1.]])
     """
 
+    n_units: int = 1
+    rule: str | RuleFunction = "sanger"
+    _: KW_ONLY
+    rule_params: dict[str, float] | None = None
+    learning_rate: LearningRate = "auto"
+    n_epochs: int | str = "auto"
+    batch_size: int = 1
+    activation: str = "auto"
+    center: bool | str = "auto"
+    normalize: bool | str = "auto"
+    supervised: bool | str = "auto"
+    init: str | ArrayLike = "auto"
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = LayerState
     _traits = Traits(answer="transform", may_take_targets=True)
     _params = {
         "n_units": params.integer(1),
@@ -98,111 +264,58 @@ class HebbianLayer(Transformer, Learner):
         "supervised": params.AUTO | params.FLAG,
         "init": params.AUTO | _INIT | params.ARRAY,
     }
-    _state = {
-        # The name of the rule to which state_, the activation and the centring belong.
-        "rule_": params.instance("a string", str),
-        "weights_": Tensor("float", "units features", in_place=True),
-        "state_": Tensor("float", "units ...", in_place=True),
-        "mean_": Tensor("float64", "features", in_place=True),
-        "activation_": _ACTIVATION,
-        "supervised_": params.FLAG,
-        # The rows behind mean_; 0 without centring.
-        "n_rows_seen_": params.integer(0),
-        # The root mean square length of the inputs.
-        "scale_": params.number(above=0),
-    }
-    _history_columns = ("power",)
+    _fixed_params = ("n_units",)
+    _scores = ("power",)
 
-    rule_: str
-    weights_: Array
-
-    def __init__(
-        self,
-        n_units: int = 1,
-        rule: str | Callable[..., Any] = "sanger",
-        *,
-        rule_params: dict[str, float] | None = None,
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        batch_size: int = 1,
-        activation: str = "auto",
-        center: bool | str = "auto",
-        normalize: bool | str = "auto",
-        supervised: bool | str = "auto",
-        init: Any = "auto",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_units = n_units
-        self.rule = rule
-        self.rule_params = rule_params
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.batch_size = batch_size
-        self.activation = activation
-        self.center = center
-        self.normalize = normalize
-        self.supervised = supervised
-        self.init = init
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    weights_ = Exposed[Array]()
+    mean_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
+    state_ = Exposed[Array]()
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn the weights afresh. y is used only if ``supervised``."""
-        return self._learn(X, y, partial=False)
+        return self._learn(Data(X, y), partial=False)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn from each row once, going on with the schedule and the same rule."""
-        return self._learn(X, y, partial=True)
+        return self._learn(Data(X, y), partial=True)
 
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
-        """Return the units' outputs."""
-        self._require_fitted()
-        X = check_rows(self, X)
-        dtype = float_dtype(X)
-        weights, mean = self.weights_.astype(dtype, copy=False), self.mean_.astype(dtype)
-        activation = plasticity.ACTIVATIONS[self.activation_]
-        lengths = np.linalg.norm(weights, axis=1) if activation == plasticity.WINNER else mean[:0]
+        """Give the units' outputs.
 
-        def respond(rows: Array) -> Array:
-            outputs: Array = (rows - mean if self.n_rows_seen_ else rows) @ weights.T
-            if activation != plasticity.LINEAR:
-                plasticity.activate_rows(outputs, activation, lengths)
-            return outputs
-
-        return answer_floats(respond, X, weights.size, self.n_jobs)
+        Returns
+        -------
+        array of shape (rows, units)
+        """
+        return respond(self._state, self._domain.read_rows(X), self._ops)
 
     @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
-        """Return the inputs nearest the mean that give these outputs; for a winner, its weights."""
-        self._require_fitted()
-        if self.activation_ not in ("linear", "winner"):
-            raise ValueError(f"The outputs of {self.activation_} units cannot be inverted.")
-        outputs = as_floats(check_matrix(X, "X", len(self.weights_)))
-        back = self.weights_ if self.activation_ == "winner" else np.linalg.pinv(self.weights_).T
-        return (outputs @ back + self.mean_).astype(outputs.dtype, copy=False)
+        """Find the inputs nearest the mean that give these outputs; for a winner, its weights.
 
-    @fitted_property
-    def bias_(self) -> Array:
-        """What centring adds to each unit's summed input."""
-        return 0.0 - self.weights_ @ self.mean_
+        Returns
+        -------
+        array of shape (rows, features)
+        """
+        layer = self._state
+        if layer.activation not in ("linear", "winner"):
+            raise ValueError(f"The outputs of {layer.activation} units cannot be inverted.")
+        outputs = as_floats(check_matrix(X, "X", layer.n_units))
+        back = layer.weights if layer.activation == "winner" else np.linalg.pinv(layer.weights).T
+        return (outputs @ back + layer.mean).astype(outputs.dtype, copy=False)
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.weights_)
+        return self._state.n_units
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; if ``deep``, the rule's named numbers too, as ``rule__name``."""
         found: dict[str, Any] = super().get_params(deep)
-        if deep and all(
-            self._params[name].accepts(found[name]) for name in ("rule", "rule_params")
-        ):
-            found |= {_PREFIX + name: value for name, value in self._named_numbers().items()}
+        names = "rule", "rule_params"
+        if deep and all(HebbianLayer._params[name].accepts(found[name]) for name in names):
+            numbers = _settings.named_numbers(self.rule, self.rule_params)
+            found |= {_PREFIX + name: value for name, value in numbers.items()}
         return found
 
     def set_params(self, **values: Any) -> Self:
@@ -217,200 +330,94 @@ class HebbianLayer(Transformer, Learner):
                 self.rule_params = {**(self.rule_params or {}), key.removeprefix(_PREFIX): value}
         return self
 
-    @property
-    def _function(self) -> Any:
-        function = rules.BUILT_IN[self.rule] if isinstance(self.rule, str) else self.rule
-        is_plain = self.activation in ("auto", "linear") and self.supervised in ("auto", False)
-        if function is rules.sanger and self.learning_rate == "auto" and is_plain:
-            return rules.self_scaling_sanger
-        return function
-
-    @property
-    def _is_built_in(self) -> bool:
-        return bool(self._function.__module__ == rules.__name__)
-
-    @property
-    def _rule_name(self) -> str:
-        if isinstance(self.rule, str):
-            return self.rule
-        return self.rule.__name__ if self._is_built_in else f"custom {self.rule.__name__}"
-
-    def _setting(self, name: str) -> Any:
-        value = getattr(self, name)
-        is_auto = isinstance(value, str) and value == "auto"
-        return getattr(rules.traits_of(self._function), name) if is_auto else value
-
-    def _named_numbers(self) -> dict[str, Any]:
-        return rules.traits_of(self._function).numbers | (self.rule_params or {})
-
     def _check_params(self) -> None:
         super()._check_params()
-        declared = rules.traits_of(self._function).numbers
-        for name, value in self._named_numbers().items():
-            if name not in declared:
-                raise ValueError(f"rule_params has {name!r}, but the rule takes {list(declared)}.")
-            allowed = _LIMITS[name] if self._is_built_in else params.number()
-            allowed.check(f"rule_params[{name!r}]", value)
+        _settings.check_numbers(self.rule, self.rule_params)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        X = check_rows(self, X, reset=reset)
-        dtype = float_dtype(X) if reset else self.weights_.dtype
-        X = as_floats_or_bytes(X, dtype)
-        if not reset and self.n_units != len(self.weights_):
-            raise ValueError("n_units changed since training began. Call fit again.")
-        if not reset and self._rule_name != self.rule_:
-            raise ValueError(
-                f"rule changed from {self.rule_!r} to {self._rule_name!r}. Call fit again; "
-                "init=weights_ keeps the weights."
-            )
-        if self._function is rules.outstar and X.min() < 0:
+    def _require_fixed_params(self, state: LayerState) -> None:
+        super()._require_fixed_params(state)
+        name = _settings.name_of(self.rule)
+        params.require_same("rule", name, state.rule, "; init=weights_ keeps the weights")
+        shape = _state_shape(_settings.function_of(self.rule), state.weights.shape)
+        params.require_same("The shape of the rule's state", shape, state.state.shape)
+
+    def _resolve(self, *, is_supervised: bool) -> LayerSettings:
+        return _settings.resolve(
+            self.rule,
+            self.rule_params,
+            has_auto_rate=self.learning_rate == "auto",
+            is_supervised=is_supervised,
+            activation=self.activation,
+            center=self.center,
+            normalize=self.normalize,
+            init=self.init,
+        )
+
+    def _read(self, data: Data, domain: Domain, state: LayerState | None) -> Rows:
+        X, is_outstar = domain.read_floats(data.X), self.rule in ("outstar", rules.outstar)
+        if is_outstar and X.min() < 0:
             raise ValueError(
                 f"Negative values in data: X has one at {first_place(X < 0)[1]}, and the outstar "
                 "rule needs activities of 0 or more."
             )
-        if reset:
-            is_taught = self._function is rules.outstar and y is not None
-            self.supervised_ = is_taught if self.supervised == "auto" else bool(self.supervised)
-        if not self.supervised_:
+        supervised = self.supervised if state is None else state.supervised
+        if supervised == "auto":
+            supervised = is_outstar and data.y is not None
+        if not supervised:
             return Rows(X)
-        if y is None:
-            raise ValueError(
-                "A supervised layer requires y to be passed, but the target y is None."
-            )
-        y, width = np.asanyarray(y), self.n_units
-        Y = as_floats(check_matrix(y[:, None] if y.ndim == 1 else y, "y", width), "y", dtype=dtype)
-        check_same_length(X, Y, "y")
-        return Rows(X, Y)
+        domain.n_outputs = int(self.n_units)
+        return Rows(X, domain.read_targets(X, data.y, domain.dtype))
 
     def _tolerance(self) -> wild.Tolerance | None:
-        return (
-            wild.OF_DENSITIES._replace(is_isotropic=True) if self.learning_rate == "auto" else None
+        has_auto_rate = self.learning_rate == "auto"
+        return wild.OF_DENSITIES._replace(is_isotropic=True) if has_auto_rate else None
+
+    def _start(self, rows: Rows, run: Run) -> LayerState:
+        settings = self._resolve(is_supervised=run.domain.n_outputs > 0)
+        return start_layer(rows, run, int(self.n_units), _settings.name_of(self.rule), settings)
+
+    def _train(self, state: LayerState, rows: Rows, run: Run) -> None:
+        settings, size = self._resolve(is_supervised=state.supervised), int(self.batch_size)
+        function, traits = settings.function, rules.traits_of(settings.function)
+        compiled = local_rules.compile_rule(
+            function,
+            settings.numbers.values(),
+            state.weights,
+            state.state,
+            is_layer_rule=traits.layer,
+            is_built_in=_settings.is_built_in(function),
         )
-
-    def _initialise(self, batch: Rows) -> None:
-        shape, dtype = (int(self.n_units), self.n_features_in_), float_dtype(batch.X)
-        require_memory(32.0 * shape[0] * shape[1], f"{shape[0]:,} units")
-        if self._function in (rules.sanger, rules.self_scaling_sanger) and shape[0] > shape[1]:
-            raise ValueError(
-                f"n_units is {shape[0]}, but n_features={shape[1]} gives no more principal axes."
-            )
-        mean, deviation = self._measure(batch)[:2]
-        is_centred = self._setting("center")
-        self.mean_, self.n_rows_seen_ = mean * is_centred, batch.n_rows * int(is_centred)
-        self.scale_ = float(np.linalg.norm(np.hypot(deviation, mean - self.mean_))) or 1.0
-        is_linear = self.supervised_ and self.activation == "auto"
-        self.activation_ = "linear" if is_linear else self._setting("activation")
-        self.weights_ = np.array(self._starting_weights(self._tame(batch), shape), dtype, order="C")
-        self.rule_, self.state_ = self._rule_name, np.zeros(self._state_shape(), dtype)
-
-    def _state_shape(self) -> tuple[int, ...]:
-        return self.weights_.shape[
-            : 2 if rules.traits_of(self._function).state == "synapses" else 1
-        ]
-
-    def _starting_weights(self, batch: Rows, shape: tuple[int, int]) -> Array:
-        is_auto = isinstance(self.init, str) and self.init == "auto"
-        init = "zeros" if self.supervised_ and is_auto else self._setting("init")
-        if not isinstance(init, str):
-            weights = as_floats(check_matrix(np.atleast_2d(init), "init", shape[1]), "init")
-            if len(weights) != shape[0]:
-                raise ValueError(f"init has {len(weights)} rows, but n_units is {shape[0]}.")
-            return weights
-        rng = random.generator(self.seed_, 1)
-        weights = rng.standard_normal(shape)
-        if init in ("sample", "direction"):
-            rows = rng.permutation(batch.sample(shape[0], self.seed_).with_weight().X) - self.mean_
-            weights = np.resize(rows, shape) + 1e-3 * self.scale_ / np.sqrt(shape[1]) * weights
-        if init == "small":
-            weights += np.sign(
-                batch.sample(1000, self.seed_).with_weight().X.mean(axis=0) - self.mean_
-            )
-        if init != "sample":
-            weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-        return weights * {"zeros": 0, "small": 1 / self.scale_}.get(init, 1) + 0.0
-
-    def _count_warmup_rows(self) -> int:
-        reads_rows = self.learning_rate == "auto" or isinstance(self.init, str) or self.n_rows_seen_
-        return max(256, len(self.weights_)) if reads_rows else 0
-
-    def _rows_to_show(self) -> int:
-        return max(60_000, 200 * len(self.weights_))
-
-    def _auto_epochs(self, batch: Rows) -> int:
-        return min(-(-self._rows_to_show() // batch.n_rows), _MOST_AUTO_EPOCHS)
-
-    def _stream_horizon(self) -> int:
-        return -(-self._rows_to_show() // (3 * self.batch_size))
-
-    def _auto_rate(self) -> schedules.Schedule:
-        traits = rules.traits_of(self._function)
-        # All rows of a batch answer the same weights, so their pulls on one unit add up. Units
-        # that start at rows of the data compete, and share the batch between them.
-        n_sharing = len(self.weights_) / 8 if traits.init in ("sample", "direction") else 1
-        most = max(n_sharing, 1) / self.batch_size
-        start, end = (min(rate, most) / self.scale_**traits.degree for rate in traits.rates)
-        return schedules.exponential(start, end)
-
-    def _count_steps(self, batch: Rows) -> int:
-        return -(-batch.n_rows // self.batch_size)
-
-    def _step_work(self, batch: Rows) -> float:
-        return self.batch_size * (3 * self.weights_.size + 256)
-
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        function, traits = self._function, rules.traits_of(self._function)
-        if self.state_.shape != self._state_shape():
-            raise ValueError(
-                "The rule's state has another shape than when it was fitted. Call fit."
-            )
-        size, dtype = min(int(self.batch_size), batch.n_rows), self.weights_.dtype
-        rows = batch.order[start * size : stop * size]
-        pre, post = (np.empty((size, length), dtype) for length in self.weights_.shape[::-1])
-        output, lengths = np.ones((2, len(self.weights_)), dtype)
-        layer = plasticity.Layer(self.weights_, self.state_, self.mean_, pre, post, output, lengths)
-        numbers = tuple(map(dtype.type, self._named_numbers().values()))
-        if not self._is_built_in:
-            function = plasticity.compiled_rule(function, traits.layer)
-            if not start:
-                try_rule(function, traits.layer, layer, numbers)
-        is_auto = self.learning_rate == "auto"
-        normalise = self.normalize
-        if normalise == "auto":
-            normalise = (
-                traits.normalize and is_auto and not self.rule_params and not self.supervised_
-            )
-        regime = plasticity.Regime(
-            activation=plasticity.ACTIVATIONS[self.activation_],
-            normalise=bool(normalise),
-            n_rows_seen=self.n_rows_seen_ * batch.is_stream,
-            degree=float(traits.degree * is_auto),
-            batch_size=size,
-            seed=self.seed_,
-            first_step=self.n_steps_,
-        )
-        train, rates = plasticity.trainer(function, traits.layer), self._rates(stop - start)
-        if batch.is_stream and is_auto:
+        rate, least_rate, degree = self.learning_rate, 0.0, 0
+        if rate == "auto":
+            rate = _settings.auto_rate(function, state.n_units, size, state.scale)
             # A stream has no last step at which to come to rest.
-            rates = np.maximum(rates, self._auto_rate().start / 50)
-        shares = np.ones(len(rows)) if batch.sample_weight is None else batch.sample_weight[rows]
-        try:
-            train(batch.X, batch.y, rows, shares, rates, layer, regime, numbers, batch.tally)
-        except IndexError:
-            raise out_of_bounds(self._function) from None
-        self.n_rows_seen_ += len(rows) if regime.n_rows_seen else 0
-        batch.notes["output"] = layer.output
+            least_rate, degree = rate.start / 50 if run.is_stream else 0.0, traits.degree
+        rule = functools.partial(
+            online_steps,
+            rule=compiled,
+            rate=rate,
+            least_rate=least_rate,
+            degree=degree,
+            normalize=settings.normalize,
+            follows_mean=run.is_stream,
+            seed=run.progress.seed,
+        )
+        work = size * (3 * state.weights.size + 256)
+        update = Update(rule, work, size, local_rules.TOTALS, advice=_ADVICE)
+        n_shown = max(60_000, 200 * state.n_units)
+        if run.is_stream:
+            reads_rows = self.learning_rate == "auto" or isinstance(self.init, str)
+            n_kept = max(WARMUP_ROWS, state.n_units) if reads_rows or state.n_rows_seen else 0
+            run.stream(state, rows, update, horizon=-(-n_shown // (3 * size)), warmup_rows=n_kept)
+            return
 
-    def _explain_divergence(self) -> str:
-        return "Lower learning_rate, give the rule a weight decay, or set normalize=True."
+        def summarise(state: LayerState, totals: Totals) -> dict[str, float]:
+            return {"power": totals["power"] / rows.n_rows}
 
-    def _check_consistency(self) -> None:
-        if not self.weights_.size or self.state_.dtype != self.weights_.dtype:
-            raise ValueError("weights_ is empty, or differs from state_ in dtype.")
-        if self.warmup_y_ is not None and self.warmup_y_.shape[1:] != self.weights_.shape[:1]:
-            raise ValueError("warmup_y_ does not have a column for each unit.")
+        n_epochs = min(-(-n_shown // rows.n_rows), _MOST_AUTO_EPOCHS)
+        run.epochs(state, rows, update, auto_epochs=n_epochs, summarise=summarise)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.positive_only = self.rule in ("outstar", rules.outstar)
         return tags

@@ -1,21 +1,83 @@
 """Classification by the vote of the k nearest stored rows."""
 
-from typing import Any, Self
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from hebbkit._base import class_weights, params
+from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
+from hebbkit._data import Blocks, class_weights
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
+from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._ops.neighbors import LabelCounts, Votes, count_labels, probabilities, winning_classes
 from hebbkit._schema.record import Tensor
-from hebbkit._base.targets import CLASSIFIER_STATE, encode_labels
-from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit.neighbors import _votes
+from hebbkit._train.loop import Run
+from hebbkit._train.state import derived
+from hebbkit._train.steps import Notes, Steps
 from hebbkit.neighbors._base import Neighbors
-from hebbkit.neighbors._groups import Found, Groups
+from hebbkit.neighbors._search import StoredRows, Weighted, count_queries
+from hebbkit.neighbors._storage import compact_copy
 
 
-class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
+class RowsWithLabels(StoredRows):
+    """Stored rows, each with its place among the classes."""
+
+    labels: Annotated[Array, Tensor("int64", "rows", indexes="classes")]
+
+    @derived
+    def label_counts(self) -> LabelCounts:
+        """The labels in each group of equal rows."""
+        return count_labels(self.groups, self.labels)
+
+    @derived
+    def _sizes(self) -> Array:
+        return np.bincount(self.labels)
+
+    def class_sizes(self, n_classes: int) -> Array:
+        """Return the rows in each class. A declared class may have none."""
+        sizes = np.zeros(n_classes, np.int64)
+        sizes[: len(self._sizes)] = self._sizes
+        return sizes
+
+
+def store(state: RowsWithLabels, steps: Steps) -> Notes:
+    """Append each row, and its label."""
+    new = slice(steps.start, steps.stop)
+    state.rows = state.room.append("rows", state.rows, steps.rows.X[new])
+    state.labels = state.room.append("labels", state.labels, steps.rows.targets[new])
+    return {}
+
+
+def vote(state: RowsWithLabels, near: Weighted, classes: Array, class_weight: ClassWeight) -> Votes:
+    """Give each neighbour's class the neighbour's weight, times the weight of the class."""
+    sizes = state.class_sizes(len(classes))
+    by_class, frequencies = np.ones(len(sizes)), sizes / len(state.labels)
+    if class_weight is not None:
+        by_class = class_weights.resolve(class_weight, classes.tolist(), sizes)
+        frequencies = by_class * sizes / ((by_class @ sizes) or 1)
+    own_labels = state.labels[near.own_rows]
+    return Votes(near.found, near.weights, state.label_counts, own_labels, by_class, frequencies)
+
+
+def count_mistakes(
+    state: RowsWithLabels, near: Weighted, classes: Array, class_weight: ClassWeight
+) -> float:
+    """Count the stored rows that lose their vote, by class weights whose mean over rows is 1."""
+    votes = vote(state, near, classes, class_weight)
+    truth, by_class = votes.own_labels, votes.class_weights
+    mistakes = by_class[truth] @ (winning_classes(votes) != truth)
+    total_weight = by_class @ state.class_sizes(len(classes))
+    return float(mistakes * len(state.labels) / (total_weight or 1))
+
+
+@dataclass(eq=False, repr=False)
+class KNNClassifier(ClassifierMixin, Neighbors[RowsWithLabels]):  # type: ignore[misc]
     r"""The k-nearest-neighbour rule (Fix and Hodges, 1951; Cover and Hart, 1967).
 
     .. math:: P(c \mid x) = \sum_{i \in N_k(x)} w_i \, [y_i = c] \Big/ \sum_{i \in N_k(x)} w_i
@@ -48,6 +110,14 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     labels_ : array of shape (rows,)
         Each row's place in ``classes_``.
 
+    References
+    ----------
+    Fix and Hodges (1951). Discriminatory analysis. Nonparametric discrimination: consistency
+    properties. Report 4, USAF School of Aviation Medicine.
+
+    Cover and Hart (1967). Nearest neighbor pattern classification. *IEEE Trans. Information Theory*
+    13, 21-27.
+
     Examples
     --------
     >>> model = KNNClassifier(2).fit([[0], [3]], ["near", "far"])
@@ -55,111 +125,69 @@ class KNNClassifier(ClassifierMixin, Neighbors):  # type: ignore[misc]
     ['near']
     """
 
-    _params = {"class_weight": class_weights.CLASS_WEIGHT}
-    _state = {
-        **CLASSIFIER_STATE,
-        "labels_": Tensor("int64", "rows", indexes="classes"),
-        "classes_declared_": params.FLAG,
-    }
-    _answers = "labels_"
+    _: KW_ONLY
+    class_weight: ClassWeight = None
 
-    classes_: Array
-    labels_: Array
-    classes_declared_: bool
+    _state_type = RowsWithLabels
 
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        weights: str = "uniform",
-        metric: str = "euclidean",
-        bandwidth: float | str = "auto",
-        max_neighbors: int = 30,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            weights=weights,
-            metric=metric,
-            bandwidth=bandwidth,
-            max_neighbors=max_neighbors,
-            n_jobs=n_jobs,
-        )
-        self.class_weight = class_weight
+    classes_ = Exposed[Array]("domain")
+    labels_ = Exposed[Array]()
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Store more rows. New labels join ``classes_``, unless ``classes`` has declared all."""
-        return self._learn(X, y, partial=True, classes=classes)
+        return self._learn(Data(X, y, None, classes), partial=True)
 
     @rowwise
-    def predict(self, X: Any) -> Array:
-        """Return each row's class. With None, predict each stored row from the others."""
-        winners = self._winners(self._check_queries(X))
-        return self.classes_[winners]
+    def predict(self, X: ArrayLike | None) -> Array:
+        """Classify each row. With None, classify each stored row by the others.
 
-    @rowwise
-    def predict_proba(self, X: Any) -> Array:
-        """Return each class's share of the vote, in the order of ``classes_``.
-
-        The largest is always the class that `predict` gives: if need be, the winner of a tie is
-        raised in its last bit.
+        Returns
+        -------
+        array of shape (rows,)
         """
-        X = self._check_queries(X)
-        n_rows, n_classes = self._count_queries(X), len(self.classes_)
-        require_memory(8.0 * n_rows * n_classes, "The probabilities", "Ask in batches.")
-        shares = np.empty((n_rows, n_classes))
-        for rows, found, weights in self._weighted(X):
-            poll = self._poll(rows, found, weights)
-            part, winners = _votes.share(poll), _votes.elect(poll)
+        state, X = self._read_queries(X)
+        classes, winners = self._domain.classes, np.empty(count_queries(state, X), np.int64)
+        for near in self._neighbors(state, X):
+            winners[near.places] = winning_classes(vote(state, near, classes, self.class_weight))
+        return classes[winners]
+
+    @rowwise
+    def predict_proba(self, X: ArrayLike | None) -> Array:
+        """Give each class's share of the vote.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            In the order of ``classes_``. The largest is always the class that `predict` gives: if
+            need be, the winner of a tie is raised in its last bit.
+        """
+        state, X = self._read_queries(X)
+        classes, n_queries = self._domain.classes, count_queries(state, X)
+        require_memory(8.0 * n_queries * len(classes), "The probabilities", "Ask in batches.")
+        result = np.empty((n_queries, len(classes)))
+        for near in self._neighbors(state, X):
+            votes = vote(state, near, classes, self.class_weight)
+            part, winners = probabilities(votes), winning_classes(votes)
             if (tied := np.flatnonzero(part.argmax(axis=1) != winners)).size:
                 part[tied, winners[tied]] = np.nextafter(part[tied].max(axis=1), 2)
-            shares[rows] = part
-        return shares
+            result[near.places] = part
+        return result
 
-    def _winners(self, X: Array | None) -> Array:
-        winners = np.empty(self._count_queries(X), np.int64)
-        for rows, found, weights in self._weighted(X):
-            winners[rows] = _votes.elect(self._poll(rows, found, weights))
-        return winners
+    def _read(self, data: Data, domain: Domain, state: RowsWithLabels | None) -> Rows:
+        X = domain.read_rows(data.X)
+        domain.classes_declared |= data.classes is not None
+        labels = domain.read_labels(X, data.y, data.classes, grow=not domain.classes_declared)
+        return Rows(compact_copy(X, self._ops), labels)
 
-    def _poll(self, rows: Array, found: Found, weights: Array) -> _votes.Poll:
-        ballots, totals = self._tallied()
-        own_labels = self.labels_[rows[: len(found.own)]]
-        by_class, frequencies = np.ones(len(totals)), totals / len(self.labels_)
-        if self.class_weight is not None:
-            by_class = class_weights.resolve(self.class_weight, self.classes_.tolist(), totals)
-            frequencies = by_class * totals / ((by_class @ totals) or 1)
-        return _votes.Poll(found, weights, ballots, own_labels, by_class, frequencies)
+    def _start(self, rows: Rows, run: Run) -> RowsWithLabels:
+        return RowsWithLabels(rows=rows.X[:0], labels=rows.targets[:0], metric=self.metric)
 
-    def _tally(self, groups: Groups) -> tuple[_votes.Ballots, Array]:
-        n_classes, labels, counts = len(self.classes_), self.labels_, groups.sizes
-        starts = np.arange(len(labels) + 1)
-        if groups.are_merged:
-            pairs, counts = np.unique(groups.of_rows * n_classes + labels, return_counts=True)
-            owners, labels = np.divmod(pairs, n_classes)
-            starts = owners.searchsorted(np.arange(len(groups.sizes) + 1))
-        ballots = _votes.Ballots(*map(read_only, (starts, labels, counts)))
-        return ballots, np.bincount(self.labels_, minlength=n_classes)
+    def _train(self, state: RowsWithLabels, rows: Rows, run: Run) -> None:
+        classes = run.domain.classes
+        loss = functools.partial(count_mistakes, classes=classes, class_weight=self.class_weight)
+        self._store(state, rows, run, store, loss)
 
-    def _loss(self, rows: Array, found: Found, weights: Array) -> float:
-        poll = self._poll(rows, found, weights)
-        truth = poll.own_labels
-        mistakes = poll.class_weights[truth] @ (_votes.elect(poll) != truth)
-        return float(
-            mistakes * len(self.labels_) / ((poll.class_weights @ self._tallied()[1]) or 1)
-        )
-
-    def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
+    def _leave_in_blocks(self, blocks: Blocks, data: Data, *, is_fresh: bool) -> None:
         if isinstance(self.class_weight, str):
             raise ValueError("For rows that are distributed, give class_weight as a dict.")
-        super()._learn_blocks(blocks, is_fresh=is_fresh, partial=partial, **options)
-
-    def _check_answers(self, X: Array, y: Any, *, reset: bool, **options: Any) -> Array:
-        classes, before = options.get("classes"), None if reset else self.classes_
-        self.classes_declared_ = classes is not None or (not reset and self.classes_declared_)
-        grow = not self.classes_declared_
-        labels = encode_labels(self, X, y, reset=reset, classes=classes, grow=grow)
-        if before is not None and len(before) < len(self.classes_):
-            self.labels_ = encode_labels(self, before, before, reset=False)[self.labels_]
-        return labels
+        super()._leave_in_blocks(blocks, data, is_fresh=is_fresh)

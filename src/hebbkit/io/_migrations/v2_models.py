@@ -54,6 +54,10 @@ def _delta(params: Fields, state: Fields) -> None:
     state.update(auto_decay_=0.0, revised_at_=0)
 
 
+def _hebb_net(params: Fields, state: Fields) -> None:
+    state.update(n_rows_=state["n_steps_"], n_classes_=len(state["classes_"]))
+
+
 def _in_turn(
     steps: tuple[Callable[[Fields, Fields], None], ...], params: Fields, state: Fields
 ) -> None:
@@ -85,3 +89,4 @@ _STEPS = {
 MIGRATIONS: dict[str, Any] = {
     name: functools.partial(_in_turn, (_learner, *steps)) for name, steps in _STEPS.items()
 }
+MIGRATIONS["HebbClassifier"] = _hebb_net
