@@ -151,6 +151,21 @@ def test_a_stream_may_bring_new_labels_and_is_chosen_for_afresh():
     np.testing.assert_equal(stream._export_state(), whole._export_state())
 
 
+@pytest.mark.parametrize("settings", [{}, {"n_neighbors": "auto", "weights": "gaussian"}])
+def test_a_stream_builds_one_index_and_only_when_asked(settings, monkeypatch):
+    built, group = [], neighbors.distinct_rows
+    monkeypatch.setattr(neighbors, "distinct_rows", lambda rows: built.append(1) or group(rows))
+    model = KNNClassifier(**settings)
+    for part in np.split(np.arange(120), 4):
+        model.partial_fit(X[part], LABELS[part])
+    assert len(model.rows_) == 120
+    assert not built
+    assert model.kneighbors(QUERIES)[1].shape[1] == model.n_neighbors_
+    model.kneighbors(QUERIES, 2)
+    model.predict(QUERIES)
+    assert len(built) == 1
+
+
 @pytest.mark.parametrize("odd", [0.5, -1, 256, np.nan])
 def test_pixels_are_kept_as_bytes_only_while_that_is_exact(odd):
     pixels = np.random.default_rng(1).integers(256, size=(60, 40)).astype(float)

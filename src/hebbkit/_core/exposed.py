@@ -39,8 +39,8 @@ class Exposed(Generic[Value]):
     def __get__(self, model: Any, owner: type | None = None) -> Value:
         if model is None:
             return cast(Value, self)
-        # A model that leaves its rows on a cluster still knows its columns and classes.
-        fitted = model._known() if self._part == "domain" else model._require_fitted()
+        # A model that leaves its rows on a cluster still knows its columns, classes and steps.
+        fitted = model._require_fitted() if self._part == "state" else model._known()
         value = getattr(getattr(fitted, self._part), self._field)
         if value is None and self._if_set:
             raise AttributeError(f"This {type(model).__name__} has no {self._name}.")

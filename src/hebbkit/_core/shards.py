@@ -25,7 +25,6 @@ from hebbkit._train.state import Fitted
 class StoresRows(Protocol):
     """A `Model` whose answers depend on a few of its stored rows, and that can say which."""
 
-    _fitted: Fitted[Any] | None
     _shards: "Shards | None"
 
     def _wanted_rows(self, name: str, queries: Any, /, *arguments: Any, **options: Any) -> Array:
@@ -35,6 +34,8 @@ class StoresRows(Protocol):
         """Return that method's answer, with ``places[i]`` for each index i of a stored row."""
 
     def _learn(self, data: Data, *, partial: bool) -> Self: ...
+
+    def _require_fitted(self) -> Fitted[Any]: ...
 
     def _adopt(self, fitted: Fitted[Any] | None) -> Self: ...
 
@@ -87,8 +88,9 @@ def leave_rows_in_place(
     """Fit a model that stores rows on blocks: it learns the columns, and holds on to the blocks."""
     if not is_fresh or not isinstance(blocks, DaskBlocks):
         raise ValueError(f"{type(model).__name__} takes rows in blocks only from Dask, in one fit.")
-    started = _fitted_on(model, blocks.take(np.arange(1)), classes)
-    model._adopt(started._fitted)._shards = Shards(blocks, classes)
+    fitted = _fitted_on(model, blocks.take(np.arange(1)), classes)._require_fitted()
+    fitted.progress.n_steps = blocks.n_rows
+    model._adopt(fitted)._shards = Shards(blocks, classes)
 
 
 class Shards:

@@ -365,6 +365,10 @@ class HebbianLayer(Transformer, Model[LayerState]):
             supervised = is_outstar and data.y is not None
         if not supervised:
             return Rows(X)
+        if data.y is None:
+            raise ValueError(
+                "A supervised layer requires y to be passed, but the target y is None."
+            )
         domain.n_outputs = int(self.n_units)
         return Rows(X, domain.read_targets(X, data.y, domain.dtype))
 
