@@ -30,6 +30,10 @@ def derived(method: Callable[[Any], Value]) -> "functools.cached_property[Value]
     return functools.cached_property(build)
 
 
+#: `derived` for work that calls no BLAS. Limiting its threads costs much of a one-row answer.
+derived_without_blas = functools.cached_property
+
+
 class State(Record):
     """All that an algorithm has learned. Its functions change the state that they are given."""
 

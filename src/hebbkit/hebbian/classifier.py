@@ -25,7 +25,7 @@ from hebbkit._ops.hebb_net import sum_by_unit
 from hebbkit._schema import params
 from hebbkit._schema.record import Tensor
 from hebbkit._train.loop import Run
-from hebbkit._train.state import State, derived
+from hebbkit._train.state import State, derived_without_blas
 from hebbkit._train.steps import Notes, Steps, Update
 
 # The multiply-adds that converting one value is worth.
@@ -47,7 +47,7 @@ class HebbState(State):
     #: More than two have a unit each. Else each output has a unit, which is on for the second.
     n_classes: Annotated[int, params.integer(1)]
 
-    @derived
+    @derived_without_blas
     def naive_bayes(self) -> list[Array]:
         """The terms of each class's `log_likelihood`, or for two classes of the log-odds."""
         on = log_likelihood(self, 1)

@@ -15,7 +15,7 @@ from hebbkit._ops import Ops
 from hebbkit._ops.neighbors import BLOCK_VALUES, Found, Groups, weigh
 from hebbkit._schema import params
 from hebbkit._schema.record import Tensor
-from hebbkit._train.state import State, derived
+from hebbkit._train.state import State, derived_without_blas
 from hebbkit.neighbors._storage import exact_floats
 
 METRIC = params.one_of(*METRICS)
@@ -32,7 +32,7 @@ class StoredRows(State):
     bandwidth: Annotated[float | None, BANDWIDTH | params.NONE] = None
     room: Room = dataclasses.field(default_factory=Room)
 
-    @derived
+    @derived_without_blas
     def groups(self) -> Groups:
         """The search index."""
         return Groups(self.rows, self.metric)

@@ -18,7 +18,7 @@ from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._ops.neighbors import LabelCounts, Votes, count_labels, probabilities, winning_classes
 from hebbkit._schema.record import Tensor
 from hebbkit._train.loop import Run
-from hebbkit._train.state import derived
+from hebbkit._train.state import derived_without_blas
 from hebbkit._train.steps import Notes, Steps
 from hebbkit.neighbors._base import Neighbors
 from hebbkit.neighbors._search import StoredRows, Weighted, count_queries
@@ -30,12 +30,12 @@ class RowsWithLabels(StoredRows):
 
     labels: Annotated[Array, Tensor("int64", "rows", indexes="classes")]
 
-    @derived
+    @derived_without_blas
     def label_counts(self) -> LabelCounts:
         """The labels in each group of equal rows."""
         return count_labels(self.groups, self.labels)
 
-    @derived
+    @derived_without_blas
     def _sizes(self) -> Array:
         return np.bincount(self.labels)
 

@@ -16,7 +16,7 @@ from hebbkit._ops.neighbors import average
 from hebbkit._ops.scaling import measure_columns
 from hebbkit._schema.record import Tensor
 from hebbkit._train.loop import Run
-from hebbkit._train.state import derived
+from hebbkit._train.state import derived_without_blas
 from hebbkit._train.steps import Notes, Steps
 from hebbkit.neighbors._base import Neighbors
 from hebbkit.neighbors._search import StoredRows, Weighted, count_queries
@@ -28,7 +28,7 @@ class RowsWithTargets(StoredRows):
 
     targets: Annotated[Array, Tensor("float", "rows outputs")]
 
-    @derived
+    @derived_without_blas
     def sums(self) -> Array:
         """The sums of the targets in each group of equal rows."""
         if not self.groups.are_merged:
@@ -36,12 +36,12 @@ class RowsWithTargets(StoredRows):
         sums = [np.bincount(self.groups.of_rows, output) for output in self.targets.T]
         return read_only(np.column_stack(sums))
 
-    @derived
+    @derived_without_blas
     def mean(self) -> Array:
         """Each output's mean."""
         return self.targets.mean(axis=0, dtype=np.float64)
 
-    @derived
+    @derived_without_blas
     def deviation(self) -> Array:
         """Each output's standard deviation."""
         # Squares could leave the range of floats.
