@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, r2_score
 import hebbkit
 from hebbkit import KNNClassifier, KNNRegressor
 from hebbkit._engine.nearest import Nearest
-from hebbkit.neighbors import _groups
+from hebbkit._ops import neighbors
 from tests.reference import neighbors as reference
 from tests.reference.nearest import distances, neighbours
 
@@ -93,7 +93,7 @@ def test_rows_with_nothing_in_common_have_no_vote(weighting):
 
 
 def test_a_row_is_not_its_own_neighbour_but_its_duplicates_are(monkeypatch):
-    monkeypatch.setattr(_groups, "BLOCK_VALUES", 20)
+    monkeypatch.setattr(neighbors, "BLOCK_VALUES", 20)
     distances, indices = KNNRegressor(2).fit([[0]] * 5 + [[1]], range(6)).kneighbors()
     assert indices.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [0, 1]]
     assert distances.tolist() == [[0, 0]] * 5 + [[1, 1]]
@@ -149,6 +149,21 @@ def test_a_stream_may_bring_new_labels_and_is_chosen_for_afresh():
         stream.partial_fit(rows[part], names[part]).predict(QUERIES)
     whole = KNNClassifier("auto", weights="gaussian").fit(rows, names)
     np.testing.assert_equal(stream._export_state(), whole._export_state())
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_neighbors": "auto", "weights": "gaussian"}])
+def test_a_stream_builds_one_index_and_only_when_asked(settings, monkeypatch):
+    built, group = [], neighbors.distinct_rows
+    monkeypatch.setattr(neighbors, "distinct_rows", lambda rows: built.append(1) or group(rows))
+    model = KNNClassifier(**settings)
+    for part in np.split(np.arange(120), 4):
+        model.partial_fit(X[part], LABELS[part])
+    assert len(model.rows_) == 120
+    assert not built
+    assert model.kneighbors(QUERIES)[1].shape[1] == model.n_neighbors_
+    model.kneighbors(QUERIES, 2)
+    model.predict(QUERIES)
+    assert len(built) == 1
 
 
 @pytest.mark.parametrize("odd", [0.5, -1, 256, np.nan])

@@ -65,6 +65,10 @@ def _boltzmann_machine(params: Fields, state: Fields) -> None:
     state["second_moment_"] = state.pop("power_")
 
 
+def _hebb_net(params: Fields, state: Fields) -> None:
+    state.update(n_rows_=state["n_steps_"], n_classes_=len(state["classes_"]))
+
+
 def _in_turn(
     steps: tuple[Callable[[Fields, Fields], None], ...], params: Fields, state: Fields
 ) -> None:
@@ -96,3 +100,4 @@ _STEPS = {
 MIGRATIONS: dict[str, Any] = {
     name: functools.partial(_in_turn, (_learner, *steps)) for name, steps in _STEPS.items()
 }
+MIGRATIONS["HebbClassifier"] = _hebb_net
