@@ -19,7 +19,7 @@ TOTALS = ("match",)
 _LEAST_WEIGHT = 1e-200
 
 
-class Layer:
+class FixedLayer:
     """Fixed weights, laid out for answers."""
 
     def __init__(self, weights: Array, bounds: Array) -> None:

@@ -26,7 +26,7 @@ from hebbkit._data.rows import Rows
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._ops import Totals, winner_take_all
-from hebbkit._ops.winner_take_all import Layer
+from hebbkit._ops.winner_take_all import FixedLayer
 from hebbkit._schema import params
 from hebbkit._schema.params import LearningRate, RandomState
 from hebbkit._schema.record import Tensor
@@ -69,9 +69,9 @@ class NetworkState(State):
         return matrices
 
     @derived
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[FixedLayer]:
         """The layers, laid out for answers."""
-        return list(map(Layer, self.layer_weights, self.bounds))
+        return list(map(FixedLayer, self.layer_weights, self.bounds))
 
     def snapshot(self) -> dict[str, Any]:
         layers = self.layer_weights
@@ -104,7 +104,7 @@ def online_steps(state: NetworkState, steps: Steps, rate: LearningRate, leak: fl
     return {"learning_rate": float(rates[-1]), "winner": first, "winners": every}
 
 
-def winning_units(layers: list[Layer], patterns: Array) -> Array:
+def winning_units(layers: list[FixedLayer], patterns: Array) -> Array:
     """Return the winner in each cluster of the last of these layers."""
     for layer in layers[:-1]:
         patterns = _pattern_of(layer.winners(patterns), layer.bounds[-1])
@@ -296,7 +296,7 @@ class CompetitiveNetwork(Transformer, Model[NetworkState]):
         for layer, sizes in enumerate(layers):
             matrices.append(weights := _start_layer(sizes, patterns, self.init, layer, seed))
             if layer + 1 < len(layers):
-                winners = Layer(weights, _bounds(sizes.tolist())).winners(patterns)
+                winners = FixedLayer(weights, _bounds(sizes.tolist())).winners(patterns)
                 patterns = _pattern_of(winners, len(weights))
         return NetworkState(
             cluster_sizes=np.concatenate(layers),

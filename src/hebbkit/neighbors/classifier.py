@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
+from hebbkit._core.scores import ClassifierMixin
 from hebbkit._data import Blocks, class_weights
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
@@ -77,7 +77,7 @@ def count_mistakes(
 
 
 @dataclass(eq=False, repr=False)
-class KNNClassifier(ClassifierMixin, Neighbors[RowsWithLabels]):  # type: ignore[misc]
+class KNNClassifier(ClassifierMixin, Neighbors[RowsWithLabels]):
     r"""The k-nearest-neighbour rule (Fix and Hodges, 1951; Cover and Hart, 1967).
 
     .. math:: P(c \mid x) = \sum_{i \in N_k(x)} w_i \, [y_i = c] \Big/ \sum_{i \in N_k(x)} w_i

@@ -5,10 +5,11 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
+from hebbkit._core.scores import RegressorMixin
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only, require_memory
