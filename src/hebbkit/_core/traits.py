@@ -28,6 +28,12 @@ class Traits(NamedTuple):
     takes_bits: bool = False
     #: Whether its rows are the successive windows on a signal.
     takes_signal: bool = False
+    #: Whether its targets are values of any kind, which it gives back as they came.
+    holds_values: bool = False
+    #: Whether each output is a weighted sum of the features, by ``weights_`` and ``bias_``.
+    is_linear: bool = False
+    #: Whether it is a `Wrapper`, which codes raw input for another model.
+    wraps_model: bool = False
     #: Whether ``fit`` makes several passes, and so has a history and checkpoints.
     learns_in_epochs: bool = True
     #: Whether it needs every training row afterwards, so that no summary of blocks will do.

@@ -16,6 +16,7 @@ from hebbkit._scoring import CLASSIFICATION, REGRESSION
 from hebbkit.cli._choice import configure
 from hebbkit.cli._console import progress
 from hebbkit.cli._data import Examples
+from hebbkit.tables.learning import TableOptions, choose_columns
 
 _MOST_HEBBIAN_UNITS = 16
 # An RBM's hidden units are nearly alike. Noise acts as a ridge, and keeps their weights small.
@@ -55,9 +56,10 @@ CONTENDERS = {
 def with_useful_columns(data: Examples) -> tuple[Examples, list[str]]:
     """Return the examples that have a target, in the columns that all folds are to use."""
     known, notes = data.labelled(), list(data.notes)
-    if data.is_pictures:
+    if data.choice is None:
         return known, notes
-    names, left_out = data.wrap(hebbkit.KNNClassifier()).choose_columns(data.X, data.y)
+    given = TableOptions(**data.choice)
+    names, left_out = choose_columns(hebbkit.KNNClassifier(), given, data.X, data.y)
     return known.in_columns(names), notes + left_out
 
 

@@ -81,7 +81,7 @@ class Saved:
         if (model := self.view.table) is None:
             return self.view.named(as_numbers(frame.iloc[:, self.places(table)]))
         frame = Reading.renamed(frame, table.names_for(model))
-        for name, words in model.coding_.unknown_words(model.read(frame)).items():
+        for name, words in model.coding_.unknown_words(model.preparation_.read(frame)).items():
             if len(seen := self._unknown.setdefault(name, set())) < _MOST_WORDS_KEPT:
                 seen.update(words[:_MOST_WORDS_KEPT])
         return frame

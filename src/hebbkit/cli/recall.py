@@ -135,7 +135,7 @@ def _recall_table(
             recalled = pd.DataFrame(model.recall(cues) if is_memory else model.complete(cues))
             recalled = recalled.astype(float)
         else:
-            is_gap = model.gaps(cues).to_numpy()
+            is_gap = model.preparation_.gaps(cues).to_numpy()
             if gaps_only:
                 recalled = model.impute(cues).iloc[:, saved.places(table)]
             else:

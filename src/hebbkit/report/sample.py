@@ -39,12 +39,12 @@ def _shown_columns(data: Any, show: Any) -> pd.DataFrame:
 
 
 def _split_table(model: TableModel, data: Any, y: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    frame, names = model.read(data), model.target_names_
+    frame, names = model.preparation_.read(data), model.target_names_
     if not names:
         return frame, split_targets(frame, y)[1]
     if y is None and columns.among_names(names, list(frame.columns)) != names:
         return frame, None
-    return frame, model.read_targets(frame, y)
+    return frame, model.preparation_.read_targets(frame, y)
 
 
 def _shifted(values: Array, offset: float) -> Array:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
 
-from hebbkit._base import params, wild
+from hebbkit._ops import wild
+from hebbkit._schema import params
 from hebbkit._data.rows import Rows
 from hebbkit._schema.record import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array, read_only, require_memory
@@ -82,6 +83,16 @@ class Coding:
     #: All columns, in the order in which `decode` gives them.
     names: list[str]
 
+    def __post_init__(self) -> None:
+        if not (
+            len(self.texts) == len(self.spellings) == len(self.rare)
+            and all(self.categories)
+            and sorted(self.names) == sorted(self.numbers + self.texts)
+            and self.scales.all()
+            and self.levels.shape[1] == self.cuts.shape[1] + 1
+        ):
+            raise ValueError("The coding of the columns is inconsistent.")
+
     @classmethod
     def learn(cls, frame: Any, form: str, counts: Mapping[str, Any] | None = None) -> "Coding":
         """Fit the coding of all of a frame's columns. "standard" may turn into "shared".
@@ -117,16 +128,7 @@ class Coding:
         """Rebuild a coding from `to_state`, trusting none of it."""
         check_state(_SCHEMA, state, {"numbers": len(state.get("numbers", ()))})
         spellings = list(map(Spelling.from_state, state["spellings"]))
-        coding = cls(**{**state, "spellings": spellings})
-        if not (
-            len(coding.texts) == len(spellings) == len(coding.rare)
-            and all(coding.categories)
-            and sorted(coding.names) == sorted(coding.numbers + coding.texts)
-            and coding.scales.all()
-            and coding.levels.shape[1] == coding.cuts.shape[1] + 1
-        ):
-            raise ValueError("The coding of the columns is inconsistent.")
-        return coding
+        return cls(**{**state, "spellings": spellings})
 
     def to_state(self) -> dict[str, Any]:
         """Return the fields, as a model file can hold them."""

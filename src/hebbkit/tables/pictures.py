@@ -1,17 +1,31 @@
 """Any model, together with the coding that lets it take and give pictures."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
+from hebbkit._data.domain import Domain
+from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._schema import params
 from hebbkit._schema.record import Tensor
-from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._train.state import Fitted, Progress
 from hebbkit.tables.notes import Note
-from hebbkit.tables.wrapper import WORDS, Wrapper, counted, cuts_for_itself, offers
+from hebbkit.tables.wrapper import (
+    WORDS,
+    Prepared,
+    Wrapper,
+    WrapperState,
+    counted,
+    cuts_for_itself,
+    offers,
+    recall_rows,
+)
 
 _WHITE = 255
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -24,9 +38,70 @@ _SHAPE = params.Allowed(
         and all(map(params.integer(1).accepts, shape))
     ),
 )
+_SPANS = params.Allowed("a range of pixels", lambda span: span in ((0, 1), (-1, 1), (0, _WHITE)))
 
 
-class PictureModel(Wrapper):
+class PictureState(WrapperState):
+    """A model, and the coding of its pictures."""
+
+    shape: Annotated[tuple[int, ...], _SHAPE]
+    levels: Annotated[Array, Tensor("float32", "2 channels")]
+    cuts: Annotated[Array | None, Tensor("float32", "channels", optional=True)] = None
+    labels: Annotated[list[str], WORDS]
+    #: What the model knows as dark and as light.
+    span: Annotated[tuple[int, int], _SPANS] = (0, 1)
+
+    @classmethod
+    def of_all_shades(cls, model: Model[Any], shape: tuple[int, ...]) -> Self:
+        """Return a coding that cuts no channel."""
+        levels = np.repeat(np.array([[0], [_WHITE]], np.float32), math.prod(shape[2:]), axis=1)
+        return cls(model=model, notes=[], shape=shape, levels=levels, labels=[])
+
+    def encode(self, pixels: Array) -> Array:
+        """Return one coded row for each picture of the known shape."""
+        if cuts_for_itself(self.model):
+            return pixels.reshape(len(pixels), -1)
+        if self.cuts is None:
+            shares = pixels / _WHITE
+        else:
+            shares = np.where(np.isnan(pixels), pixels, pixels > self.cuts)
+        low, high = self.span
+        return (low + shares * (high - low)).reshape(len(pixels), -1)
+
+    def decode(self, rows: Any) -> Array:
+        """Return coded rows as uint8 pictures."""
+        (low, high), (dark, light) = self.span, self.levels
+        shares = (np.asarray(rows, np.float32) - low) / (high - low)
+        shares = np.clip(shares, 0, 1).reshape(-1, *self.shape)
+        return np.rint(dark + shares * (light - dark)).astype(np.uint8)
+
+    def check(self, domain: Domain) -> None:
+        fits = self.levels.shape[1] == math.prod(self.shape[2:])
+        if not fits or math.prod(self.shape) != self.model.n_features_in_:
+            raise ValueError("The pictures' shape does not fit the model.")
+
+
+def learn_levels(model: Model[Any], pixels: Array) -> PictureState:
+    """Return the coding of pictures that suits a model."""
+    state, traits = PictureState.of_all_shades(model, pixels.shape[1:]), model._traits
+    channels = pixels.reshape(-1, state.levels.shape[1]).T
+    counts = [np.bincount(channel.astype(np.uint8), minlength=256) for channel in channels]
+    is_two_tone = max(map(np.count_nonzero, counts)) <= 2
+    if cuts_for_itself(model):
+        text = "Took the pixels as they are, from 0 to 255."
+    elif traits.takes_bits or (is_two_tone and traits.answer == "recall"):
+        state.levels = np.array(list(map(_dark_and_light, counts)), np.float32).T
+        state.cuts = state.levels.mean(axis=0)
+        cuts = ", ".join(f"{cut:.0f}" for cut in state.cuts)
+        text = f"Cut the pixels into dark and light, at {cuts} of 255."
+    else:
+        text = "Scaled the pixels from 0 to 1."
+    state.notes.append(Note(text, "pixels"))
+    return state
+
+
+@dataclass(eq=False, repr=False)
+class PictureModel(Wrapper[PictureState]):
     """A model that takes pictures of one size, in grey or colour, with values from 0 to 255.
 
     For a two-valued model each channel is cut at the level that best parts its dark pixels from
@@ -51,151 +126,113 @@ class PictureModel(Wrapper):
             [ 30, 200,  30, 200]]], dtype=uint8)
     """
 
-    _state = {
-        "shape_": _SHAPE,
-        "levels_": Tensor("float32", "2 channels"),
-        "cuts_": Tensor("float32", "channels", optional=True),
-        "labels_": WORDS,
-    }
+    model: Model[Any]
 
-    shape_: tuple[int, ...]
-    cuts_: Array | None
-    labels_: list[str]
-    # What the model knows as dark and as light.
-    _ready_span = (0, 1)
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    _state_type = PictureState
+    shape_ = Exposed[tuple[int, ...]]()
+    levels_ = Exposed[Array]()
+    cuts_ = Exposed[Array | None]()
+    labels_ = Exposed[list[str]]()
 
     @classmethod
-    def around(cls, fitted: Any, shape: tuple[int, ...]) -> "PictureModel":
-        """Show pictures to a model that was fitted on their flat rows. Save the model, not this.
+    def around(cls, fitted: Model[Any], shape: tuple[int, ...]) -> Self:
+        """Show pictures to a model that was fitted on their flat rows.
 
         The rows' range is read from the model: its two symbols, or else 0 to 1 or 0 to 255.
         """
         sizes = {math.prod(form): form for form in (shape[:2], (*shape[:2], 3))}
-        if fitted.n_features_in_ not in sizes:
+        if (width := fitted.n_features_in_) not in sizes:
             raise ValueError(
-                f"The model takes {fitted.n_features_in_:,} values, which pictures {shape[1]} "
-                f"wide and {shape[0]} high do not have."
+                f"The model takes {width:,} values, which pictures {shape[1]} wide and "
+                f"{shape[0]} high do not have."
             )
-        self = cls(clone(fitted))
-        self.model_, self.shape_, self.labels_ = fitted, sizes[fitted.n_features_in_], []
-        self.n_steps_, self.notes_, self.cuts_ = fitted.n_steps_, [], None
-        self.levels_ = np.array([[0], [_WHITE]], np.float32)
-        if cuts_for_itself(fitted):
-            return self
-        if (alphabet := _alphabet(fitted)) in ("bipolar", "binary", "ones"):
-            self.cuts_ = self.levels_.mean(axis=0)
-            self._ready_span = (-1 if alphabet == "bipolar" else 0, 1)
-        elif (rows := _rows_in_input_units(fitted)) is None:
-            raise ValueError(
-                f"This {type(fitted).__name__} does not say how its pixels were scaled. Fit it "
-                "inside a PictureModel."
-            )
-        elif np.nanmax(rows) > 1.5:
-            self._ready_span = (0, _WHITE)
-        return self
+        state = PictureState.of_all_shades(fitted, sizes[width])
+        if not cuts_for_itself(fitted):
+            _follow_range(state)
+        progress = Progress(n_steps=fitted.n_steps_, seed=fitted.seed_)
+        return cls(clone(fitted))._adopt(Fitted(Domain(n_features_in=width), progress, state))
 
-    def prepare(self, X: Any, y: Any = None) -> tuple[Array, Any]:
-        """Learn the coding only, and return the rows and targets that ``model_`` is to fit."""
+    def _prepare(self, X: Any, y: Any, fit_params: dict[str, Any]) -> Prepared[PictureState]:
         self._check_params()
-        self._reset()
-        pixels = _as_pictures(X)
+        pixels, model = _as_pictures(X), clone(self.model)
         if np.isnan(pixels).any():
             raise ValueError("Pictures to learn from cannot have unknown pixels.")
-        self.model_, self.shape_, self.labels_ = clone(self.model), pixels.shape[1:], []
-        self.n_features_in_ = math.prod(self.shape_)
-        self._learn_levels(pixels.reshape(-1, math.prod(self.shape_[2:])).T)
-        rows = self._code(pixels)
-        if self.cuts_ is not None and (n_lost := _count_distinct(pixels) - _count_distinct(rows)):
+        state = learn_levels(model, pixels)
+        rows = state.encode(pixels)
+        if state.cuts is not None and (n_lost := _count_distinct(pixels) - _count_distinct(rows)):
             text = (
                 f"That made {counted(n_lost, 'picture')} the same as another. "
                 "A modern Hopfield network keeps every shade."
             )
-            self.notes_.append(Note(text, "merged", value=n_lost))
-        if is_classifier(self.model) or is_regressor(self.model):
-            return rows, y
-        if not get_tags(self.model).target_tags.required:
-            return rows, None
-        if y is None:
-            return rows, rows
-        labels, codes = np.unique(np.asarray(y, str), return_inverse=True)
-        self.labels_ = labels.tolist()
-        return rows, np.eye(len(labels), dtype=np.float32)[codes]
-
-    def _learn_levels(self, channels: Array) -> None:
-        counts = [np.bincount(channel.astype(np.uint8), minlength=256) for channel in channels]
-        self.levels_ = np.array([[0] * len(counts), [_WHITE] * len(counts)], np.float32)
-        self.cuts_ = None
-        is_two_tone = max(map(np.count_nonzero, counts)) <= 2
-        traits = self.model._traits
-        if cuts_for_itself(self.model):
-            self.notes_ = [Note("Took the pixels as they are, from 0 to 255.", "pixels")]
-        elif traits.takes_bits or (is_two_tone and traits.answer == "recall"):
-            self.levels_ = np.array(list(map(_dark_and_light, counts)), np.float32).T
-            self.cuts_ = self.levels_.mean(axis=0)
-            cuts = ", ".join(f"{cut:.0f}" for cut in self.cuts_)
-            self.notes_ = [Note(f"Cut the pixels into dark and light, at {cuts} of 255.", "pixels")]
+            state.notes.append(Note(text, "merged", value=n_lost))
+        if is_classifier(model) or is_regressor(model):
+            targets = y
+        elif not get_tags(model).target_tags.required:
+            targets = None
+        elif y is None:
+            targets = rows
         else:
-            self.notes_ = [Note("Scaled the pixels from 0 to 1.", "pixels")]
+            labels, codes = np.unique(np.asarray(y, str), return_inverse=True)
+            state.labels, targets = labels.tolist(), np.eye(len(labels), dtype=np.float32)[codes]
+        return Prepared(Domain(n_features_in=rows.shape[1]), state, rows, targets, fit_params, [])
 
     def encode(self, X: Any) -> Array:
-        """Return one coded row for each picture."""
-        return self._code(self.conform(X))
+        """Code pictures as ``model_`` takes them.
+
+        Returns
+        -------
+        array with one row for each picture
+        """
+        return self._state.encode(self.conform(X))
 
     def conform(self, X: Any) -> Array:
-        """Return pictures of the fitted size in grey or colour, as the fitted ones were."""
-        self._require_prepared()
-        pixels = _as_pictures(X)
-        if pixels.shape[1:3] != self.shape_[:2]:
+        """Put pictures of the fitted size in grey or colour, as the fitted ones were.
+
+        Returns
+        -------
+        float32 array of pictures of ``shape_``
+        """
+        shape, pixels = self.shape_, _as_pictures(X)
+        if pixels.shape[1:3] != shape[:2]:
             raise ValueError(
-                f"The model takes pictures {self.shape_[1]} wide and {self.shape_[0]} high, "
+                f"The model takes pictures {shape[1]} wide and {shape[0]} high, "
                 f"not {pixels.shape[2]} wide and {pixels.shape[1]} high."
             )
-        if pixels.ndim - 1 < len(self.shape_):
-            pixels = np.repeat(pixels[..., None], 3, axis=3)
-        elif pixels.ndim - 1 > len(self.shape_):
-            pixels = pixels @ _LUMA
-        return pixels
-
-    def _code(self, pixels: Array) -> Array:
-        if cuts_for_itself(self.model):
-            return pixels.reshape(len(pixels), -1)
-        if self.cuts_ is None:
-            shares = pixels / _WHITE
-        else:
-            shares = np.where(np.isnan(pixels), pixels, pixels > self.cuts_)
-        low, high = self._ready_span
-        return (low + shares * (high - low)).reshape(len(pixels), -1)
+        if pixels.ndim - 1 < len(shape):
+            return np.repeat(pixels[..., None], 3, axis=3)
+        return pixels @ _LUMA if pixels.ndim - 1 > len(shape) else pixels
 
     def decode(self, rows: Any) -> Array:
-        """Return coded rows, such as prototypes, as uint8 pictures."""
-        self._require_fitted()
-        low, high = self._ready_span
-        shares = (np.asarray(rows, np.float32) - low) / (high - low)
-        shares = np.clip(shares, 0, 1).reshape(-1, *self.shape_)
-        dark, light = self.levels_
-        return np.rint(dark + shares * (light - dark)).astype(np.uint8)
+        """Turn coded rows, such as prototypes, into pictures.
+
+        Returns
+        -------
+        uint8 array of pictures of ``shape_``
+        """
+        return self._state.decode(rows)
 
     @offers("recall", "complete")
     def recall(self, X: Any) -> Array:
-        """Return the recalled pictures, or their labels from a memory of pairs that has those."""
-        recalled = self._recall_rows(self.encode(X))
-        if self.labels_:
-            return np.array(self.labels_)[recalled.argmax(axis=1)]
+        """Recall from pictures, in which NaN is unknown.
+
+        Returns
+        -------
+        the recalled pictures, or their labels from a memory of pairs that has those
+        """
+        recalled = recall_rows(self.model_, self.encode(X))
+        if labels := self.labels_:
+            return np.array(labels)[recalled.argmax(axis=1)]
         return self.decode(recalled)
 
     @offers("score")
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the model's own score."""
-        return float(self._call("score", X, y))
+        """Score the model on pictures.
 
-    def _check_consistency(self) -> None:
-        self.model_._require_fitted()
-        fits = self.levels_.shape[1] == math.prod(self.shape_[2:])
-        if not fits or math.prod(self.shape_) != self.model_.n_features_in_:
-            raise ValueError("The pictures' shape does not fit the model.")
+        Returns
+        -------
+        the model's own score
+        """
+        return float(self._call("score", X, y))
 
 
 def _as_pictures(X: Any) -> Array:
@@ -211,16 +248,20 @@ def _as_pictures(X: Any) -> Array:
     return pixels
 
 
-def _alphabet(fitted: Any) -> str | None:
-    traits = fitted._traits
+def _follow_range(state: PictureState) -> None:
+    """Code pixels in the range of the rows that the state's model was fitted on."""
+    model, traits = state.model, state.model._traits
     may_be_bits = traits.takes_bits or traits.answer == "recall" or traits.fills_gaps == "complete"
-    return fitted.alphabet_ if may_be_bits else None
-
-
-def _rows_in_input_units(fitted: Any) -> Array | None:
-    if fitted._traits.weights == "prototypes":
-        return fitted.weights_
-    return fitted.patterns_ if fitted._traits.answer == "recall" else None
+    if may_be_bits and model.alphabet_ in ("bipolar", "binary", "ones"):
+        state.cuts = state.levels.mean(axis=0)
+        state.span = (-1 if model.alphabet_ == "bipolar" else 0, 1)
+    elif traits.weights != "prototypes" and traits.answer != "recall":
+        raise ValueError(
+            f"This {type(model).__name__} does not say how its pixels were scaled. Fit it "
+            "inside a PictureModel."
+        )
+    elif np.nanmax(model.weights_ if traits.weights == "prototypes" else model.patterns_) > 1.5:
+        state.span = (0, _WHITE)
 
 
 def _count_distinct(rows: Array) -> int:

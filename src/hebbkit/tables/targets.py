@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hebbkit._data.checks import check_sample_weight
 from hebbkit._engine.arrays import Array
 from hebbkit.tables import columns
 from hebbkit.tables.numbers import MISSING
@@ -54,6 +55,16 @@ def has_target(targets: Any) -> Array:
         for _, column in targets.items()
     ]
     return np.logical_and.reduce(present)
+
+
+def labelled_rows(frame: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """Return those rows of the inputs, the targets and the weights that have a target."""
+    weights = check_sample_weight(frame, weights)
+    if targets is None or (is_known := has_target(targets)).all():
+        return frame, targets, weights
+    if not is_known.any():
+        raise ValueError("No row has a target.")
+    return frame[is_known], targets[is_known], None if weights is None else weights[is_known]
 
 
 class Labels:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hebbkit._base.targets import check_sample_weight
+from hebbkit._data.checks import check_sample_weight
 from hebbkit.tables import columns
 from hebbkit.tables.notes import Note
+from hebbkit.tables.preparation import Preparation
 from hebbkit.tables.reading import Reading
 from hebbkit.tables.selection import LEAST_ROWS_TO_JUDGE, REASONS
 from hebbkit.tables.targets import are_names, split_targets
@@ -29,26 +30,35 @@ class Warmup(NamedTuple):
     left_out: list[str]
 
     @classmethod
-    def start(cls, frame: Any, y: Any, fit_params: dict[str, Any]) -> "Warmup":
+    def start(cls, X: Any, y: Any, fit_params: dict[str, Any]) -> "Warmup":
         """Take the arguments of the first call."""
+        frame = columns.as_frame(X)
         targets = split_targets(frame, y)[1]
         is_named = are_names(y, list(frame.columns), len(frame))
         return cls(frame, list(targets.columns) if is_named else targets, fit_params, [])
 
-    def with_targets(self, targets: Any) -> "Warmup":
+    def joined(
+        self, preparation: Preparation, X: Any, y: Any, fit_params: dict[str, Any]
+    ) -> "Warmup":
+        """Add the arguments of a later call. Both parts are read, so that their units agree."""
+        frame, kept = preparation.read(X), self._replace(frame=preparation.read(self.frame))
+        if (targets := preparation.read_targets(frame, y)) is not None:
+            kept = kept._with_targets(preparation.read_targets(kept.frame, kept.y))
+        return kept._extended(frame, targets, fit_params)
+
+    def _with_targets(self, targets: Any) -> "Warmup":
         """Put a frame of targets where these rows keep theirs."""
         if not isinstance(self.y, list):
             return self._replace(y=targets)
         frame = self.frame.assign(**{name: column.array for name, column in targets.items()})
         return self._replace(frame=_with_units(frame, targets))
 
-    def extended(self, frame: Any, targets: Any, fit_params: dict[str, Any]) -> "Warmup":
-        """Add the rows of a later call, and their targets."""
+    def _extended(self, frame: Any, targets: Any, fit_params: dict[str, Any]) -> "Warmup":
         names = columns.among_names(self.frame.columns, list(frame.columns))
         frame, y = frame.iloc[:, columns.find(names, list(frame.columns))], self.y
         frame = Reading.renamed(frame, names)
         if targets is not None:
-            frame = self._replace(frame=frame).with_targets(targets).frame
+            frame = self._replace(frame=frame)._with_targets(targets).frame
         if isinstance(y, pd.DataFrame):
             y = _stacked(y, targets) if targets is not None else None
         options = self.fit_params | fit_params
@@ -57,7 +67,7 @@ class Warmup(NamedTuple):
             options["sample_weight"] = np.concatenate([_weights(*part) for part in parts])
         return Warmup(_stacked(self.frame, frame), y, options, self.left_out)
 
-    def judged(self, notes: list[Note], used: list[str]) -> "Warmup":
+    def judged(self, notes: list[Note], preparation: Preparation) -> "Warmup":
         """Keep only the cells that a later call may use: not those of dropped columns.
 
         Identifiers are among those once ``fit`` has seen enough rows to tell.
@@ -65,6 +75,7 @@ class Warmup(NamedTuple):
         is_sure = len(self.frame) >= LEAST_ROWS_TO_JUDGE
         found = [note.columns[0] for note in notes if is_sure and note.kind == "identifier"]
         useless = [note.columns[0] for note in notes if note.kind in REASONS]
+        used = preparation.input_names + preparation.reader.target_names
         unused = set(self.frame.columns) - ({*used, *useless} - {*found})
         frame = self.frame.assign(**dict.fromkeys(unused))
         return self._replace(frame=frame, left_out=self.left_out + found)

@@ -1,28 +1,56 @@
 """What the models that prepare their own input share."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from hebbkit._schema import params
+from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
+from hebbkit._core.traits import Traits
+from hebbkit._data.domain import Domain
 from hebbkit._engine.arrays import Array
+from hebbkit._schema import params
+from hebbkit._train.state import Fitted, Progress, State
 from hebbkit.tables.notes import Note
 
 Method = TypeVar("Method")
+#: Is called with a model, coded rows, their targets and any further arguments of ``fit``.
+Train = Callable[..., Any]
 
 _MODEL = params.Allowed(
     "one of hebbkit's models",
-    lambda model: isinstance(model, Model) and not isinstance(model, Wrapper),
+    lambda model: isinstance(model, Model) and not model._traits.wraps_model,
 )
 WORDS = params.Allowed(
     "a list of text", lambda words: isinstance(words, list) and all(type(w) is str for w in words)
 )
 
 
-def has_method(model: Model, name: str) -> bool:
+class WrapperState(State):
+    """A model that works on coded rows. A subclass adds the coding."""
+
+    model: Annotated[Model[Any], _MODEL]
+    notes: Annotated[list[Note], params.instance("a list", list)]
+
+
+W = TypeVar("W", bound=WrapperState)
+
+
+class Prepared(NamedTuple, Generic[W]):
+    """What a wrapper has learned of some input, and what the state's model has yet to fit."""
+
+    domain: Domain
+    state: W
+    rows: Any
+    targets: Any
+    fit_params: dict[str, Any]
+    #: The names of the coded columns, if they have any.
+    feature_names: list[str]
+
+
+def has_method(model: Model[Any], name: str) -> bool:
     """Say whether a model has an optional method for which there is no trait or tag."""
     return hasattr(model, name)
 
@@ -32,24 +60,27 @@ def offers(*methods: str) -> Callable[[Method], Method]:
     return available_if(lambda self: any(has_method(self.model, method) for method in methods))
 
 
+def _forwarded(name: str, method: Callable[..., Any], summary: str) -> Any:
+    method.__name__ = name
+    method.__doc__ = f"{summary}\n\nReturns\n-------\nwhat the model's ``{name}`` returns\n"
+    return offers(name)(method)
+
+
 def _on_coded_rows(name: str) -> Any:
-    def method(self: "Wrapper", X: Any, *arguments: Any, **options: Any) -> Any:
+    def method(self: "Wrapper[Any]", X: Any, *arguments: Any, **options: Any) -> Any:
         return self._call(name, X, *arguments, **options)
 
-    method.__name__, method.__doc__ = name, f"Return the model's ``{name}`` of the coded rows."
-    return offers(name)(method)
+    return _forwarded(name, method, f"Call the model's ``{name}`` on the coded rows.")
 
 
 def _on_the_model(name: str) -> Any:
-    def method(self: "Wrapper", *arguments: Any, **options: Any) -> Any:
-        self._require_fitted()
+    def method(self: "Wrapper[Any]", *arguments: Any, **options: Any) -> Any:
         return getattr(self.model_, name)(*arguments, **options)
 
-    method.__name__, method.__doc__ = name, f"Return the model's ``{name}``."
-    return offers(name)(method)
+    return _forwarded(name, method, f"Call the model's ``{name}``.")
 
 
-def calling(name: str) -> Callable[..., Any]:
+def calling(name: str) -> Train:
     """Return a function that calls the method ``name`` of its first argument with the others."""
     return lambda model, *arguments, **options: getattr(model, name)(*arguments, **options)
 
@@ -59,33 +90,34 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def takes_targets(model: Model) -> bool:
+def takes_targets(model: Model[Any]) -> bool:
     """Say whether a model must or may learn from targets."""
     return get_tags(model).target_tags.required or model._traits.may_take_targets
 
 
-def cuts_for_itself(model: Model) -> bool:
+def cuts_for_itself(model: Model[Any]) -> bool:
     """Say whether a model was told how to get bits from the numbers as they are."""
     settings = model.get_params(deep=False)
     return settings.get("threshold") is not None or settings.get("packed", False)
 
 
-class Wrapper(Model):
-    """A model and the coding of its input. A subclass supplies `prepare` and `encode`."""
+def recall_rows(model: Model[Any], cues: Array, **options: Any) -> Any:
+    """Return what a memory recalls, or how a Boltzmann machine completes the cues."""
+    return (model.recall if model._traits.answer == "recall" else model.complete)(cues, **options)
 
-    _params: ClassVar[Any] = {"model": _MODEL}
-    _state: ClassVar[Any] = {"model_": _MODEL, "notes_": params.instance("a list", list)}
 
-    model: Any
-    model_: Any
-    notes_: list[Note]
+class Wrapper(Model[W]):
+    """A model and the coding of its input. A subclass supplies `_prepare` and ``encode``."""
 
-    def prepare(self, X: Any, y: Any = None) -> tuple[Any, Any]:
-        """Learn the coding only, and return the rows and targets that ``model_`` is to fit."""
-        raise NotImplementedError
+    _traits = Traits(wraps_model=True, learns_in_epochs=False)
+    _params = {"model": _MODEL}
 
-    def encode(self, X: Any) -> Array:
-        """Return raw input as ``model_`` takes it."""
+    model: Model[Any]
+    model_ = Exposed[Model[Any]]()
+    notes_ = Exposed[list[Note]]()
+
+    def _prepare(self, X: Any, y: Any, fit_params: dict[str, Any]) -> Prepared[W]:
+        """Check the parameters and learn the coding. The wrapper stays as it is."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
@@ -95,19 +127,26 @@ class Wrapper(Model):
         """
         return self.fit_by(calling("fit"), X, y, **fit_params)
 
-    def fit_by(self, train: Callable[..., Any], X: Any, y: Any = None, **fit_params: Any) -> Self:
+    def fit_by(self, train: Train, X: Any, y: Any = None, **fit_params: Any) -> Self:
         """Do as `fit`, but have ``train(model, rows, targets, **fit_params)`` fit the copy."""
-        with self._all_or_nothing():
-            rows, targets, fit_params = self._prepare_fit(X, y, fit_params)
-            train(self.model_, rows, targets, **fit_params)
-            self.n_steps_, self.seed_ = self.model_.n_steps_, self.model_.seed_
-        return self
+        return self._fit_prepared(train, self._prepare(X, y, fit_params))
 
-    def _prepare_fit(
-        self, X: Any, y: Any, fit_params: dict[str, Any]
-    ) -> tuple[Any, Any, dict[str, Any]]:
-        """Do as `prepare`, and return ``fit_params`` as they apply to its rows."""
-        return (*self.prepare(X, y), fit_params)
+    def _fit_prepared(self, train: Train, prepared: Prepared[W]) -> Self:
+        model = prepared.state.model
+        train(model, prepared.rows, prepared.targets, **prepared.fit_params)
+        progress = Progress(n_steps=model.n_steps_, seed=model.seed_)
+        return self._adopt(Fitted(prepared.domain, progress, prepared.state))
+
+    def prepare(self, X: Any, y: Any = None) -> tuple[Any, Any]:
+        """Learn the coding only. ``model_`` is then an unfitted copy of the model.
+
+        Returns
+        -------
+        rows, targets : what ``model_`` is to fit
+        """
+        prepared = self._prepare(X, y, {})
+        self._adopt(Fitted(prepared.domain, Progress(n_steps=0, seed=0), prepared.state))
+        return prepared.rows, prepared.targets
 
     @property
     def classes_(self) -> Array:
@@ -115,7 +154,12 @@ class Wrapper(Model):
         return self.model_.classes_
 
     def predict(self, X: Any) -> Any:
-        """Return the model's answers: a memory's ``recall``, predictions, or else outputs."""
+        """Give the model's main answer.
+
+        Returns
+        -------
+        a memory's ``recall``, predictions, or else outputs
+        """
         answer = self.model._traits.answer
         return self.recall(X) if answer == "recall" else self._call(answer, X)
 
@@ -140,25 +184,17 @@ class Wrapper(Model):
     diagnose = _on_the_model("diagnose")
     log_partition = _on_the_model("log_partition")
 
-    def _require_prepared(self) -> None:
-        if "model_" not in vars(self):
-            self._require_fitted()
-
     def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
-        self._require_fitted()
         return getattr(self.model_, method)(self.encode(X), *arguments, **options)
-
-    def _recall_rows(self, cues: Array, **options: Any) -> Any:
-        is_memory = self.model._traits.answer == "recall"
-        return (self.model_.recall if is_memory else self.model_.complete)(cues, **options)
 
     def _export_state(self) -> dict[str, Any]:
         return super()._export_state() | {"notes_": [note.to_state() for note in self.notes_]}
 
-    def _import_state(self, state: Mapping[str, Any]) -> None:
-        with self._all_or_nothing():
-            super()._import_state(state)
-            self.notes_ = [Note(*fields) for fields in state["notes_"]]
+    def _import_state(self, saved: Mapping[str, Any]) -> None:
+        super()._import_state({**saved, "notes_": [Note(*fields) for fields in saved["notes_"]]})
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None and self._fitted.state.model.__sklearn_is_fitted__()
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.model)

@@ -98,15 +98,17 @@ def _describe(training: Training[Any], steps: Steps, notes: Notes) -> dict[str, 
     return entry | notes
 
 
-def _unwrapped(wrapper: Any, X: Any, y: Any) -> tuple[Model[Any], Any, Any]:
-    """Return the model inside a wrapper, and the rows and targets that it would be given."""
+def _unwrapped(
+    wrapper: Model[Any], X: Any, y: Any, fit_params: dict[str, Any]
+) -> tuple[Model[Any], Any, Any, dict[str, Any]]:
+    """Return the model inside a wrapper, and the arguments that its ``fit`` would be given."""
     import pandas as pd
 
-    rows, targets = wrapper.prepare(X, y)
-    names = wrapper.coding_.feature_names if hasattr(wrapper, "coding_") else []
+    prepared = wrapper._prepare(X, y, fit_params)
+    rows, names = prepared.rows, prepared.feature_names
     if isinstance(rows, np.ndarray) and len(names) == rows.shape[1]:
         rows = pd.DataFrame(rows, columns=names)
-    return wrapper.model_, rows, targets
+    return prepared.state.model, rows, prepared.targets, prepared.fit_params
 
 
 def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params: Any) -> Trace:
@@ -137,8 +139,8 @@ def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params
     """
     params.instance("a hebbkit model", Model).check("model", model)
     params.integer(1).check("every", every)
-    if hasattr(model, "prepare"):
-        model, X, y = _unwrapped(clone(model), X, y)
+    if model._traits.wraps_model:
+        model, X, y, fit_params = _unwrapped(model, X, y, fit_params)
     recorder = _Recorder(int(every))
     copy = clone(model)
     copy._check_params()

@@ -15,15 +15,24 @@ def _wrapper(params: dict[str, Any], state: dict[str, Any]) -> None:
 
 def _table_model(params: dict[str, Any], state: dict[str, Any]) -> None:
     _wrapper(params, state)
-    inputs, targets = state["inputs_"], state["targets_"]
-    state["input_reading_"] = _reading(inputs["numbers"], _spans(inputs))
-    state["target_reading_"] = _reading([], np.zeros((0, 2)))
+    inputs, targets = state.pop("inputs_"), state.pop("targets_")
+    names, target_names = state.pop("column_names_"), state.pop("target_names_")
     for coding in filter(None, (inputs, targets)):
         _coding(coding)
     classes = getattr(state["model_"], "classes_", None)
-    state["target_labels_"] = None if classes is None else (list(map(str, classes)), classes)
-    others = set(state["column_names_"]) - set(state["target_names_"])
-    state["n_features_in_"], state["warmup_"] = len(others), None
+    state["preparation_"] = {
+        "column_names": names,
+        "target_names": target_names,
+        "reading": _reading(inputs["numbers"], _spans(inputs)),
+        "target_reading": _reading([], np.zeros((0, 2))),
+        "coding": inputs,
+        "target_coding": targets,
+        "labels": None if classes is None else (list(map(str, classes)), classes),
+    }
+    others = [name for name in names if name not in target_names or name in inputs["names"]]
+    has_names = names != [f"x{place + 1}" for place in range(len(names))]
+    state["n_features_in_"] = len(others)
+    state["feature_names_in_"] = np.array(others, object) if has_names else None
 
 
 def _coding(coding: dict[str, Any]) -> None:
