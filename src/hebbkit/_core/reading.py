@@ -71,7 +71,7 @@ def read(
 
 def _renumber_classes(state: State, progress: Progress, places: Any) -> None:
     """Make the codes that were kept point at the same labels, among classes that have grown."""
-    for name, field in state.schema().items():
+    for name, field in state.schema.items():
         if isinstance(field, Tensor) and field.indexes == "classes":
             setattr(state, name, places[getattr(state, name)])
     if progress.warmup_y is not None:

@@ -5,7 +5,6 @@ kernels of one kind of rule, behind functions that lay out their arguments.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from hebbkit._data.checks import as_floats
@@ -26,14 +25,14 @@ Result = TypeVar("Result")
 _BLOCK_VALUES = 1 << 18
 
 
-@dataclass(frozen=True)
 class Ops:
     """Runs work on the processor's threads, with the same bits for any number of them.
 
     A caller says what a row costs, as ``row_work`` in multiply-adds, and never how to cut the rows.
     """
 
-    n_jobs: int | None
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_jobs = n_jobs
 
     def nearest(self, index: Nearest, X: Array, k: int = 1) -> tuple[Array, Array]:
         """Return the distances and the indices of each row's k nearest prototypes."""

@@ -1,10 +1,9 @@
 """Typed records of fitted state. Saving, checking on load and copying all read their fields."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
@@ -84,35 +83,35 @@ class Record:
     saved, and needs a default.
     """
 
+    #: What each saved field may hold, and the arrays that training writes into.
+    schema: ClassVar[dict[str, Field]]
+    in_place: ClassVar[list[str]]
+    _names: ClassVar[list[str]]
+
     def __init_subclass__(cls) -> None:
-        dataclass(eq=False, kw_only=True)(cls)
-
-    @classmethod
-    @functools.cache
-    def schema(cls) -> dict[str, Field]:
-        """Return what each saved field may hold."""
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        return {f.name: f.type.__metadata__[0] for f in fields if hasattr(f.type, "__metadata__")}
-
-    @classmethod
-    @functools.cache
-    def in_place_fields(cls) -> list[str]:
-        """Return the names of the arrays that training writes into."""
-        fields = cls.schema().items()
-        return [name for name, field in fields if isinstance(field, Tensor) and field.in_place]
-
-    @classmethod
-    @functools.cache
-    def _names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        fields = dataclasses.fields(dataclass(eq=False, kw_only=True)(cls))  # type: ignore[arg-type]
+        cls._names = [field.name for field in fields]
+        cls.schema = {
+            field.name: get_args(field.type)[1]
+            for field in fields
+            if get_origin(field.type) is Annotated
+        }
+        cls.in_place = [
+            name
+            for name, field in cls.schema.items()
+            if isinstance(field, Tensor) and field.in_place
+        ]
 
     def copy(self) -> Self:
         """Return a record that can be trained while this one stays as it is."""
-        other, values = object.__new__(type(self)), self.__dict__
-        other.__dict__ = {name: values[name] for name in self._names()}
-        for name in self.in_place_fields():
+        other, values = object.__new__(type(self)), self.__dict__.copy()
+        if len(values) > len(self._names):
+            # What was worked out from the fields stays behind.
+            values = {name: values[name] for name in self._names}
+        for name in self.in_place:
             if values[name] is not None:
-                setattr(other, name, values[name].copy())
+                values[name] = values[name].copy()
+        other.__dict__ = values
         return other
 
     def assign(self, other: Self) -> None:
@@ -121,12 +120,12 @@ class Record:
 
     def saved(self) -> dict[str, Any]:
         """Return the saved fields, under their names in a file."""
-        return {f"{name}_": getattr(self, name) for name in self.schema()}
+        return {f"{name}_": getattr(self, name) for name in self.schema}
 
     @classmethod
     def take_from(cls, saved: dict[str, Any]) -> Self:
         """Build a record, unchecked, from the entries of ``saved`` that are its own."""
-        values = {name: saved.pop(f"{name}_") for name in cls.schema() if f"{name}_" in saved}
+        values = {name: saved.pop(f"{name}_") for name in cls.schema if f"{name}_" in saved}
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
             is_required = field.default is field.default_factory is dataclasses.MISSING
             if is_required and field.name not in values:
@@ -135,7 +134,7 @@ class Record:
 
     def check_fields(self, sizes: dict[str, int]) -> None:
         """Raise a ValueError that names the first field which holds what it may not."""
-        check_state({f"{name}_": rule for name, rule in self.schema().items()}, self.saved(), sizes)
+        check_state({f"{name}_": rule for name, rule in self.schema.items()}, self.saved(), sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The other fields, and cached layouts, belong to this process.

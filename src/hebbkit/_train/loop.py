@@ -167,7 +167,7 @@ class Run:
 
 
 def _require_finite(state: State, n_steps: int, advice: str) -> None:
-    for name in state.in_place_fields():
+    for name in state.in_place:
         array = getattr(state, name)
         if array is None or array.dtype.kind != "f" or math.isfinite(np.vdot(array, array)):
             continue
