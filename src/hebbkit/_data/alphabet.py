@@ -71,13 +71,13 @@ def require_two_valued(X: Array, known: str = "ones", name: str = "X") -> str:
 
 
 def read_bits(
-    X: Array, threshold: float | None, known: str, *, allow_nan: bool = False
+    X: Array, threshold: float | None, known: str, name: str = "X", *, allow_nan: bool = False
 ) -> tuple[Array, str]:
     """Return checked rows in two values, cut at any ``threshold``, and their alphabet."""
     if X.dtype.kind == "f":
-        as_floats(X, allow_nan=allow_nan)
+        as_floats(X, name, allow_nan=allow_nan)
     bits = binarise(X, threshold)
-    return bits, require_two_valued(bits, known)
+    return bits, require_two_valued(bits, known, name)
 
 
 def _stray_value(

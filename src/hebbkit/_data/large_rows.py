@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hebbkit._data.blocks import Block, Blocks, Remainder, apply
-from hebbkit._data.rows import Rows, Sums, add_sums
+from hebbkit._data.rows import Result, Rows, Sums, add_sums
 from hebbkit._data.shuffle import Shuffler
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.random import sample_rows
@@ -63,6 +63,9 @@ class LargeRows(Rows):
     def in_memory(self) -> Rows:
         return self.sample(_count_examples(self.n_features), seed=0)
 
+    def load(self) -> Rows:
+        return _read(self._stages, self._blocks.take(np.arange(self.n_rows)))
+
     def split(self, count: int, seed: int) -> tuple[Rows, Rows]:
         count = min(count, _MOST_TAKEN_VALUES // (4 * self.n_features) + 1)
         chosen = np.setdiff1d(sample_rows(self.n_rows, count, seed), self._blocks.starts)
@@ -92,11 +95,20 @@ class LargeRows(Rows):
         of_block = functools.partial(_total, self._stages, statistics, block)
         return self._blocks.fold(of_block, add_sums)
 
+    def fold(
+        self, function: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return self._blocks.fold(functools.partial(_call, self._stages, function), merge)
+
 
 def _read(stages: Stages, block: Any) -> Rows:
     for stage in stages:
         block = stage(block)
     return block
+
+
+def _call(stages: Stages, function: Callable[[Rows], Result], block: Block) -> Result:
+    return function(_read(stages, block))
 
 
 def _total(stages: Stages, statistics: Callable[[Rows], Sums], size: int, block: Block) -> Sums:

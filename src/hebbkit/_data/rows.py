@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hebbkit._engine.threads import map_blocks
 
 #: Sums over some rows, which add up entry by entry.
 Sums = tuple[Any, ...]
+Result = TypeVar("Result")
 
 # Partial sums are kept until they can be added in order, so their number is limited.
 _MOST_BLOCKS = 32
@@ -109,6 +110,10 @@ class Rows:
         """Return the rows if they are in memory, and else a sample from all over their blocks."""
         return self
 
+    def load(self) -> "Rows":
+        """Return all the rows in memory, however many they are."""
+        return self
+
     def split(self, count: int, seed: int) -> tuple["Rows", "Rows"]:
         """Return the other rows, and ``count`` random ones in memory."""
         chosen = random.sample_rows(self.n_rows, count, seed)
@@ -127,6 +132,12 @@ class Rows:
         block *= -(-self.n_rows // (block * _MOST_BLOCKS))
         parts = map_blocks(lambda places: statistics(self.take(places)), self.n_rows, block, n_jobs)
         return functools.reduce(add_sums, parts)
+
+    def fold(
+        self, function: Callable[["Rows"], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """Like `total`, for results that do not add up: ``merge`` those of the blocks, in order."""
+        return function(self)
 
     def mean_weight(self) -> float:
         """Return the mean of the rows' weights."""

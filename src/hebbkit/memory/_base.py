@@ -1,46 +1,58 @@
-"""What all memories share: reading cues, and recalling them in blocks."""
+"""What all memories share: reading cues, and recalling from them."""
 
-import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, overload
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._data import alphabet as alphabets
-from hebbkit._schema import params
-from hebbkit._data.checks import as_floats, check_rows
-from hebbkit._core.rowwise import rowwise
+from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
+from hebbkit._core.rowwise import rowwise
+from hebbkit._data.checks import as_floats
+from hebbkit._data.domain import Data, Domain
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.blas import serial_blas
-from hebbkit._engine.threads import map_blocks
+from hebbkit._ops import serial_blas
+from hebbkit._ops.recall import CueCost, map_cues
+from hebbkit._schema import params
+from hebbkit._schema.params import RandomState
+from hebbkit._train.state import S
+from hebbkit.memory._patterns import PatternState
 from hebbkit.memory._recall import Cues, Recall, RecallInfo
 from hebbkit.memory.diagnosis import DEFAULT_NOISE, Diagnosis, Probe, diagnose
 
 
-class Memory(Model):
-    """A model that answers cues. A subclass supplies `_start`, `_block_size` and `_probe`."""
+class Memory(Model[S]):
+    """A model that answers cues. A subclass supplies `_start_recall`, `_cue_cost` and `_probe`."""
 
     _params = {"max_steps": params.integer(1), "alphabet": params.one_of("auto", "real")}
-    _state: ClassVar[Any] = {"alphabet_": alphabets.ANY_ALPHABET}
-
+    _takes_targets: ClassVar[Literal["never", "optional", "always"]] = "never"
     _has_dont_cares: ClassVar[bool] = False
 
     threshold: float | None
-    alphabet_: str
+    alphabet_ = Exposed[str]("domain")
 
-    def _start(self, cues: Cues, **options: Any) -> Recall:
+    def _start_recall(self, cues: Cues, **options: Any) -> Recall:
         """Set one block of cues in motion."""
         raise NotImplementedError
 
-    def _block_size(self) -> int:
-        """Return how many cues to recall at a time."""
+    def _cue_cost(self) -> CueCost:
+        """Say what the recall of a cue costs. This is called before any threads start."""
         raise NotImplementedError
 
     def _probe(self) -> Probe:
         """Return the stored patterns as cues, with the way to tell whether they are recalled."""
         raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None) -> Self:
+        """Forget everything and store the rows of X. Memories of pairs tie them to y, or Y."""
+        return self._learn(Data(X, self._given_targets(y, Y)), partial=False)
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None
+    ) -> Self:
+        """Store more patterns. The memory is the same as if all had been stored at once."""
+        return self._learn(Data(X, self._given_targets(y, Y)), partial=True)
 
     @overload
     def recall(self, cues: ArrayLike, *, return_info: Literal[False] = False) -> Array: ...
@@ -50,27 +62,37 @@ class Memory(Model):
     ) -> tuple[Array, RecallInfo]: ...
     @rowwise
     def recall(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
-        """Return what the memory associates with each cue.
+        """Find what the memory associates with each cue.
 
         Parameters
         ----------
         cues : array of shape (cues, features), or one cue of shape (features,)
             NaN marks an unknown element, and so does 0 if the stored patterns are bipolar.
         return_info : bool
-            Also return a `RecallInfo` with each cue's steps, final energy and outcome.
+
+        Returns
+        -------
+        answers : array with a row for each cue, or the one answer
+        info : RecallInfo
+            With ``return_info``: each cue's steps, final energy and outcome.
         """
-        return self._recall(cues, return_info)
+        return self._recall(*self._read_cues(cues), return_info)
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """`recall` for pipelines and searches: X is a matrix with no missing values."""
+        """`recall` for pipelines and searches: X is a matrix with no missing values.
+
+        Returns
+        -------
+        array with a row for each cue
+        """
         cues = self._check_cues(X)
         if cues.values.dtype.kind == "f" and not self._has_dont_cares:
             as_floats(cues.values)
         return self._settle(cues)[0]
 
     def diagnose(
-        self, noise: ArrayLike = DEFAULT_NOISE, *, n_cues: int = 500, random_state: Any = 0
+        self, noise: ArrayLike = DEFAULT_NOISE, *, n_cues: int = 500, random_state: RandomState = 0
     ) -> Diagnosis:
         """Find which stored patterns are stable, and how recall falls with noise.
 
@@ -81,65 +103,93 @@ class Memory(Model):
             shares of the patterns' own.
         n_cues : int
             Damaged cues at each level, spread evenly over the stored patterns.
+
+        Returns
+        -------
+        Diagnosis
         """
         self._require_fitted()
         self._check_params()
         return diagnose(self._probe(), noise, n_cues, random_state)
 
+    def _given_targets(self, y: ArrayLike | None, Y: ArrayLike | None) -> Any:
+        # A pipeline passes y to every step, but Y is always meant.
+        if Y is not None and self._takes_targets == "never":
+            raise ValueError(
+                f"{type(self).__name__} stores patterns, not pairs, so it takes no Y. Use BAM, "
+                "HeteroAssociator or ModernHopfield."
+            )
+        return either(y=y, Y=Y)
+
     def _check_cues(self, cues: Any) -> Cues:
-        self._require_fitted()
+        """Check a matrix of cues."""
+        domain = self._domain
         self._check_params()
-        return self._as_cues(check_rows(self, cues), self.alphabet_, self.threshold)
+        return Cues.of(domain.read_rows(cues), domain.alphabet, self.threshold)
 
-    def _as_cues(self, values: Array, alphabet: str, threshold: float | None = None) -> Cues:
-        # A thresholded model answers in booleans, which it can be given back unchanged.
-        dtype = values.dtype if threshold is None else np.dtype(bool)
-        values = alphabets.binarise(values, threshold)
-        return Cues(values, alphabets.for_cues(alphabet, values), dtype)
-
-    def _recall(self, cues: Any, return_info: bool, **options: Any) -> Any:
+    def _read_cues(self, cues: Any) -> tuple[Cues, bool]:
+        """Check a matrix of cues or a single one, and say whether it was single."""
         cues, is_single = as_matrix(cues)
-        answer = self._settle(self._check_cues(cues), return_info, **options)
-        return shape_answer(*answer, is_single)
+        return self._check_cues(cues), is_single
 
-    def _energies(
-        self, X: Any, check: Callable[[Any], Cues], energy: Callable[[Cues], Array]
-    ) -> Any:
-        X, is_single = as_matrix(X)
-        cues = check(X)
-        parts = self._map_cues(lambda rows: energy(cues.take(rows)), len(cues.values))
-        return parts[0][0] if is_single else np.concatenate(parts)
-
-    def _map_cues(self, function: Callable[[slice], Any], n_cues: int) -> list[Any]:
-        # Blocks are equal and even in number, or a few long ones would leave a thread idle.
-        n_blocks = n_cues / self._block_size()
-        size = n_cues if n_blocks <= 1 else math.ceil(n_cues / (2 * round(n_blocks / 2)))
-        return map_blocks(function, n_cues, size, self.n_jobs)
+    def _recall(self, cues: Cues, is_single: bool, return_info: bool, **options: Any) -> Any:
+        """Return what `recall` returns: without the batch axis for a single cue."""
+        output, info = self._settle(cues, return_info, **options)
+        if info is None:
+            return output[0] if is_single else output
+        if is_single:
+            return output[0], RecallInfo(*(column[0] for column in info))
+        return output, info
 
     def _settle(
         self, cues: Cues, with_info: bool = False, **options: Any
     ) -> tuple[Array, RecallInfo | None]:
-        def settle(block: Cues) -> tuple[Array, Any]:
-            run = self._start(block, **options)
+        infos: dict[int, RecallInfo] = {}
+
+        def settle(block: Cues) -> Array:
+            run = self._start_recall(block, **options)
             run.advance(0, run.max_steps)
-            return run.output(), run.info() if with_info else None
+            if with_info:
+                infos[block.first_row] = run.info()
+            return run.output()
 
-        if (n_cues := len(cues.values)) == 1 or n_cues <= self._block_size():
+        output = self._map_cues(settle, cues)
+        if len(infos) < 2:
+            return output, infos.get(0)
+        columns = zip(*(infos[first] for first in sorted(infos)), strict=True)
+        return output, RecallInfo(*map(np.concatenate, columns))
+
+    def _map_cues(self, function: Callable[[Cues], Array], cues: Cues) -> Array:
+        """Call ``function`` on blocks of the cues, and stack its answers."""
+        if (n_cues := len(cues.values)) == 1:
             with serial_blas:
-                return settle(cues)
-        outputs: list[Array] = []
+                return function(cues)
+        return map_cues(lambda rows: function(cues.take(rows)), n_cues, self._cue_cost(), self._ops)
 
-        def write(rows: slice) -> Any:
-            output, info = settle(cues.take(rows))
-            # Only an answer shows its shape and dtype. If two threads race here, the first wins.
-            if not outputs:
-                outputs.append(np.empty((n_cues, *output.shape[1:]), output.dtype))
-            outputs[0][rows] = output
-            return info
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._takes_targets == "always"
+        tags.target_tags.multi_output = self._takes_targets != "never"
+        return tags
 
-        infos = self._map_cues(write, n_cues)
-        info = RecallInfo(*map(np.concatenate, zip(*infos, strict=True))) if with_info else None
-        return outputs[0], info
+
+def probe_patterns(
+    state: PatternState,
+    domain: Domain,
+    settle: Callable[[Cues, bool], tuple[Array, RecallInfo | None]],
+) -> Probe:
+    """Return the probe of a memory that keeps its patterns, and recalls them by ``settle``."""
+    has_real_cues = domain.alphabet == "real"
+    has_real_answers = state.answer_alphabet(domain) == "real"
+
+    def answer(values: Array) -> tuple[Array, Array]:
+        output, info = settle(Cues.of(values, "real" if has_real_cues else "binary"), True)
+        assert info is not None
+        output = output.reshape(len(values), -1)
+        return (output if has_real_answers else output > 0.5), info.cycled
+
+    cues = state.patterns if has_real_cues else state.patterns > 0
+    return Probe(cues, state.answers if has_real_answers else state.answers > 0, answer)
 
 
 def as_matrix(rows: Any) -> tuple[Any, bool]:
@@ -157,12 +207,3 @@ def either(**spellings: Any) -> Any:
     if first is not None and second is not None:
         raise ValueError(f"Give {' or '.join(spellings)}, not both.")
     return second if first is None else first
-
-
-def shape_answer(output: Array, info: RecallInfo | None, is_single: bool) -> Any:
-    """Return what `recall` returns: without the batch axis for a single cue."""
-    if info is None:
-        return output[0] if is_single else output
-    if is_single:
-        return output[0], RecallInfo(*(column[0] for column in info))
-    return output, info

@@ -5,13 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hebbkit._data import alphabet as alphabets
-from hebbkit._data.checks import as_floats
+from hebbkit._data.checks import as_floats, float_dtype
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.jit import lean_kernel
-from hebbkit._engine.threads import stop_if_cancelled
-
-# The first two are also False and True.
-MOVING, CONVERGED, CYCLED = 0, 1, 2
+from hebbkit._ops.recall import CONVERGED, CYCLED, MOVING, stop_if_cancelled
 
 
 class RecallInfo(NamedTuple):
@@ -32,8 +28,16 @@ class Cues(NamedTuple):
 
     values: Array
     alphabet: str
-    dtype: Any
+    dtype: np.dtype[Any]
     first_row: int = 0
+
+    @classmethod
+    def of(cls, values: Array, alphabet: str, threshold: float | None = None) -> "Cues":
+        """Return a checked matrix as cues for patterns of this alphabet."""
+        # A thresholded model answers in booleans, which it can be given back unchanged.
+        dtype = values.dtype if threshold is None else np.dtype(bool)
+        values = alphabets.binarise(values, threshold)
+        return cls(values, alphabets.for_cues(alphabet, values), dtype)
 
     def take(self, rows: slice) -> "Cues":
         """Select a block."""
@@ -60,9 +64,9 @@ class Cues(NamedTuple):
         return alphabets.from_spins(spins, alphabet, dtype)
 
     @property
-    def float_dtype(self) -> Any:
+    def float_dtype(self) -> np.dtype[Any]:
         """The dtype of real-valued answers."""
-        return np.float32 if self.dtype == np.float32 else np.float64
+        return float_dtype(self.dtype)
 
 
 class Recall:
@@ -120,27 +124,3 @@ class SingleStep(Recall):
 def converged_where(is_at_rest: Array) -> Array:
     """Return the outcomes of a step that cannot cycle."""
     return is_at_rest.view(np.int8)
-
-
-@lean_kernel
-def _take_step(new: Array, active: Array, states: Array, earlier: Array, outcomes: Array) -> None:
-    for position in range(active.size):
-        row, has_gaps, has_moved, is_fresh = active[position], False, False, False
-        for unit in range(new.shape[1]):
-            has_gaps |= new[position, unit] == 0
-            has_moved |= new[position, unit] != states[row, unit]
-            is_fresh |= new[position, unit] != earlier[row, unit]
-        for unit in range(new.shape[1]):
-            earlier[row, unit] = states[row, unit]
-            states[row, unit] = new[position, unit]
-        is_moving = has_gaps or (has_moved and is_fresh)
-        outcomes[position] = MOVING if is_moving else CYCLED if has_moved else CONVERGED
-
-
-def take_step(new: Array, active: Array, states: Array, earlier: Array) -> Array:
-    """Move the ``active`` rows of spins on to ``new``, and return the outcomes of that step.
-
-    ``earlier`` follows one step behind ``states``.
-    """
-    _take_step(new, active, states, earlier, outcomes := np.empty(len(active), np.int8))
-    return outcomes

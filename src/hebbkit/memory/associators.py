@@ -1,83 +1,235 @@
 """One-layer memories that answer in a single pass."""
 
 import functools
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from hebbkit._schema import params
+from hebbkit._core.exposed import Exposed, fitted_property
+from hebbkit._core.traits import Traits
+from hebbkit._data import Blocks
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
-from hebbkit._core.exposed import fitted_property
-from hebbkit._schema.record import Tensor
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import block_rows
-from hebbkit.memory import _storage
-from hebbkit.memory._least_squares import LeastSquares, singular_axes, solve_independent
-from hebbkit.memory._patterns import PatternMemory, spins_of
+from hebbkit._ops import SERIAL, Ops
+from hebbkit._ops.outer_products import outer_product_sum
+from hebbkit._ops.recall import CueCost
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import derived
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit.memory import _patterns
+from hebbkit.memory._base import Memory, probe_patterns
+from hebbkit.memory._least_squares import LeastSquares, fill_gaps, singular_axes, solve_independent
+from hebbkit.memory._patterns import Coding, PatternState, equivalent_rows, spins_of
 from hebbkit.memory._recall import Cues, Recall, SingleStep
+from hebbkit.memory.diagnosis import Probe
 
 _RULES = params.one_of("pseudoinverse", "hebb", "delta", "willshaw")
 # A field this far below the largest in its row is rounding, and counts as zero.
 _DEAD_ZONE = 1e-11
 
 
-class _Associator(PatternMemory):
-    """Keeps the weights' transpose as ``encoder_``, or as its product with a thin ``decoder_``."""
+class AssociatorState(PatternState):
+    """The weights' transpose is ``encoder``, or its product with a thin ``decoder``."""
 
+    rule: Annotated[str, _RULES]
+    encoder: Annotated[Array, Tensor("float64", "features rank")]
+    decoder: Annotated[Array | None, Tensor("float64", "rank answers", optional=True)]
+    bias: Annotated[Array, Tensor("float64", "answers")]
+
+    @derived
+    def basis(self) -> Array:
+        """A few rows with the same span and spread as the patterns, if those are real."""
+        X, _, _ = equivalent_rows(self, Coding(np.asarray, np.asarray))
+        *_, sizes, axes = singular_axes(X, SERIAL)
+        return sizes[:, None] * axes
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"weights": form_weights(self, SERIAL), "bias": self.bias}
+
+    def check(self, domain: Domain) -> None:
+        self.check_patterns(domain, takes_reals=True, takes_summary=True)
+        last = self.encoder if self.decoder is None else self.decoder
+        if not last.shape[1] == len(self.bias) == self.answers.shape[1]:
+            raise ValueError("The weights and the stored patterns differ in width.")
+
+
+class Fitting(NamedTuple):
+    """The settings of the two least-squares rules."""
+
+    ridge: float
+    learning_rate: float | str
+    n_epochs: int | None
+
+
+def solve(state: AssociatorState, domain: Domain, fitting: Fitting, ops: Ops) -> None:
+    """Work out ``W = B'A`` from the stored pairs. For Hebb's rule, A is X and B is Y."""
+    X, Y, ones = equivalent_rows(state, _coding(state.rule, domain))
+    if state.rule in ("hebb", "willshaw"):
+        A, B, state.bias = X, Y, np.zeros(Y.shape[1])
+    else:
+        A, B, state.bias = _least_squares(state, domain, (X, Y, ones), fitting, ops)
+    is_two_valued = "real" not in (domain.alphabet, domain.target_alphabet)
+    (rank, n_inputs), n_outputs = A.shape, B.shape[1]
+    if state.rule == "willshaw":
+        state.encoder, state.decoder = np.minimum(np.rint(outer_product_sum(A, B, ops)), 1), None
+    elif state.rule == "hebb" and is_two_valued and ones is not None:
+        # A summary's sums are whole numbers only after rounding.
+        state.encoder, state.decoder = np.rint(outer_product_sum(A, B, ops)), None
+    elif rank * (n_inputs + n_outputs) < n_inputs * n_outputs:
+        state.encoder = np.array(A.T, np.float64, order="C")
+        state.decoder = np.array(B, np.float64, order="C")
+    else:
+        state.encoder, state.decoder = outer_product_sum(A, B, ops), None
+
+
+def _least_squares(
+    state: AssociatorState,
+    domain: Domain,
+    rows: tuple[Array, Array, Array | None],
+    fitting: Fitting,
+    ops: Ops,
+) -> tuple[Array, Array, Array]:
+    """Return A, B and the bias: of ``W = Y' (X X' + ridge I)^+ X``, or of the delta rule."""
+    (X, Y, ones), is_delta = rows, state.rule == "delta"
+    if not is_delta and (mixes := solve_independent(X, Y, fitting.ridge, ops)) is not None:
+        return X, mixes, np.zeros(Y.shape[1])
+    # A map that is linear in 0 and 1 is affine in the spins that they are stored as.
+    is_recoded = domain.alphabet == "binary" and state.targets is not None
+    may_shift = is_recoded and not (is_delta and fitting.n_epochs)
+    if state.patterns.dtype == np.float32:
+        # Its rounding, not that of a summary, says which axes are noise.
+        X = X.astype(np.float32, copy=False)
+    maps = LeastSquares(X, Y, may_shift=may_shift, ops=ops, ones=ones)
+    if is_delta:
+        return maps.solve(delta_gains(maps.sizes, fitting.learning_rate, fitting.n_epochs))
+    return maps.solve(maps.ridge_gains(fitting.ridge))
+
+
+def delta_gains(sizes: Array, learning_rate: float | str, n_epochs: int | None) -> Array:
+    """Sum the epochs of ``W += rate * (Y' - W X') X`` along each singular axis of X.
+
+    Along an axis of size s, an epoch leaves ``1 - rate * s**2`` of the error.
+    """
+    if not sizes.size or (learning_rate == "auto" and not n_epochs):
+        return 1 / sizes
+    powers = sizes**2
+    rate = 1 / powers[0] if learning_rate == "auto" else float(learning_rate)
+    if rate * powers[0] >= 2:
+        raise ValueError(
+            f"learning_rate={rate:g} diverges: on these patterns it must be below "
+            f"{2 / powers[0]:.4g}, which is 2 over the largest eigenvalue of X'X."
+        )
+    remaining = (1 - rate * powers) ** n_epochs if n_epochs else 0
+    return (1 - remaining) / sizes
+
+
+def delta_epochs(domain: Domain, fitting: Fitting, ops: Ops) -> Update[AssociatorState]:
+    """Return an update whose steps are epochs. They are summed at the end, so a step only counts."""
+
+    def count(state: AssociatorState, steps: Steps) -> Notes:
+        nonlocal fitting
+        if not steps.start:
+            _patterns.keep(state, steps.rows.X, steps.rows.y)
+        fitting = fitting._replace(n_epochs=steps.stop)
+        return {"epoch": steps.stop}
+
+    return Update(count, batch_size=None, finish=lambda state: solve(state, domain, fitting, ops))
+
+
+def _bits_of(patterns: Array) -> Array:
+    return (patterns > 0).view(np.int8)
+
+
+def _coding(rule: str, domain: Domain) -> Coding:
+    two_valued = _bits_of if rule == "willshaw" else spins_of
+    sides = domain.alphabet, domain.target_alphabet
+    return Coding(*(np.asarray if alphabet == "real" else two_valued for alphabet in sides))
+
+
+def form_weights(state: AssociatorState, ops: Ops) -> Array:
+    """Return W whole."""
+    if state.decoder is None:
+        return state.encoder.T.copy()
+    return outer_product_sum(state.decoder, state.encoder.T, ops)
+
+
+class OnePass(SingleStep):
+    """``y = f(W x + b)``."""
+
+    def __init__(self, state: AssociatorState, domain: Domain, cues: Cues) -> None:
+        super().__init__(cues)
+        self.memory, self.domain = state, domain
+        if domain.alphabet == "real":
+            self.inputs = cues.floats()
+            if np.isnan(self.inputs).any():
+                self.inputs = fill_gaps(self.inputs, state.basis)
+        else:
+            spins = cues.spins()
+            self.inputs = (spins > 0 if state.rule == "willshaw" else spins).astype(np.float64)
+        self.fields = self.inputs @ state.encoder
+        if state.decoder is not None:
+            self.fields = self.fields @ state.decoder
+        if np.count_nonzero(state.bias):
+            self.fields += state.bias
+        self.outputs = self.inputs if state.targets is None else np.zeros(self.fields.shape)
+
+    def answer(self) -> None:
+        if self.memory.answer_alphabet(self.domain) == "real":
+            self.outputs = self.fields
+        elif self.memory.rule == "willshaw":
+            self.outputs = self.fields >= np.maximum(self.fields.max(axis=1, keepdims=True), 1)
+        else:
+            zone = _DEAD_ZONE * np.abs(self.fields).max(axis=1, keepdims=True)
+            is_on = np.where(self.outputs > 0, self.fields >= -zone, self.fields > zone)
+            self.outputs = spins_of(is_on)
+
+    def output(self) -> Array:
+        return _patterns.as_stored(self.outputs, self.cues, self.memory, self.domain)
+
+    def energy(self) -> Array:
+        return -np.einsum("ij,ij->i", self.fields, self.outputs)
+
+
+@dataclass(eq=False, repr=False)
+class _Associator(Memory[AssociatorState]):
+    rule: str = "pseudoinverse"
+    _: KW_ONLY
+    ridge: float = 0.0
+    learning_rate: float | str = "auto"
+    n_epochs: int | None = None
+    alphabet: str = "auto"
+    threshold: float | None = None
+    n_jobs: int | None = None
+
+    _state_type = AssociatorState
     _params = {
         "rule": _RULES,
         "ridge": params.number(0),
         "learning_rate": params.AUTO | params.number(above=0),
         "n_epochs": params.integer(1) | params.NONE,
     }
-    _state = {
-        "rule_": _RULES,
-        "encoder_": Tensor("float64", "features rank"),
-        "decoder_": Tensor("float64", "rank outputs", optional=True),
-        "bias_": Tensor("float64", "outputs"),
-    }
-    _takes_reals = True
-    _derived = ("encoder_", "decoder_", "bias_")
 
-    decoder_: Array | None
-
-    def __init__(
-        self,
-        rule: str = "pseudoinverse",
-        *,
-        ridge: float = 0.0,
-        learning_rate: float | str = "auto",
-        n_epochs: int | None = None,
-        alphabet: str = "auto",
-        threshold: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rule = rule
-        self.ridge = ridge
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.alphabet = alphabet
-        self.threshold = threshold
-        self.n_jobs = n_jobs
+    patterns_ = Exposed[Array]()
 
     @fitted_property
     def weights_(self) -> Array:
         """The weights, of shape (outputs, features). They are formed when you ask for them."""
-        if self.decoder_ is None:
-            return self.encoder_.T.copy()
-        return _storage.outer_product_sum(self.decoder_, self.encoder_.T, self.n_jobs)
+        return form_weights(self._state.completed(), self._ops)
 
-    def _coded(self, rows: Array, alphabet: str) -> Array:
-        if self.rule_ == "willshaw" and alphabet != "real":
-            return (rows > 0).view(np.int8)
-        return super()._coded(rows, alphabet)
+    @fitted_property
+    def bias_(self) -> Array:
+        """The bias, of shape (outputs,)."""
+        return self._state.completed().bias
 
-    def _is_linear(self) -> bool:
-        return True
-
-    def _initialise(self, batch: Rows) -> None:
-        super()._initialise(batch)
-        self.rule_ = self.rule
+    @property
+    def _traits(self) -> Traits:  # type: ignore[override]
+        return Traits(answer="recall", takes_bits=self.rule == "willshaw", learns_in_epochs=False)
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         rules = {"ridge": "pseudoinverse", "learning_rate": "delta"}
@@ -90,165 +242,64 @@ class _Associator(PatternMemory):
                 "no steps to trace. Set n_epochs."
             )
 
-    def _count_steps(self, batch: Rows) -> int:
-        """The delta rule steps by epochs, and the others by patterns."""
-        return self.n_epochs if self.rule == "delta" and self.n_epochs else batch.n_rows
+    def _read(self, data: Data, domain: Domain, state: AssociatorState | None) -> Rows:
+        if state is None and self.alphabet == "real":
+            domain.alphabet = domain.target_alphabet = "real"
+        X = _patterns.read_patterns(data.X, domain, state, self.threshold, takes_reals=True)
+        if self._takes_targets == "never":
+            return Rows(X)
+        return Rows(X, _patterns.read_targets(X, data.y, domain, state, takes_reals=True))
 
-    def _run_pass(self, batch: Rows, report: Any = None) -> None:
-        super()._run_pass(batch._replace(notes={}), report)
+    def _survey(self, blocks: Blocks, domain: Domain) -> None:
+        widen = functools.partial(alphabets.of_blocks, blocks, allow_real=True)
+        domain.alphabet = widen(domain.alphabet, self.threshold)
+        if self._takes_targets == "always":
+            domain.target_alphabet = widen(domain.target_alphabet, None, part=1)
 
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        if not (self.rule == "delta" and self.n_epochs):
-            super()._advance(batch, start, stop)
-            return
-        if not start:
-            super()._advance(batch, 0, batch.n_rows)
-        batch.notes["epoch"] = stop
+    def _start(self, rows: Rows, run: Run) -> AssociatorState:
+        empty, unset = _patterns.empty_memory(rows), np.zeros(0)
+        return AssociatorState(
+            **vars(empty), rule=self.rule, encoder=unset, decoder=None, bias=unset
+        )
 
-    def _check_storage(self) -> None:
-        if self.summary_ is not None:
-            self._require_unchanged("rule")
-        self.rule_ = self.rule
-        if self.rule == "willshaw" and "real" in (self.alphabet_, self._answer_alphabet):
+    def _train(self, state: AssociatorState, rows: Rows, run: Run) -> None:
+        domain, coding = run.domain, _coding(self.rule, run.domain)
+        if state.summary is not None:
+            # A summary cannot be coded anew.
+            params.require_same("rule", self.rule, state.rule)
+            if coding != _coding(self.rule, self._domain):
+                raise ValueError(
+                    "The patterns so far were two-valued, and these are not. Call fit."
+                )
+        if self.rule == "willshaw" and "real" in (domain.alphabet, state.answer_alphabet(domain)):
             raise ValueError(
                 "rule='willshaw' stores two-valued patterns only. Use 0 and 1, or set threshold=."
             )
-
-    def _finish(self, batch: Rows) -> None:
-        self._check_storage()
-        X, Y, ones = self._equivalent_rows()
-        if self.rule in ("hebb", "willshaw"):
-            left, right, self.bias_ = X, Y, np.zeros(Y.shape[1])
+        state.rule, fitting = self.rule, Fitting(self.ridge, self.learning_rate, self.n_epochs)
+        if self.rule == "delta" and self.n_epochs:
+            update, n_steps = delta_epochs(domain, fitting, run.ops), self.n_epochs
         else:
-            left, right, self.bias_ = self._least_squares(
-                X, Y, ones, (batch.notes or {}).get("epoch", self.n_epochs)
-            )
-        (rank, n_inputs), n_outputs = left.shape, right.shape[1]
-        # A summary's sums are whole numbers only after rounding.
-        is_counted = self.rule == "willshaw" or (
-            self.rule == "hebb" and ones is not None and not any(self._alphabets())
-        )
-        if not is_counted and rank * (n_inputs + n_outputs) < n_inputs * n_outputs:
-            self.encoder_ = np.array(left.T, np.float64, order="C")
-            self.decoder_ = np.array(right, np.float64, order="C")
-        else:
-            self.encoder_, self.decoder_ = (
-                _storage.outer_product_sum(left, right, self.n_jobs),
-                None,
-            )
-        if is_counted:
-            np.rint(self.encoder_, out=self.encoder_)
-        if self.rule == "willshaw":
-            np.minimum(self.encoder_, 1, out=self.encoder_)
+            finish = functools.partial(solve, domain=domain, fitting=fitting, ops=run.ops)
+            update, n_steps = Update(_patterns.keep_steps, finish=finish), None
+        _patterns.store(state, rows, run, update, coding, n_steps)
 
-    def _least_squares(
-        self, X: Array, Y: Array, ones: Array | None, n_epochs: int | None
-    ) -> tuple[Array, Array, Array]:
-        is_delta = self.rule == "delta"
-        if not is_delta and (mixes := solve_independent(X, Y, self.ridge, self.n_jobs)) is not None:
-            return X, mixes, np.zeros(Y.shape[1])
-        # A map that is linear in 0 and 1 is affine in the spins that they are stored as.
-        is_recoded = self.alphabet_ == "binary" and self.targets_ is not None
-        may_shift = is_recoded and not (is_delta and self.n_epochs)
-        if self.patterns_.dtype == np.float32:
-            # Its rounding, not that of a summary, says which axes are noise.
-            X = X.astype(np.float32, copy=False)
-        maps = LeastSquares(X, Y, may_shift=may_shift, n_jobs=self.n_jobs, ones=ones)
-        gains = (
-            self._delta_gains(maps.sizes, n_epochs) if is_delta else maps.ridge_gains(self.ridge)
-        )
-        return maps.solve(gains)
+    def _import_state(self, saved: Mapping[str, Any]) -> None:
+        has_targets = saved.get("targets_") is not None
+        if has_targets != (self._takes_targets == "always"):
+            raise ValueError("targets_ does not go with this memory.")
+        super()._import_state(saved)
 
-    def _delta_gains(self, sizes: Array, n_epochs: int | None) -> Array:
-        """Each epoch of the batch delta rule removes a fixed share of the error along each axis."""
-        if not sizes.size or (self.learning_rate == "auto" and not self.n_epochs):
-            return 1 / sizes
-        powers = sizes**2
-        rate = 1 / powers[0] if self.learning_rate == "auto" else float(self.learning_rate)
-        if rate * powers[0] >= 2:
-            raise ValueError(
-                f"learning_rate={rate:g} diverges: on these patterns it must be below "
-                f"{2 / powers[0]:.4g}, which is 2 over the largest eigenvalue of X'X."
-            )
-        remaining = (1 - rate * powers) ** n_epochs if n_epochs else 0
-        return (1 - remaining) / sizes
+    def _start_recall(self, cues: Cues) -> Recall:
+        domain, _, state = self._require_fitted()
+        return OnePass(state.completed(), domain, cues)
 
-    def _prepare(self) -> None:
-        self._ready = _Completion(
-            self.patterns_ if self.summary_ is None else self._equivalent_rows()[0]
-        )
+    def _cue_cost(self) -> CueCost:
+        state = self._state.completed()
+        width = self.n_features_in_ + len(state.bias)
+        return CueCost((state.encoder.shape[1] + 32) * width, together=96 if width < 16384 else 8)
 
-    def _block_size(self) -> int:
-        n_outputs = self._target_rows().shape[1]
-        width = self.n_features_in_ + n_outputs
-        work = (self.encoder_.shape[1] + 32) * width
-        return block_rows(work, least=96 if width < 16384 else 8)
-
-    def _start(self, cues: Cues, **options: Any) -> Recall:
-        return _OnePass(self, cues, **options)
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        last = self.encoder_ if self.decoder_ is None else self.decoder_
-        if not last.shape[1] == len(self.bias_) == self._target_rows().shape[1]:
-            raise ValueError("The weights and the stored patterns differ in width.")
-
-
-class _Completion:
-    """Fills the gaps of real cues with the mix of stored patterns that best fits the rest."""
-
-    def __init__(self, patterns: Array) -> None:
-        self._patterns = patterns
-
-    @functools.cached_property
-    def _basis(self) -> Array:
-        *_, sizes, axes = singular_axes(self._patterns)
-        return sizes[:, None] * axes
-
-    def fill(self, cues: Array) -> Array:
-        if not (is_missing := np.isnan(cues)).any():
-            return cues
-        cues = cues.copy()
-        _, groups = np.unique(np.packbits(is_missing, axis=1), axis=0, return_inverse=True)
-        for group in range(groups.max() + 1):
-            rows = np.flatnonzero(groups == group)
-            if (gaps := is_missing[rows[0]]).any():
-                mix = np.linalg.lstsq(self._basis[:, ~gaps].T, cues[rows][:, ~gaps].T)[0]
-                cues[np.ix_(rows, gaps)] = mix.T @ self._basis[:, gaps]
-        return cues
-
-
-class _OnePass(SingleStep):
-    def __init__(self, model: _Associator, cues: Cues) -> None:
-        super().__init__(cues)
-        self.model = model
-        if model.alphabet_ == "real":
-            self.inputs = model._ready.fill(cues.floats())
-        else:
-            spins = cues.spins()
-            self.inputs = (spins > 0 if model.rule_ == "willshaw" else spins).astype(np.float64)
-        self.fields = self.inputs @ model.encoder_
-        if model.decoder_ is not None:
-            self.fields = self.fields @ model.decoder_
-        if np.count_nonzero(model.bias_):
-            self.fields += model.bias_
-        self.outputs = self.inputs if model.targets_ is None else np.zeros(self.fields.shape)
-
-    def answer(self) -> None:
-        if self.model._answer_alphabet == "real":
-            self.outputs = self.fields
-        elif self.model.rule_ == "willshaw":
-            self.outputs = self.fields >= np.maximum(self.fields.max(axis=1, keepdims=True), 1)
-        else:
-            zone = _DEAD_ZONE * np.abs(self.fields).max(axis=1, keepdims=True)
-            is_on = np.where(self.outputs > 0, self.fields >= -zone, self.fields > zone)
-            self.outputs = spins_of(is_on)
-
-    def output(self) -> Array:
-        return self.model._answer(self.cues, self.outputs)
-
-    def energy(self) -> Array:
-        return -np.einsum("ij,ij->i", self.fields, self.outputs)
+    def _probe(self) -> Probe:
+        return probe_patterns(self._state, self._domain, self._settle)
 
 
 class HeteroAssociator(_Associator):
@@ -286,6 +337,16 @@ class HeteroAssociator(_Associator):
         Zero, unless least squares needs it to undo the storing of 0 and 1 as -1 and +1.
     patterns_, targets_ : the stored pairs
 
+    References
+    ----------
+    Kohonen (1972). Correlation matrix memories. *IEEE Trans. Computers* C-21, 353-359.
+
+    Kohonen and Ruohonen (1973). Representation of associated data by matrix operators. *IEEE Trans.
+    Computers* C-22, 701-702.
+
+    Willshaw, Buneman and Longuet-Higgins (1969). Non-holographic associative memory. *Nature* 222,
+    960-962.
+
     Examples
     --------
     >>> X = [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 1]]
@@ -296,12 +357,21 @@ class HeteroAssociator(_Associator):
 
     _takes_targets = "always"
 
+    targets_ = Exposed[Array]()
+
 
 class AutoAssociator(_Associator):
     """Maps each stored pattern to itself in one pass, which cleans up noise and fills gaps.
 
     It is a `HeteroAssociator` whose targets are its patterns, and takes the same parameters. The
     weights keep their diagonal, and a unit with a zero field keeps the cue's value.
+
+    References
+    ----------
+    Kohonen (1972). Correlation matrix memories. *IEEE Trans. Computers* C-21, 353-359.
+
+    Kohonen and Ruohonen (1973). Representation of associated data by matrix operators. *IEEE Trans.
+    Computers* C-22, 701-702.
 
     Examples
     --------

@@ -1,30 +1,182 @@
 """The bidirectional associative memory."""
 
-from typing import Any, NamedTuple
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._schema import params
-from hebbkit._data.rows import Rows
-from hebbkit._data.checks import check_matrix, check_same_length
+from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.rowwise import rowwise
-from hebbkit._schema.record import Tensor
+from hebbkit._core.traits import Traits
+from hebbkit._data.checks import check_matrix, check_same_length
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine import spins
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import field_precision
-from hebbkit._engine.threads import block_rows
-from hebbkit.memory import _storage
-from hebbkit.memory._base import as_matrix, either, shape_answer
-from hebbkit.memory._least_squares import LeastSquares
-from hebbkit.memory._patterns import PatternMemory, spins_of
-from hebbkit.memory._recall import CONVERGED, Cues, Recall, take_step
+from hebbkit._ops import Ops
+from hebbkit._ops.outer_products import outer_product_sum
+from hebbkit._ops.recall import CONVERGED, CueCost, map_cues, take_step
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import derived
+from hebbkit._train.steps import Update
+from hebbkit.memory import _patterns
+from hebbkit.memory._base import Memory, as_matrix, either, probe_patterns
+from hebbkit.memory._least_squares import LeastSquares, resolve_ridge
+from hebbkit.memory._patterns import PatternState, spins_of
+from hebbkit.memory._recall import Cues, Recall
+from hebbkit.memory.diagnosis import Probe
 
 # The weights and the bias of one direction.
 _Map = tuple[Array, Array]
 
 
-class BAM(PatternMemory):
+class _Direction(NamedTuple):
+    """``y = sign(x W + b)``, from one layer to the other."""
+
+    weights: Array
+    bias: Array
+    dead_zone: float
+
+    @classmethod
+    def of(cls, weights: Array, bias: Array) -> "_Direction":
+        dtype, dead_zone = field_precision(weights)
+        return cls(np.ascontiguousarray(weights, dtype), bias.astype(dtype), dead_zone)
+
+    def answer(self, sources: Array, states: Array, active: Array, step: int) -> Array:
+        fields = sources.astype(self.weights.dtype) @ self.weights
+        fields += self.bias
+        return spins.update_together(fields, states, active, spins.Acceptance(step, self.dead_zone))
+
+
+class BAMState(PatternState):
+    """Pairs, and the weights and the bias of each direction."""
+
+    weights: Annotated[Array, Tensor("float64", "features targets")]
+    reverse_weights: Annotated[Array, Tensor("float64", "features targets")]
+    bias: Annotated[Array, Tensor("float64", "targets")]
+    reverse_bias: Annotated[Array, Tensor("float64", "features")]
+
+    @derived
+    def directions(self) -> tuple[_Direction, _Direction]:
+        """From X to y, and back."""
+        forward = _Direction.of(self.weights, self.bias)
+        return forward, _Direction.of(self.reverse_weights.T, self.reverse_bias)
+
+    @derived
+    def mean_weights(self) -> Array:
+        """The weights of the energy."""
+        return (self.weights + self.reverse_weights) / 2
+
+    def check(self, domain: Domain) -> None:
+        if self.targets is None:
+            raise ValueError("targets_ is missing.")
+        self.check_patterns(domain, takes_reals=False, takes_summary=False)
+        if self.weights.shape[1] != self.answers.shape[1]:
+            raise ValueError("weights_ and targets_ differ in width.")
+
+
+def hebb_rule(state: BAMState, ops: Ops) -> None:
+    """``W = V = X'Y``, in spins."""
+    X, Y = spins_of(state.patterns), spins_of(state.answers)
+    state.weights = state.reverse_weights = outer_product_sum(X, Y, ops)
+    state.bias, state.reverse_bias = np.zeros(Y.shape[1]), np.zeros(X.shape[1])
+
+
+def pseudoinverse_rule(state: BAMState, ridge: float | str, ops: Ops) -> None:
+    """Fit ``X W + b`` to Y, and ``Y V' + c`` to X, by least squares in spins."""
+    X, Y = spins_of(state.patterns), spins_of(state.answers)
+    forward, backward = _fit_direction(X, Y, ridge, ops), _fit_direction(Y, X, ridge, ops)
+    state.weights, state.bias = _fit_round_trips(X, Y, forward, backward, ridge, ops)
+    reverse, state.reverse_bias = _fit_round_trips(Y, X, backward, forward, ridge, ops)
+    state.reverse_weights = reverse.T.copy()
+
+
+def _fit_direction(sources: Array, targets: Array, ridge: float | str, ops: Ops) -> _Map:
+    maps = LeastSquares(sources, targets, may_shift=True, ops=ops)
+
+    def count_errors(ridge: float) -> int:
+        fitted = maps.fitted(maps.ridge_gains(ridge))
+        return int(np.count_nonzero((fitted * targets <= 0).any(axis=1)))
+
+    chosen = resolve_ridge(ridge, len(sources))
+    if ridge == "auto":
+        widest = 3 * chosen
+        choices = widest, chosen, chosen / 10, 0.0
+        chosen = min(choices, key=count_errors) if count_errors(widest) else widest
+    left, right, bias = maps.solve(maps.ridge_gains(chosen))
+    return outer_product_sum(left, right, ops), bias
+
+
+def _fit_round_trips(
+    sources: Array, targets: Array, out: _Map, back: _Map, ridge: float | str, ops: Ops
+) -> _Map:
+    """Fit the way out again, if the way back turns some targets into other than their sources.
+
+    Sources that share a target come back as one blend of them all. Recall then goes on from that
+    blend, so it is added as a further source of the same target.
+    """
+    rows = np.arange(len(sources))
+    reached = _Direction.of(*out).answer(sources, np.zeros_like(targets), rows, 0)
+    returned = _Direction.of(*back).answer(targets, sources, rows, 0)
+    is_new = (returned != sources).any(axis=1) & (reached == targets).all(axis=1)
+    if not is_new.any():
+        return out
+    more_sources = np.concatenate([sources, returned[is_new]])
+    return _fit_direction(more_sources, np.concatenate([targets, targets[is_new]]), ridge, ops)
+
+
+def _energy(state: BAMState, X: Array, Y: Array) -> Array:
+    X = X.astype(np.float64)
+    fields = X @ state.mean_weights
+    fields += state.bias
+    return -np.einsum("ij,ij->i", fields, Y.astype(np.float64)) - X @ state.reverse_bias
+
+
+class RoundTrips(Recall):
+    """In each step the far layer answers the near one, which holds the cue and answers in turn."""
+
+    def __init__(
+        self, state: BAMState, domain: Domain, cues: Cues, max_steps: int, reverse: bool
+    ) -> None:
+        super().__init__(cues, max_steps)
+        self.memory, self.domain, self.reverse = state, domain, reverse
+        self.outward, self.homeward = state.directions[::-1] if reverse else state.directions
+        self.near = cues.spins()
+        self.far = np.zeros((len(self.near), self.outward.weights.shape[1]), np.int8)
+        self.earlier_far = self.far.copy()
+
+    def step(self, active: Array, step: int) -> Array:
+        old_near, old_far = self.near.take(active, axis=0), self.far.take(active, axis=0)
+        far = self.outward.answer(old_near, old_far, active, step)
+        outcomes = take_step(far, active, self.far, self.earlier_far)
+        # The near layer has already answered a far layer that has not changed.
+        changed = outcomes != CONVERGED
+        if np.count_nonzero(far) < far.size:
+            changed = (far != old_far).any(axis=1)
+        if np.count_nonzero(old_near) < old_near.size:
+            changed |= ~old_near.all(axis=1)
+        far, old_near = far.compress(changed, axis=0), old_near.compress(changed, axis=0)
+        moving = active[changed]
+        self.near[moving] = self.homeward.answer(far, old_near, moving, step)
+        return outcomes
+
+    def output(self) -> Array:
+        if self.reverse:
+            return self.cues.answer_like(self.far, self.memory.patterns, self.domain.alphabet)
+        return _patterns.as_stored(self.far, self.cues, self.memory, self.domain)
+
+    def energy(self) -> Array:
+        X, Y = (self.far, self.near) if self.reverse else (self.near, self.far)
+        return _energy(self.memory, X, Y)
+
+
+@dataclass(eq=False, repr=False)
+class BAM(Memory[BAMState]):
     r"""Two layers that recall each other's patterns, taking turns until neither changes.
 
     .. math:: y \leftarrow \operatorname{sign}(W^T x + b), \quad
@@ -56,6 +208,11 @@ class BAM(PatternMemory):
         b and c. They are zero under Hebb's rule, and wherever the weights can do without them.
     patterns_, targets_ : the stored pairs
 
+    References
+    ----------
+    Kosko (1988). Bidirectional associative memories. *IEEE Trans. Systems, Man, and Cybernetics*
+    18, 49-60.
+
     Examples
     --------
     >>> X, Y = [[1, 0, 1, 0, 1, 0], [1, 1, 1, 0, 0, 0]], [[1, 1, 0, 0], [1, 0, 1, 0]]
@@ -66,182 +223,117 @@ class BAM(PatternMemory):
     array([1, 0, 1, 0, 1, 0])
     """
 
+    rule: str = "pseudoinverse"
+    _: KW_ONLY
+    ridge: float | str = "auto"
+    max_steps: int = 100
+    threshold: float | None = None
+    n_jobs: int | None = None
+
+    _state_type = BAMState
+    _traits = Traits(answer="recall", takes_bits=True, learns_in_epochs=False, keeps_rows=True)
+    _takes_targets = "always"
     _params = {
         "rule": params.one_of("pseudoinverse", "hebb"),
         "ridge": params.AUTO | params.number(0),
     }
-    _state = {
-        "weights_": Tensor("float64", "features outputs"),
-        "reverse_weights_": Tensor("float64", "features outputs"),
-        "bias_": Tensor("float64", "outputs"),
-        "reverse_bias_": Tensor("float64", "features"),
-    }
-    _takes_targets = "always"
-    _derived = ("weights_", "bias_", "reverse_weights_", "reverse_bias_")
 
-    def __init__(
-        self,
-        rule: str = "pseudoinverse",
-        *,
-        ridge: float | str = "auto",
-        max_steps: int = 100,
-        threshold: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rule = rule
-        self.ridge = ridge
-        self.max_steps = max_steps
-        self.threshold = threshold
-        self.n_jobs = n_jobs
+    patterns_ = Exposed[Array]()
+    targets_ = Exposed[Array]()
+
+    @fitted_property
+    def weights_(self) -> Array:
+        """W, from X to y."""
+        return self._state.completed().weights
+
+    @fitted_property
+    def reverse_weights_(self) -> Array:
+        """V, from y to X."""
+        return self._state.completed().reverse_weights
+
+    @fitted_property
+    def bias_(self) -> Array:
+        """b, of the y layer."""
+        return self._state.completed().bias
+
+    @fitted_property
+    def reverse_bias_(self) -> Array:
+        """c, of the X layer."""
+        return self._state.completed().reverse_bias
 
     @rowwise
     def recall_reverse(self, cues: ArrayLike, *, return_info: bool = False) -> Any:
-        """Like `recall`, from cues for y to the patterns of X."""
-        checked, is_single = self._check_target_cues(cues)
-        return shape_answer(*self._settle(checked, return_info, reverse=True), is_single)
+        """Like `recall`, from cues for y to the patterns of X.
+
+        Returns
+        -------
+        patterns : array with a row for each cue, or the one pattern
+        info : RecallInfo
+            With ``return_info``.
+        """
+        return self._recall(*self._read_target_cues(cues), return_info, reverse=True)
 
     def energy(
         self, X: ArrayLike, y: ArrayLike | None = None, *, Y: ArrayLike | None = None
     ) -> Any:
-        """Return the energy of each pair of rows. Unknown elements add nothing to it."""
+        """Compute the energy of each pair of rows. Unknown elements add nothing to it.
+
+        Returns
+        -------
+        array of shape (pairs,), or a float for a single pair
+        """
         if (y := either(y=y, Y=Y)) is None:
             raise ValueError("The energy is that of a pair, so it needs both X and y.")
-        X, is_single = as_matrix(X)
-        near, far = self._check_cues(X), self._check_target_cues(y)[0]
+        (near, is_single), (far, _) = self._read_cues(X), self._read_target_cues(y)
         check_same_length(near.values, far.values, "y")
-        parts = self._map_cues(
-            lambda rows: self._energy(near.take(rows).spins(), far.take(rows).spins()),
-            len(near.values),
-        )
-        energy = np.concatenate(parts)
-        return energy[0] if is_single else energy
+        state = self._state.completed()
 
-    def _check_target_cues(self, cues: Any) -> tuple[Cues, bool]:
-        self._require_fitted()
+        def energy(rows: slice) -> Array:
+            return _energy(state, near.take(rows).spins(), far.take(rows).spins())
+
+        energies = map_cues(energy, len(near.values), self._cue_cost(), self._ops)
+        return energies[0] if is_single else energies
+
+    def _read_target_cues(self, cues: Any) -> tuple[Cues, bool]:
+        domain, _, state = self._require_fitted()
         self._check_params()
-        if self.targets_ is not None and self.targets_.ndim == 1:
+        if state.targets is not None and state.targets.ndim == 1:
             cues, is_single = np.reshape(cues, (-1, 1)), np.ndim(cues) == 0
         else:
             cues, is_single = as_matrix(cues)
-        values = check_matrix(cues, "The cue for y", self.weights_.shape[1])
-        was_thresholded = self._target_rows().dtype == bool
-        threshold = self._target_threshold(values) if was_thresholded else None
-        return self._as_cues(values, self.target_alphabet_, threshold), is_single
+        values = check_matrix(cues, "The cue for y", state.answers.shape[1])
+        was_thresholded = state.answers.dtype == bool
+        threshold = _patterns.target_threshold(values, self.threshold) if was_thresholded else None
+        return Cues.of(values, domain.target_alphabet, threshold), is_single
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         return {"ridge": "rule='pseudoinverse'"} if self.rule == "hebb" else {}
 
-    def _finish(self, batch: Rows) -> None:
-        X, Y = spins_of(self.patterns_), spins_of(self._target_rows())
+    def _read(self, data: Data, domain: Domain, state: BAMState | None) -> Rows:
+        X = _patterns.read_patterns(data.X, domain, state, self.threshold, takes_reals=False)
+        Y = _patterns.read_targets(X, data.y, domain, state, self.threshold, takes_reals=False)
+        return Rows(X, Y)
+
+    def _start(self, rows: Rows, run: Run) -> BAMState:
+        empty, unset = _patterns.empty_memory(rows), np.zeros(0)
+        return BAMState(
+            **vars(empty), weights=unset, reverse_weights=unset, bias=unset, reverse_bias=unset
+        )
+
+    def _train(self, state: BAMState, rows: Rows, run: Run) -> None:
         if self.rule == "hebb":
-            self.weights_ = self.reverse_weights_ = _storage.outer_product_sum(X, Y, self.n_jobs)
-            self.bias_, self.reverse_bias_ = np.zeros(Y.shape[1]), np.zeros(X.shape[1])
+            rule = functools.partial(hebb_rule, ops=run.ops)
         else:
-            forward, backward = self._fit_direction(X, Y), self._fit_direction(Y, X)
-            self.weights_, self.bias_ = self._hold_echoes(forward, X, Y, backward)
-            reverse, self.reverse_bias_ = self._hold_echoes(backward, Y, X, forward)
-            self.reverse_weights_ = reverse.T.copy()
+            rule = functools.partial(pseudoinverse_rule, ridge=self.ridge, ops=run.ops)
+        _patterns.store(state, rows, run, Update(_patterns.keep_steps, finish=rule))
 
-    def _hold_echoes(self, out: _Map, sources: Array, targets: Array, back: _Map) -> _Map:
-        """Keep a faulty way back from spoiling a sound way out.
+    def _start_recall(self, cues: Cues, *, reverse: bool = False) -> Recall:
+        domain, _, state = self._require_fitted()
+        return RoundTrips(state.completed(), domain, cues, self.max_steps, reverse)
 
-        A label that several patterns share echoes back as their blend, which must lead to it too.
-        """
-        rows = np.arange(len(sources))
-        outward = _Direction.of(*out).answer(sources, np.zeros_like(targets), rows, 0)
-        echoes = _Direction.of(*back).answer(targets, sources, rows, 0)
-        is_new = (echoes != sources).any(axis=1) & (outward == targets).all(axis=1)
-        if not is_new.any():
-            return out
-        return self._fit_direction(
-            np.concatenate([sources, echoes[is_new]]), np.concatenate([targets, targets[is_new]])
-        )
+    def _cue_cost(self) -> CueCost:
+        weights = self._state.completed().weights
+        return CueCost(weights.size + 32 * sum(weights.shape), together=96)
 
-    def _fit_direction(self, sources: Array, targets: Array) -> _Map:
-        maps = LeastSquares(sources, targets, may_shift=True, n_jobs=self.n_jobs)
-
-        def count_errors(ridge: float) -> int:
-            fitted = maps.fitted(maps.ridge_gains(ridge))
-            return int(np.count_nonzero((fitted * targets <= 0).any(axis=1)))
-
-        ridge = _storage.resolve_ridge(self.ridge, len(sources))
-        if self.ridge == "auto":
-            widest = 3 * ridge
-            choices = widest, ridge, ridge / 10, 0.0
-            ridge = min(choices, key=count_errors) if count_errors(widest) else widest
-        left, right, bias = maps.solve(maps.ridge_gains(ridge))
-        return _storage.outer_product_sum(left, right, self.n_jobs), bias
-
-    def _prepare(self) -> None:
-        self._ready_mean_weights = (self.weights_ + self.reverse_weights_) / 2
-        self._ready = (
-            _Direction.of(self.weights_, self.bias_),
-            _Direction.of(self.reverse_weights_.T, self.reverse_bias_),
-        )
-
-    def _energy(self, X: Array, Y: Array) -> Array:
-        states = X.astype(np.float64)
-        fields = states @ self._ready_mean_weights
-        fields += self.bias_
-        return -np.einsum("ij,ij->i", fields, Y.astype(np.float64)) - states @ self.reverse_bias_
-
-    def _block_size(self) -> int:
-        return block_rows(self.weights_.size + 32 * sum(self.weights_.shape), least=96)
-
-    def _start(self, cues: Cues, **options: Any) -> Recall:
-        return _Resonating(self, cues, **options)
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        if self.weights_.shape[1] != self._target_rows().shape[1]:
-            raise ValueError("weights_ and targets_ differ in width.")
-
-
-class _Direction(NamedTuple):
-    weights: Array
-    bias: Array
-    dead_zone: float
-
-    @classmethod
-    def of(cls, weights: Array, bias: Array) -> "_Direction":
-        dtype, dead_zone = field_precision(weights)
-        return cls(np.ascontiguousarray(weights, dtype), bias.astype(dtype), dead_zone)
-
-    def answer(self, sources: Array, states: Array, active: Array, step: int) -> Array:
-        fields = sources.astype(self.weights.dtype) @ self.weights
-        fields += self.bias
-        return spins.update_together(fields, states, active, spins.Acceptance(step, self.dead_zone))
-
-
-class _Resonating(Recall):
-    def __init__(self, model: BAM, cues: Cues, reverse: bool = False) -> None:
-        super().__init__(cues, model.max_steps)
-        self.model, self.reverse = model, reverse
-        self.outward, self.homeward = model._ready[::-1] if reverse else model._ready
-        self.near = cues.spins()
-        self.far = np.zeros((len(self.near), self.outward.weights.shape[1]), np.int8)
-        self.earlier_far = self.far.copy()
-
-    def step(self, active: Array, step: int) -> Array:
-        old_near, old_far = self.near.take(active, axis=0), self.far.take(active, axis=0)
-        far = self.outward.answer(old_near, old_far, active, step)
-        outcomes = take_step(far, active, self.far, self.earlier_far)
-        # The near layer has already answered a far layer that has not changed.
-        changed = outcomes != CONVERGED
-        if np.count_nonzero(far) < far.size:
-            changed = (far != old_far).any(axis=1)
-        if np.count_nonzero(old_near) < old_near.size:
-            changed |= ~old_near.all(axis=1)
-        far, old_near = far.compress(changed, axis=0), old_near.compress(changed, axis=0)
-        moving = active[changed]
-        self.near[moving] = self.homeward.answer(far, old_near, moving, step)
-        return outcomes
-
-    def output(self) -> Array:
-        if self.reverse:
-            return self.cues.answer_like(self.far, self.model.patterns_, self.model.alphabet_)
-        return self.model._answer(self.cues, self.far)
-
-    def energy(self) -> Array:
-        X, Y = (self.far, self.near) if self.reverse else (self.near, self.far)
-        return self.model._energy(X, Y)
+    def _probe(self) -> Probe:
+        return probe_patterns(self._state, self._domain, self._settle)

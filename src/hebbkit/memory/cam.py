@@ -1,28 +1,130 @@
 """Content-addressable memory."""
 
+import dataclasses
 import functools
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._data import alphabet as alphabets
-from hebbkit._schema import params
-from hebbkit._data.rows import Rows
-from hebbkit._core.growing import append_rows
-from hebbkit._data.checks import as_floats, check_rows, check_same_length, common_dtype
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.growing import Room
 from hebbkit._core.rowwise import rowwise
-from hebbkit._schema.record import Tensor
 from hebbkit._core.traits import Traits
+from hebbkit._data import Blocks
+from hebbkit._data.alphabet import read_bits
+from hebbkit._data.checks import check_same_length
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, require_memory
-from hebbkit._engine.hamming import Bits, HammingIndex
-from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._engine.hamming import Bits
+from hebbkit._ops import SERIAL, Ops
+from hebbkit._ops.key_search import KeyIndex
+from hebbkit._ops.recall import CueCost
+from hebbkit._schema import params
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.state import State, derived
+from hebbkit._train.steps import Notes, Steps, Update
 from hebbkit.memory._base import Memory, as_matrix, either
+from hebbkit.memory._keys import as_values, care_of, from_bytes, lossless_dtype, pack
 from hebbkit.memory._recall import Cues, Recall, SingleStep
 from hebbkit.memory.diagnosis import Probe
 
 
-class CAM(Memory):
+class CAMState(State):
+    """Packed keys, the bits of them that count (None if all do), and their values."""
+
+    #: Whether the user's keys were packed already.
+    packed: Annotated[bool, params.FLAG]
+    keys: Annotated[Array, Tensor("uint8", "keys bytes")]
+    care: Annotated[Array | None, Tensor("uint8", "keys bytes", optional=True)]
+    values: Annotated[Array | None, Tensor("any", "keys ...", optional=True)]
+    room: Room = dataclasses.field(default_factory=Room)
+
+    @property
+    def bits(self) -> Bits:
+        """The keys, with their don't-cares."""
+        return Bits(self.keys, self.care)
+
+    @derived
+    def index(self) -> KeyIndex:
+        """The keys, laid out for searches."""
+        return KeyIndex(self.bits)
+
+    def count_bits(self, domain: Domain) -> int:
+        """Return the length of a key."""
+        return domain.n_features_in * (8 if self.packed else 1)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"weights": self.keys}
+
+    def check(self, domain: Domain) -> None:
+        n_bytes = -(-self.count_bits(domain) // 8)
+        if self.keys.shape[1] != n_bytes or domain.alphabet == "real":
+            raise ValueError(f"keys_ must hold two-valued keys of {n_bytes} bytes.")
+
+
+def add_steps(state: CAMState, steps: Steps, keys: Bits, n_bits: int) -> Notes:
+    """Add one of the keys a step, with its row's y as the value."""
+    these, room = slice(steps.start, steps.stop), state.room
+    new = keys.take(these)
+    if new.care is not None or state.care is not None:
+        state.care = room.append("care", care_of(state.bits, n_bits), care_of(new, n_bits).copy())
+    state.keys = room.append("keys", state.keys, new.values.copy())
+    if state.values is not None:
+        values = steps.rows.targets
+        is_alike = values.dtype == state.values.dtype
+        dtype = values.dtype if is_alike else lossless_dtype(state.values, values)
+        state.values = room.append("values", state.values, values[these].copy(), dtype)
+    return {}
+
+
+def find_copies(state: CAMState, wanted: Bits, n_bits: int, ops: Ops) -> Array:
+    """Return the indices of the keys that equal one of those wanted, don't-cares alike."""
+    stored_care, wanted_care = care_of(state.bits, n_bits), care_of(wanted, n_bits)
+    places = []
+    for row, matches in enumerate(state.index.matches(wanted, ops)):
+        places.append(matches[(stored_care[matches] == wanted_care[row]).all(axis=1)])
+        if not places[-1].size:
+            raise ValueError(f"Key {row} is not in the table. Nothing was removed.")
+    return np.concatenate(places)
+
+
+def _check_indices(indices: Any, n_keys: int) -> Array:
+    indices = np.ravel(indices)
+    is_whole = indices.dtype.kind in "iu" or not indices.size
+    if not is_whole or ((indices < 0) | (indices >= n_keys)).any():
+        raise ValueError(f"indices must be whole numbers from 0 to {n_keys - 1}.")
+    return np.asarray(indices, np.int64)
+
+
+class NearestKey(SingleStep):
+    """Answers with the value of the key at the least Hamming distance, or with that key."""
+
+    def __init__(self, state: CAMState, cues: Cues) -> None:
+        super().__init__(cues)
+        self.table, self.bits = state, pack(cues, state.packed, SERIAL)
+        self.distances, self.nearest = state.index.nearest(self.bits, 1, SERIAL)
+
+    def output(self) -> Array:
+        table, nearest = self.table, self.nearest[:, 0]
+        if table.values is not None:
+            return table.values[nearest]
+        keys = table.keys[nearest]
+        if table.care is not None:
+            keys |= self.bits.values & ~table.care[nearest]
+        if table.packed:
+            return keys
+        return self.cues.answer(np.unpackbits(keys, axis=1, count=self.cues.values.shape[1]))
+
+    def energy(self) -> Array:
+        return self.distances[:, 0].astype(np.float64)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CAM(Memory[CAMState]):
     """A table that is searched by content: exactly, or by Hamming distance, at any bit width.
 
     Keys and queries are rows of bits. NaN is a don't-care, which agrees with anything, and so is 0
@@ -46,6 +148,11 @@ class CAM(Memory):
         The packed keys, and the bits of them that count; None if all do.
     values_ : array or None
 
+    References
+    ----------
+    Pagiamtzis and Sheikholeslami (2006). Content-addressable memory (CAM) circuits and
+    architectures: a tutorial and survey. *IEEE Journal of Solid-State Circuits* 41, 712-727.
+
     Examples
     --------
     A routing table finds the longest matching prefix:
@@ -56,6 +163,11 @@ class CAM(Memory):
     ['west', 'east', 'default']
     """
 
+    packed: bool = False
+    threshold: float | None = None
+    n_jobs: int | None = None
+
+    _state_type = CAMState
     _traits = Traits(
         weights="examples",
         answer="recall",
@@ -65,38 +177,29 @@ class CAM(Memory):
         keeps_rows=True,
     )
     _params = {"packed": params.FLAG}
-    _state = {
-        "packed_": params.FLAG,
-        "keys_": Tensor("uint8", "keys bytes"),
-        "care_": Tensor("uint8", "keys bytes", optional=True),
-        "values_": Tensor("any", "keys ...", optional=True),
-    }
+    _fixed_params = ("packed",)
+    _takes_targets = "optional"
     _has_dont_cares = True
 
-    keys_: Array
-    care_: Array | None
-    values_: Array | None
+    keys_ = Exposed[Array]()
+    care_ = Exposed[Array | None]()
+    values_ = Exposed[Array | None]()
 
-    def __init__(
-        self, *, packed: bool = False, threshold: float | None = None, n_jobs: int | None = None
-    ) -> None:
-        self.packed = packed
-        self.threshold = threshold
-        self.n_jobs = n_jobs
-
-    def fit(self, X: Any = None, y: Any = None, *, keys: Any = None, values: Any = None) -> Self:
+    def fit(  # type: ignore[override]
+        self, X: Any = None, y: Any = None, *, keys: Any = None, values: Any = None
+    ) -> Self:
         """Empty the table and store ``keys`` (or X), with optional ``values`` (y) of any type."""
-        return self._learn(either(X=X, keys=keys), either(y=y, values=values), partial=False)
+        return self._learn(Data(either(X=X, keys=keys), either(y=y, values=values)), partial=False)
 
-    def partial_fit(
+    def partial_fit(  # type: ignore[override]
         self, X: Any = None, y: Any = None, *, keys: Any = None, values: Any = None
     ) -> Self:
         """Store more keys after those in the table."""
-        return self._learn(either(X=X, keys=keys), either(y=y, values=values), partial=True)
+        return self._learn(Data(either(X=X, keys=keys), either(y=y, values=values)), partial=True)
 
     def add(self, keys: Any, values: Any = None) -> Self:
         """`partial_fit` that also takes one key, with its value."""
-        keys, is_single = as_matrix(self._from_bytes(keys))
+        keys, is_single = as_matrix(from_bytes(keys, self.packed))
         return self.partial_fit(keys, [values] if is_single and values is not None else values)
 
     def remove(self, keys: Any = None, *, indices: ArrayLike | None = None) -> Self:
@@ -104,190 +207,146 @@ class CAM(Memory):
 
         Later entries move up. If one of them is not in the table, nothing is removed.
         """
-        self._require_fitted()
+        fitted = self._require_fitted().copy()
         if (keys is None) == (indices is None):
             raise ValueError("Give either the keys to remove or their indices=.")
-        is_kept = np.ones(len(self.keys_), bool)
-        is_kept[self._check_indices(indices) if keys is None else self._find(keys)] = False
-        with self._all_or_nothing():
-            self.keys_, self.care_ = Bits(self.keys_, self.care_).take(is_kept)
-            self.values_ = None if self.values_ is None else self.values_[is_kept]
-            self._prepare()
-        return self
+        state, is_kept = fitted.state, np.ones(len(fitted.state.keys), bool)
+        if keys is None:
+            is_kept[_check_indices(indices, len(is_kept))] = False
+        else:
+            wanted, n_bits = self._read_queries(keys)[0], state.count_bits(fitted.domain)
+            is_kept[find_copies(self._state, wanted, n_bits, self._ops)] = False
+        state.keys, state.care = state.bits.take(is_kept)
+        state.values = None if state.values is None else state.values[is_kept]
+        return self._adopt(fitted)
 
     @rowwise
     def search(self, queries: Any, k: int = 1) -> tuple[Array, Array]:
-        """Return the Hamming ``distances`` and the ``indices`` of each query's k nearest keys.
+        """Find each query's k nearest keys.
 
-        Both have shape (queries, k), nearest first, or (k,) for a single query.
+        Returns
+        -------
+        distances, indices : arrays of shape (queries, k), or (k,) for a single query
+            The Hamming distances and the keys' places in the table, nearest first.
         """
-        bits, is_single = self._check_queries(queries)
+        bits, is_single = self._read_queries(queries)
         params.integer(1).check("k", k)
-        if k > len(self.keys_):
-            raise ValueError(f"k is {k}, but the table holds only {len(self.keys_)} keys.")
+        if k > (n_keys := len(self._state.keys)):
+            raise ValueError(f"k is {k}, but the table holds only {n_keys} keys.")
         require_memory(16.0 * k * len(bits.values), "The result", "Lower k, or search in batches.")
-        distances, indices = self._ready.index.nearest(bits, int(k), self.n_jobs)
+        distances, indices = self._state.index.nearest(bits, int(k), self._ops)
         return (distances[0], indices[0]) if is_single else (distances, indices)
 
     @rowwise
     def match(self, queries: Any) -> Any:
-        """Return a list with, for each query, the indices of all keys that agree with it."""
-        bits, is_single = self._check_queries(queries)
-        matches = self._ready.index.matches(bits, self.n_jobs)
+        """Find all keys that agree with each query.
+
+        Returns
+        -------
+        list with an array of indices for each query, or that array for a single query
+        """
+        bits, is_single = self._read_queries(queries)
+        matches = self._state.index.matches(bits, self._ops)
         return matches[0] if is_single else matches
 
     @rowwise
     def lookup(self, queries: Any, default: Any = None) -> Any:
-        """Return the value of the matching key with the fewest don't-cares, or else ``default``.
+        """Find for each query the matching key with the fewest don't-cares.
 
-        Without values, it is that key's index. If ``default`` is needed and is not of the values'
-        kind, the result is an array of objects.
+        Returns
+        -------
+        array with an entry for each query, or that entry for a single query
+            The key's value, or without values its index; ``default`` where no key matches. If
+            ``default`` is needed and is not of the values' kind, the array holds objects.
         """
-        bits, is_single = self._check_queries(queries)
-        order, index = self._ready.by_specificity
-        is_found, places = index.first_matches(bits, self.n_jobs)
-        found = order[places] if self.values_ is None else self.values_[order[places]]
+        bits, is_single = self._read_queries(queries)
+        state = self._state
+        is_found, places = state.index.best_matches(bits, self._ops)
+        found = places if state.values is None else state.values[places]
         if not is_found.all():
             filler = np.asarray(default)
-            result = np.empty((len(is_found), *found.shape[1:]), _lossless_dtype(found, filler))
+            result = np.empty((len(is_found), *found.shape[1:]), lossless_dtype(found, filler))
             result[is_found], result[~is_found] = found, filler
             found = result
         return found[0] if is_single else found
-
-    def _from_bytes(self, keys: Any) -> Any:
-        """Turn ``bytes``, or a sequence of them, into uint8 rows."""
-        if isinstance(keys, bytes):
-            rows = [keys]
-        elif isinstance(keys, list | tuple) and keys and all(isinstance(k, bytes) for k in keys):
-            rows = list(keys)
-        elif getattr(keys, "ndim", 0) == 1 and (array := np.asarray(keys)).dtype.kind in "OS":
-            # NumPy drops the trailing zeros of fixed-width bytes.
-            is_fixed = array.dtype.kind == "S"
-            rows = array.view(f"V{array.itemsize}").tolist() if is_fixed else array.tolist()
-            return self._from_bytes(rows) if rows and isinstance(rows[0], bytes) else keys
-        else:
-            return keys
-        if not self.packed:
-            raise ValueError("Keys that are bytes need CAM(packed=True).")
-        if len(lengths := set(map(len, rows))) > 1:
-            raise ValueError(
-                f"Keys must be of one length, not {min(lengths)} to {max(lengths)} bytes."
-            )
-        array = np.frombuffer(b"".join(rows), np.uint8)
-        return array if isinstance(keys, bytes) else array.reshape(len(rows), lengths.pop())
 
     def _check_params(self) -> None:
         super()._check_params()
         if self.packed and self.threshold is not None:
             raise ValueError("threshold= does not apply to packed keys.")
 
+    def _read(self, data: Data, domain: Domain, state: CAMState | None) -> Rows:
+        X = domain.read_rows(from_bytes(data.X, self.packed))
+        if self.packed:
+            domain.alphabet = "binary"
+        else:
+            X, domain.alphabet = read_bits(X, self.threshold, domain.alphabet, allow_nan=True)
+        stored = None if state is None else state.values
+        if state is not None and (data.y is None) != (stored is None):
+            raise ValueError("Either every key in the table has a value, or none has.")
+        if data.y is None:
+            return Rows(X)
+        y = as_values(data.y)
+        check_same_length(X, y, "y")
+        if stored is not None and y.shape[1:] != stored.shape[1:]:
+            raise ValueError(f"Each value must have shape {stored.shape[1:]}, not {y.shape[1:]}.")
+        return Rows(X, y)
+
+    def _start(self, rows: Rows, run: Run) -> CAMState:
+        n_bytes = rows.n_features if self.packed else -(-rows.n_features // 8)
+        keys, values = np.zeros((0, n_bytes), np.uint8), None if rows.y is None else rows.y[:0]
+        return CAMState(packed=bool(self.packed), keys=keys, care=None, values=values)
+
+    def _train(self, state: CAMState, rows: Rows, run: Run) -> None:
+        keys = pack(Cues(rows.X, run.domain.alphabet, rows.dtype), state.packed, run.ops)
+        rule = functools.partial(add_steps, keys=keys, n_bits=state.count_bits(run.domain))
+        run.one_pass(state, Rows(keys.values, rows.y), Update(rule))
+
     def _check_cues(self, cues: Any) -> Cues:
-        checked = super()._check_cues(self._from_bytes(cues))
-        self._require_unchanged("packed")
+        checked = super()._check_cues(from_bytes(cues, self.packed))
+        self._require_fixed_params(self._state)
         return checked
 
-    def _recall(self, cues: Any, return_info: bool, **options: Any) -> Any:
-        return super()._recall(self._from_bytes(cues), return_info)
+    def _read_cues(self, cues: Any) -> tuple[Cues, bool]:
+        return super()._read_cues(from_bytes(cues, self.packed))
 
-    def _check_queries(self, queries: Any) -> tuple[Bits, bool]:
-        queries, is_single = as_matrix(self._from_bytes(queries))
-        return self._pack(self._check_cues(queries)), is_single
+    def _read_queries(self, queries: Any) -> tuple[Bits, bool]:
+        cues, is_single = self._read_cues(queries)
+        return pack(cues, self.packed, self._ops), is_single
 
-    def _pack(self, cues: Cues) -> Bits:
-        values = cues.values
-        if self.packed:
-            if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > 255:
-                raise ValueError("Packed keys must be whole numbers from 0 to 255, such as uint8.")
-            return Bits(values.astype(np.uint8, copy=False))
-        block = block_rows(64 * values.shape[1])
-        parts = map_blocks(
-            lambda rows: Bits.from_spins(cues.take(rows).spins()), len(values), block, self.n_jobs
-        )
-        return self._join(parts)
+    def _start_recall(self, cues: Cues) -> Recall:
+        if not len((state := self._state).keys):
+            raise ValueError("The table is empty, so there is nothing to recall.")
+        return NearestKey(state, cues)
 
-    def _care(self, bits: Bits) -> Array:
-        if bits.care is not None:
-            return bits.care
-        n_bits = self.n_features_in_ * (8 if self.packed else 1)
-        return np.broadcast_to(np.packbits(np.ones(n_bits, bool)), bits.values.shape)
+    def _cue_cost(self) -> CueCost:
+        return CueCost(self._state.keys.size / 8 + 64 * self.n_features_in_, together=64)
 
-    def _join(self, parts: list[Bits]) -> Bits:
-        if len(parts) == 1:
-            return parts[0]
-        has_gaps = any(part.care is not None for part in parts)
-        care = np.concatenate([self._care(part) for part in parts]) if has_gaps else None
-        return Bits(np.concatenate([part.values for part in parts]), care)
+    def _probe(self) -> Probe:
+        state, ops = self._state, self._ops
+        keys = np.unpackbits(state.keys, axis=1, count=state.count_bits(self._domain)).view(bool)
 
-    def _find(self, keys: Any) -> Array:
-        wanted, _ = self._check_queries(keys)
-        stored_care, wanted_care = self._care(Bits(self.keys_, self.care_)), self._care(wanted)
-        places = []
-        for row, matches in enumerate(self._ready.index.matches(wanted, self.n_jobs)):
-            places.append(matches[(stored_care[matches] == wanted_care[row]).all(axis=1)])
-            if not places[-1].size:
-                raise ValueError(f"Key {row} is not in the table. Nothing was removed.")
-        return np.concatenate(places)
+        def answer(cues: Array) -> tuple[Array, Array]:
+            _, nearest = state.index.nearest(Bits(np.packbits(cues, axis=1)), 1, ops)
+            return keys[nearest[:, 0]], np.zeros(len(cues), bool)
 
-    def _check_indices(self, indices: Any) -> Array:
-        indices, n_keys = np.ravel(indices), len(self.keys_)
-        is_whole = indices.dtype.kind in "iu" or not indices.size
-        if not is_whole or ((indices < 0) | (indices >= n_keys)).any():
-            raise ValueError(f"indices must be whole numbers from 0 to {n_keys - 1}.")
-        return np.asarray(indices, np.int64)
+        return Probe(keys, keys, answer)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if reset:
-            self.alphabet_, self.packed_ = "binary" if self.packed else "ones", bool(self.packed)
-        self._require_unchanged("packed")
-        X = alphabets.binarise(check_rows(self, self._from_bytes(X), reset=reset), self.threshold)
-        if not self.packed:
-            if X.dtype.kind == "f":
-                as_floats(X, allow_nan=True)
-            self.alphabet_ = alphabets.require_two_valued(X, self.alphabet_)
-        bits = self._pack(Cues(X, self.alphabet_, X.dtype))
-        if not reset and (y is None) != (self.values_ is None):
-            raise ValueError("Either every key in the table has a value, or none has.")
-        if y is not None:
-            y = _as_values(y)
-            check_same_length(X, y, "y")
-            if not reset and self.values_ is not None and y.shape[1:] != self.values_.shape[1:]:
-                raise ValueError(
-                    f"Each value must have shape {self.values_.shape[1:]}, not {y.shape[1:]}."
-                )
-        return Rows(bits.values, (bits, y))
-
-    def _initialise(self, batch: Rows) -> None:
-        self.keys_, self.care_ = batch.X[:0], None
-        self.values_ = None if batch.y[1] is None else batch.y[1][:0]
-
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        (bits, values), rows = batch.y, slice(start, stop)
-        new = bits.take(rows)
-        if new.care is not None or self.care_ is not None:
-            self.care_ = self._care(Bits(self.keys_, self.care_))
-            append_rows(self, "care_", self._care(new).copy())
-        append_rows(self, "keys_", new.values.copy())
-        if self.values_ is not None:
-            is_alike = values.dtype == self.values_.dtype
-            dtype = values.dtype if is_alike else _lossless_dtype(self.values_, values)
-            append_rows(self, "values_", values[rows].copy(), dtype)
-
-    def _learn_blocks(self, blocks: Any, *, is_fresh: bool, partial: bool, **options: Any) -> None:
+    def _leave_in_blocks(self, blocks: Blocks, data: Data, *, is_fresh: bool) -> None:
         from hebbkit._core.shards import leave_rows_in_place
 
-        leave_rows_in_place(self, blocks, is_fresh=is_fresh, **options)
+        leave_rows_in_place(self, blocks, None, is_fresh=is_fresh)
 
     def _wanted_rows(self, name: str, queries: Any, *arguments: Any, **options: Any) -> Array:
         """Return the keys on which the answer of the method ``name`` depends."""
-        bits, _ = self._check_queries(queries)
+        (bits, _), index = self._read_queries(queries), self._state.index
         if name == "match":
-            return np.concatenate(self._ready.index.matches(bits, self.n_jobs))
+            return np.concatenate(index.matches(bits, self._ops))
         if name == "lookup":
-            order, index = self._ready.by_specificity
-            return order[index.first_matches(bits, self.n_jobs)[1]]
+            return index.best_matches(bits, self._ops)[1]
         k = arguments[0] if arguments else options.get("k", 1)
         params.integer(1).check("k", k)
-        return self._ready.index.nearest(bits, min(k, len(self.keys_)), self.n_jobs)[1]
+        return index.nearest(bits, min(k, len(self.keys_)), self._ops)[1]
 
     def _renumber(self, name: str, answer: Any, places: Array) -> Any:
         """Return an answer with its indices of keys replaced by ``places``."""
@@ -303,104 +362,7 @@ class CAM(Memory):
             )
         return answer
 
-    def _prepare(self) -> None:
-        self._ready = _Indexes(Bits(self.keys_, self.care_))
-
-    def _block_size(self) -> int:
-        return block_rows(self.keys_.size / 8 + 64 * self.n_features_in_, least=64)
-
-    def _start(self, cues: Cues, **options: Any) -> Recall:
-        if not len(self.keys_):
-            raise ValueError("The table is empty, so there is nothing to recall.")
-        return _NearestKey(self, cues, **options)
-
-    def _probe(self) -> Probe:
-        n_bits = self.n_features_in_ * (8 if self.packed else 1)
-        keys = np.unpackbits(self.keys_, axis=1, count=n_bits).view(bool)
-
-        def answer(cues: Array) -> tuple[Array, Array]:
-            _, nearest = self._ready.index.nearest(Bits(np.packbits(cues, axis=1)), 1, self.n_jobs)
-            return keys[nearest[:, 0]], np.zeros(len(cues), bool)
-
-        return Probe(keys, keys, answer)
-
-    def _snapshot(self) -> dict[str, Any]:
-        return {"weights": self.keys_}
-
-    def _check_consistency(self) -> None:
-        n_bytes = self.n_features_in_ if self.packed_ else -(-self.n_features_in_ // 8)
-        if self.keys_.shape[1] != n_bytes or self.alphabet_ == "real":
-            raise ValueError(f"keys_ must hold two-valued keys of {n_bytes} bytes.")
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _lossless_dtype(*arrays: Array) -> np.dtype[Any]:
-    """Return a dtype for the values of two arrays, in which large integers are not rounded."""
-    dtype = common_dtype(*arrays)
-    if dtype.kind == "f":
-        for array in arrays:
-            if array.dtype.kind in "iu" and ((array > 2**53) | (array < -(2**53))).any():
-                return np.dtype(object)
-    return dtype
-
-
-def _as_values(values: Any) -> Array:
-    """Return values as an array, without NumPy's habit of turning all into text or floats."""
-    if isinstance(values, list | tuple):
-        objects = np.empty(len(values), object)
-        objects[:] = list(values)
-        try:
-            array = np.asarray(values)
-        except ValueError:
-            return objects
-        is_large = array.dtype.kind == "f" and array.ndim == 1 and (abs(array) >= 2.0**53).any()
-        may_differ = is_large or array.dtype.kind in "US"
-        return objects if may_differ and array.tolist() != list(values) else array
-    if not (array := np.asarray(values)).ndim:
-        raise ValueError("y must hold one value for each key.")
-    return array
-
-
-class _Indexes:
-    """The layouts that searches scan. Each is built on first use, so that adding stays cheap."""
-
-    def __init__(self, keys: Bits) -> None:
-        self._keys = keys
-
-    @functools.cached_property
-    def index(self) -> HammingIndex:
-        return HammingIndex(self._keys)
-
-    @functools.cached_property
-    def by_specificity(self) -> tuple[Array, HammingIndex]:
-        """The order of the keys from most to least specific, and an index in that order."""
-        if self._keys.care is None:
-            return np.arange(len(self._keys.values)), self.index
-        n_cared = np.bitwise_count(self._keys.care).sum(axis=1, dtype=np.int64)
-        order = np.argsort(-n_cared, kind="stable")
-        return order, HammingIndex(self._keys.take(order))
-
-
-class _NearestKey(SingleStep):
-    def __init__(self, model: CAM, cues: Cues) -> None:
-        super().__init__(cues)
-        self.model, self.bits = model, model._pack(cues)
-        self.distances, self.nearest = model._ready.index.nearest(self.bits, 1, 1)
-
-    def output(self) -> Array:
-        model, nearest = self.model, self.nearest[:, 0]
-        if model.values_ is not None:
-            return model.values_[nearest]
-        keys = model.keys_[nearest]
-        if model.care_ is not None:
-            keys |= self.bits.values & ~model.care_[nearest]
-        if model.packed:
-            return keys
-        return self.cues.answer(np.unpackbits(keys, axis=1, count=model.n_features_in_))
-
-    def energy(self) -> Array:
-        return self.distances[:, 0].astype(np.float64)

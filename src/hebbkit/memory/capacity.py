@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hebbkit._schema import params
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
+from hebbkit._schema import params
 from hebbkit.memory._base import Memory
 from hebbkit.memory.diagnosis import flip_bits
 
@@ -34,7 +34,13 @@ class CapacityCurve:
     overlap: Array
 
     def capacity(self, level: float = 0.5, *, exact: bool = False) -> float:
-        """Return the load at which recall first falls below ``level``; NaN if out of range."""
+        """Find the load at which recall first falls below ``level``.
+
+        Returns
+        -------
+        float
+            NaN if that is outside the loads that were tried.
+        """
         shares = self.exact if exact else self.retrieved
         first = int(np.argmax(shares < level))
         if first == 0:
@@ -49,7 +55,7 @@ class CapacityCurve:
 
 
 def capacity_curve(
-    model: Memory,
+    model: Memory[Any],
     n_units: int = 200,
     loads: ArrayLike = (0.02, 0.05, 0.1, 0.14, 0.18, 0.25, 0.35, 0.5, 0.75, 1.0),
     *,
@@ -58,7 +64,7 @@ def capacity_curve(
     n_outputs: int | None = None,
     n_trials: int = 3,
     n_cues: int = 100,
-    random_state: Any = None,
+    random_state: params.RandomState = None,
 ) -> CapacityCurve:
     """Fill copies of ``model`` with more and more random patterns, and measure their recall.
 
@@ -78,6 +84,10 @@ def capacity_curve(
         Bits in a target, for memories of pairs. By default ``n_units``.
     n_trials, n_cues : int
         Sets of patterns for each load, and the most patterns cued in each set.
+
+    Returns
+    -------
+    CapacityCurve
 
     Examples
     --------
@@ -100,6 +110,7 @@ def capacity_curve(
     require_memory(8 * shares.max() * n_units * (n_units + n_outputs), "That many patterns")
     n_patterns = np.unique(np.maximum(1, np.rint(shares * n_units).astype(np.int64)))
     rng = random.generator(random.draw_seed(random_state))
+    settings = model.get_params()
 
     def draw_patterns(count: int, width: int) -> Array:
         if activity == 0.5:
@@ -108,9 +119,9 @@ def capacity_curve(
 
     def errors_and_overlaps(count: int) -> Array:
         memory = clone(model)
-        if getattr(memory, "random_state", 0) is None:
+        if settings.get("random_state", 0) is None:
             memory.set_params(random_state=rng)
-        if getattr(memory, "packed", False):
+        if settings.get("packed"):
             memory.set_params(packed=False)
         has_pairs = memory.__sklearn_tags__().target_tags.required
         targets = draw_patterns(count, n_outputs) if has_pairs else None

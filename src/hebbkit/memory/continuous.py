@@ -1,26 +1,88 @@
-"""The Hopfield network with graded units."""
+"""The Hopfield network with graded units. Its state and its storage rules are in _storage.py."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._data import alphabet as alphabets
-from hebbkit._schema import params
-from hebbkit._data.checks import check_rows, first_place
 from hebbkit._core.rowwise import rowwise
+from hebbkit._data import alphabet as alphabets
+from hebbkit._data.checks import first_place
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.couplings import Couplings
-from hebbkit._engine.jit import lean_kernel
-from hebbkit._engine.threads import block_rows
+from hebbkit._ops.recall import CueCost, drift
+from hebbkit._schema import params
+from hebbkit.memory._base import as_matrix, probe_patterns
 from hebbkit.memory._recall import Cues, Recall, converged_where
-from hebbkit.memory._symmetric import SymmetricMemory
+from hebbkit.memory._storage import SymmetricMemory
+from hebbkit.memory.diagnosis import Probe
 
 # A cue of exactly 0 or 1 would need an infinite potential.
 _MOST_SATURATED_CUE = 1 - 1e-9
 _TINY = np.finfo(np.float64).tiny
 
 
+class Relaxation(Recall):
+    """``u += rate * (W tanh(gain u) + b - u)``, until no potential u is ``tol`` from its field."""
+
+    def __init__(
+        self, couplings: Couplings, cues: Cues, max_steps: int, gain: float, rate: float, tol: float
+    ) -> None:
+        super().__init__(cues, max_steps)
+        self.couplings, self.gain, self.tol = couplings, gain, tol
+        limit = _MOST_SATURATED_CUE
+        self.potentials = np.arctanh(np.clip(_signed(cues), -limit, limit)) / gain
+        # A step is mirror descent on the energy, which cannot overshoot up to this length.
+        self.rate = min(rate, 1 / (1 + gain * couplings.most_negative_curvature))
+
+    def step(self, active: Array, step: int) -> Array:
+        outputs = self.potentials.take(active, axis=0)
+        outputs *= self.gain
+        fields = self.couplings.fields(np.tanh(outputs, out=outputs))
+        return converged_where(drift(self.potentials, active, fields, self.rate, self.tol))
+
+    def output(self) -> Array:
+        activities = ((1 + np.tanh(self.gain * self.potentials)) / 2).astype(self.cues.float_dtype)
+        gap = np.finfo(activities.dtype).epsneg
+        return np.clip(activities, gap, 1 - gap)
+
+    def energy(self) -> Array:
+        return _energy(self.couplings, np.tanh(self.gain * self.potentials), self.gain)
+
+
+def _energy(couplings: Couplings, signed: Array, gain: float) -> Array:
+    leak = np.zeros(len(signed))
+    for side in (1 + signed, 1 - signed):
+        leak += np.einsum("ij,ij->i", side, np.log(np.maximum(side, _TINY)))
+    return couplings.energy(signed) + leak / (2 * gain)
+
+
+def _signed(cues: Cues) -> Array:
+    """Return cues as outputs s between -1 and 1, with 0 where unknown."""
+    values = cues.floats()
+    signed = 2 * values - 1
+    if cues.alphabet == "bipolar":
+        is_bipolar = ~((values != 0) & (np.abs(np.abs(values) - 1) > 0)).any(axis=1)
+        signed[is_bipolar] = values[is_bipolar]
+    if (is_outside := np.abs(signed) > 1).any():
+        index, place = first_place(is_outside, cues.first_row)
+        raise ValueError(
+            f"The cue contains {values[index]:g} at {place}, but activities lie between 0 and 1. "
+            "Rescale it, or set threshold= to turn numbers into bits."
+        )
+    signed[np.isnan(signed)] = 0
+    return signed
+
+
+def _as_cues(values: Array, alphabet: str, threshold: float | None = None) -> Cues:
+    """Like `Cues.of`, but bits are activities of 0 and 1, and answers are never booleans."""
+    if threshold is not None or values.dtype == bool:
+        return Cues(alphabets.binarise(values, threshold), "binary", values.dtype)
+    return Cues.of(values, alphabet)
+
+
+@dataclass(eq=False, repr=False)
 class ContinuousHopfield(SymmetricMemory):
     r"""A recurrent memory whose units have graded activities :math:`v` between 0 and 1.
 
@@ -46,6 +108,11 @@ class ContinuousHopfield(SymmetricMemory):
     rule, thresholds, ridge, margin, n_epochs, threshold, n_jobs
         As in `Hopfield`.
 
+    References
+    ----------
+    Hopfield (1984). Neurons with graded response have collective computational properties like
+    those of two-state neurons. *PNAS* 81, 3088-3092.
+
     Examples
     --------
     >>> memory = ContinuousHopfield().fit([[1, 1, 1, 0, 0, 0], [1, 0, 1, 0, 1, 0]])
@@ -53,120 +120,50 @@ class ContinuousHopfield(SymmetricMemory):
     array([1., 1., 1., 0., 0., 0.])
     """
 
-    _params = dict.fromkeys(("gain", "time_constant", "time_step", "tol"), params.number(above=0))
+    rule: str = "pseudoinverse"
+    _: KW_ONLY
+    gain: float = 20.0
+    time_constant: float = 1.0
+    time_step: float = 0.2
+    tol: float = 1e-4
+    max_steps: int = 2000
+    thresholds: ArrayLike | None = None
+    ridge: float | str = "auto"
+    margin: float = 1.0
+    n_epochs: int = 500
+    threshold: float | None = None
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        rule: str = "pseudoinverse",
-        *,
-        gain: float = 20.0,
-        time_constant: float = 1.0,
-        time_step: float = 0.2,
-        tol: float = 1e-4,
-        max_steps: int = 2000,
-        thresholds: ArrayLike | None = None,
-        ridge: float | str = "auto",
-        margin: float = 1.0,
-        n_epochs: int = 500,
-        threshold: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rule = rule
-        self.gain = gain
-        self.time_constant = time_constant
-        self.time_step = time_step
-        self.tol = tol
-        self.max_steps = max_steps
-        self.thresholds = thresholds
-        self.ridge = ridge
-        self.margin = margin
-        self.n_epochs = n_epochs
-        self.threshold = threshold
-        self.n_jobs = n_jobs
+    _params = dict.fromkeys(("gain", "time_constant", "time_step", "tol"), params.number(above=0))
 
     @rowwise
     def energy(self, X: ArrayLike) -> Any:
-        """Return the Lyapunov energy of each row of activities, to which no threshold applies."""
-        self._require_fitted()
+        """Compute the Lyapunov energy of each row of activities, to which no threshold applies.
+
+        Returns
+        -------
+        array of shape (rows,), or a float for a single row
+        """
+        domain, couplings = self._domain, self._couplings
         self._check_params()
-        return self._energies(
-            X,
-            lambda rows: self._as_cues(check_rows(self, rows), self.alphabet_),
-            lambda cues: _energy(self._ready, _signed(cues), self.gain),
-        )
+        X, is_single = as_matrix(X)
+        cues = _as_cues(domain.read_rows(X), domain.alphabet)
+        energies = self._map_cues(lambda block: _energy(couplings, _signed(block), self.gain), cues)
+        return energies[0] if is_single else energies
 
-    def _as_cues(self, values: Array, alphabet: str, threshold: float | None = None) -> Cues:
-        if threshold is not None or values.dtype == bool:
-            return Cues(alphabets.binarise(values, threshold), "binary", values.dtype)
-        return super()._as_cues(values, alphabet)
+    def _check_cues(self, cues: Any) -> Cues:
+        domain = self._domain
+        self._check_params()
+        return _as_cues(domain.read_rows(cues), domain.alphabet, self.threshold)
 
-    def _block_size(self) -> int:
-        # A step passes over the block several times, so it should fit in the cache.
-        n_units = self.n_features_in_
-        return block_rows(self._ready.work / 4 + 64 * n_units, least=48 if n_units < 8192 else 4)
+    def _start_recall(self, cues: Cues) -> Recall:
+        rate = -np.expm1(-self.time_step / self.time_constant)
+        return Relaxation(self._couplings, cues, self.max_steps, float(self.gain), rate, self.tol)
 
-    def _start(self, cues: Cues, **options: Any) -> Recall:
-        return _Relaxing(self, cues, **options)
+    def _cue_cost(self) -> CueCost:
+        # A step passes over its cues several times, so they should fit in the cache.
+        work, n_units = self._couplings.work, self.n_features_in_
+        return CueCost(work / 4 + 64 * n_units, together=48 if n_units < 8192 else 4)
 
-
-def _signed(cues: Cues) -> Array:
-    """Return cues as outputs s between -1 and 1, with 0 where unknown."""
-    values = cues.floats()
-    signed = 2 * values - 1
-    if cues.alphabet == "bipolar":
-        is_bipolar = ~((values != 0) & (np.abs(np.abs(values) - 1) > 0)).any(axis=1)
-        signed[is_bipolar] = values[is_bipolar]
-    if (is_outside := np.abs(signed) > 1).any():
-        index, place = first_place(is_outside, cues.first_row)
-        raise ValueError(
-            f"The cue contains {values[index]:g} at {place}, but activities lie between 0 and 1. "
-            "Rescale it, or set threshold= to turn numbers into bits."
-        )
-    signed[np.isnan(signed)] = 0
-    return signed
-
-
-def _energy(couplings: Couplings, signed: Array, gain: float) -> Array:
-    leak = np.zeros(len(signed))
-    for side in (1 + signed, 1 - signed):
-        leak += np.einsum("ij,ij->i", side, np.log(np.maximum(side, _TINY)))
-    return couplings.energy(signed) + leak / (2 * gain)
-
-
-@lean_kernel
-def _drift(
-    potentials: Array, active: Array, fields: Array, share: float, tol: float, is_at_rest: Array
-) -> None:
-    for position in range(active.size):
-        row, is_far = active[position], False
-        for unit in range(fields.shape[1]):
-            drift = fields[position, unit] - potentials[row, unit]
-            is_far |= abs(drift) > tol
-            potentials[row, unit] += share * drift
-        is_at_rest[position] = not is_far
-
-
-class _Relaxing(Recall):
-    def __init__(self, model: ContinuousHopfield, cues: Cues) -> None:
-        super().__init__(cues, model.max_steps)
-        self.couplings, self.gain, self.tol = model._ready, float(model.gain), model.tol
-        limit = _MOST_SATURATED_CUE
-        self.potentials = np.arctanh(np.clip(_signed(cues), -limit, limit)) / self.gain
-        # A step is mirror descent on the energy, which cannot overshoot up to this length.
-        safe = 1 / (1 + self.gain * self.couplings.most_negative_curvature)
-        self.share = min(-np.expm1(-model.time_step / model.time_constant), safe)
-
-    def step(self, active: Array, step: int) -> Array:
-        outputs, is_at_rest = self.potentials.take(active, axis=0), np.empty(len(active), bool)
-        outputs *= self.gain
-        fields = self.couplings.fields(np.tanh(outputs, out=outputs))
-        _drift(self.potentials, active, fields, float(self.share), float(self.tol), is_at_rest)
-        return converged_where(is_at_rest)
-
-    def output(self) -> Array:
-        activities = ((1 + np.tanh(self.gain * self.potentials)) / 2).astype(self.cues.float_dtype)
-        gap = np.finfo(activities.dtype).epsneg
-        return np.clip(activities, gap, 1 - gap)
-
-    def energy(self) -> Array:
-        return _energy(self.couplings, np.tanh(self.gain * self.potentials), self.gain)
+    def _probe(self) -> Probe:
+        return probe_patterns(self._state, self._domain, self._settle)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hebbkit._data import alphabet as alphabets
-from hebbkit._schema import params
 from hebbkit._data.checks import check_matrix
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
+from hebbkit._schema import params
+from hebbkit._schema.params import RandomState
 
 DEFAULT_NOISE = (0.05, 0.1, 0.2, 0.3, 0.4)
 # A real element counts as recalled within this share of the patterns' deviation.
@@ -49,9 +50,15 @@ def _deviation(patterns: Array) -> float:
     return spread or float(np.abs(patterns).max())
 
 
-def flip_bits(patterns: ArrayLike, share: float, random_state: Any = None) -> Array:
-    """Return two-valued patterns with exactly that ``share`` of each one's bits flipped.
+def flip_bits(patterns: ArrayLike, share: float, random_state: RandomState = None) -> Array:
+    """Flip exactly that ``share`` of the bits of each two-valued pattern.
 
+    Returns
+    -------
+    array of the shape of ``patterns``
+
+    Examples
+    --------
     >>> flip_bits([[1, -1, 1, -1]], 1.0)
     array([[-1,  1, -1,  1]])
     """
@@ -83,14 +90,14 @@ class Diagnosis:
         lines = [f"{self.stable.sum()} of {len(self.stable)} stored patterns are stable."]
         if unstable := np.flatnonzero(~self.stable).tolist():
             shown = ", ".join(map(str, unstable[:20]))
-            lines.append(f"Unstable: {shown}{', ...' * (len(unstable) > 20)}")
+            lines.append(f"Unstable: {shown}{', ...' if len(unstable) > 20 else ''}")
         lines.append("noise  recalled exactly  elements right")
         for row in zip(self.noise, self.recalled, self.accuracy, strict=True):
             lines.append("{:5.0%}  {:16.1%}  {:14.1%}".format(*row))
         return "\n".join(lines)
 
 
-def diagnose(probe: Probe, noise: ArrayLike, n_cues: int, random_state: Any) -> Diagnosis:
+def diagnose(probe: Probe, noise: ArrayLike, n_cues: int, random_state: RandomState) -> Diagnosis:
     """Run the tests behind ``memory.diagnose``."""
     levels = np.array(noise, np.float64, ndmin=1)
     for level in levels.tolist():

@@ -9,13 +9,13 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from hebbkit._schema import params
+from hebbkit._data import active_client, spread
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.replicas import LANES, Network
 from hebbkit._engine.threads import count_threads, map_blocks
-from hebbkit._data import active_client, spread
+from hebbkit._schema import params
 from hebbkit.optimize import _annealing, _problem
 from hebbkit.optimize._problem import Problem
 

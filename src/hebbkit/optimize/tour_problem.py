@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._schema import params
 from hebbkit._data.checks import as_floats, check_matrix, first_place
 from hebbkit._engine.arrays import Array, read_only, require_memory
+from hebbkit._schema import params
 from hebbkit.optimize import _tour_kernels
 
 # TSPLIB's published lengths rest on this value.

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from hebbkit._schema import params
 from hebbkit._data.checks import check_matrix, first_place
 from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.threads import count_threads, map_blocks
+from hebbkit._schema import params
 from hebbkit.optimize._tour_search import Read, Search
 from hebbkit.optimize.tour_problem import TourProblem
 

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from hebbkit._engine.arrays import Array, require_memory
 from hebbkit._engine.blas import serial_blas
+from hebbkit._ops.recall import CONVERGED, CYCLED, MOVING
 from hebbkit._schema import params
-from hebbkit.memory._base import Memory, as_matrix
-from hebbkit.memory._recall import CONVERGED, CYCLED, MOVING
+from hebbkit.memory._base import Memory
+from hebbkit.memory.bam import BAM
 from hebbkit.memory.hopfield import Asynchronous
 
 
@@ -33,7 +34,12 @@ class RecallTrace:
         return {"states": self.states, "energy": self.energy, "steps": self.steps}[name]
 
     def animate(self, path: Any = None, **options: Any) -> Any:
-        """Return a GIF of the recall, written to ``path`` if given. See `hebbkit.plot.animate`."""
+        """Make a GIF of the recall, and write it to ``path`` if that is given.
+
+        Returns
+        -------
+        What `hebbkit.plot.animate` returns.
+        """
         from hebbkit.plot.animation import animate
 
         return animate(self, path, **options)
@@ -48,7 +54,7 @@ class RecallTrace:
 
 
 def trace_recall(
-    memory: Memory, cue: ArrayLike, *, flips: bool = False, **options: Any
+    memory: Memory[Any], cue: ArrayLike, *, flips: bool = False, **options: Any
 ) -> RecallTrace:
     """Recall one cue with the code that `recall` runs, and keep the state after each step.
 
@@ -60,6 +66,10 @@ def trace_recall(
         For an asynchronous `Hopfield`, keep an entry for each single unit that changes.
     **options
         What the memory's `recall` takes, such as ``clamp=True``; ``reverse=True`` for a `BAM`.
+
+    Returns
+    -------
+    RecallTrace
 
     Examples
     --------
@@ -73,10 +83,10 @@ def trace_recall(
     converged
     """
     params.instance("a hebbkit memory", Memory).check("memory", memory)
-    if options.get("reverse") and hasattr(memory, "_check_target_cues"):
-        cues = memory._check_target_cues(cue)[0]
+    if options.get("reverse") and isinstance(memory, BAM):
+        cues, _ = memory._read_target_cues(cue)
     else:
-        cues = memory._check_cues(as_matrix([cue] if isinstance(cue, bytes) else cue)[0])
+        cues, _ = memory._read_cues(cue)
     if len(cues.values) != 1:
         raise ValueError(f"trace_recall follows one cue, but {len(cues.values)} were given.")
     entries: list[tuple[Any, float, int]] = []
@@ -89,7 +99,7 @@ def trace_recall(
         )
 
     with serial_blas:
-        run = memory._start(cues, **options)
+        run = memory._start_recall(cues, **options)
         if flips and not isinstance(run, Asynchronous):
             raise ValueError("flips=True needs a Hopfield network with update='async'.")
         record(0)
