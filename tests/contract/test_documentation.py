@@ -18,9 +18,9 @@ def test_it_cites_its_source(name):
 
 def test_methods_say_what_they_return(name):
     for key, method in inspect.getmembers(model_class(name), inspect.isroutine):
-        is_ours = getattr(method, "__module__", "").startswith("hebbkit")
+        is_ours = str(getattr(method, "__module__", "")).startswith("hebbkit")
         if is_ours and not key.startswith("_") and key != "get_params":
-            returned = inspect.signature(method).return_annotation
+            returned = inspect.signature(method, eval_str=True).return_annotation
             assert returned in (None, Self) or "Returns\n-" in inspect.getdoc(method), key
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import hebbkit
 from hebbkit._catalog import MODELS
+from hebbkit.memory import _storage, associators, bam, modern
 from tests.contract.tasks import default, draw, is_memory, streamed
 from tests.contract.test_promises import answers, assert_same, example  # noqa: F401
 
@@ -76,11 +77,23 @@ def test_a_later_rate_never_reaches_back(name, change):
         np.testing.assert_equal(after, before)
 
 
+SOLVERS = {
+    "AutoAssociator": (associators, "solve"),
+    "HeteroAssociator": (associators, "solve"),
+    "Hopfield": (_storage, "solve"),
+    "ContinuousHopfield": (_storage, "solve"),
+    "ModernHopfield": (modern, "set_sharpness"),
+    "BAM": (bam, "pseudoinverse_rule"),
+}
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if is_memory(name)])
 def test_a_memory_works_out_its_weights_only_when_asked(name, monkeypatch):
     task, model, calls = draw(name, 3000), default(name), []
-    finish = type(model)._finish
-    monkeypatch.setattr(type(model), "_finish", lambda *given: calls.append(1) or finish(*given))
+    if name != "CAM":
+        module, solver = SOLVERS[name]
+        solve = getattr(module, solver)
+        monkeypatch.setattr(module, solver, lambda *a, **k: calls.append(1) or solve(*a, **k))
     stored = "keys_" if name == "CAM" else "patterns_"
     places = set()
     for row in range(len(task.X)):
@@ -88,4 +101,7 @@ def test_a_memory_works_out_its_weights_only_when_asked(name, monkeypatch):
         places.add(id(getattr(model, stored).base))
     assert len(places) < 15
     assert len(calls) == 1 or name == "CAM"
+    for _ in range(2):
+        answers(model, task.X[:2])
+    assert len(calls) == 2 or name == "CAM"
     assert_same(model, default(name).fit(task.X, task.y), task.X)

@@ -87,6 +87,21 @@ def test_a_summarised_memory_goes_on_and_is_saved(tmp_path):
     )
 
 
+def test_a_summary_refuses_patterns_that_are_coded_otherwise():
+    memory = hk.AutoAssociator().fit(as_array(BITS))
+    for more in (X, as_array(X)):
+        with pytest.raises(ValueError, match="so far were two-valued"):
+            memory.partial_fit(more)
+    with pytest.raises(ValueError, match="rule changed"):
+        memory.set_params(rule="hebb").partial_fit(BITS)
+
+
+def test_few_patterns_in_blocks_are_kept_as_they_are():
+    wide = rng.integers(256, size=(1030, 1040), dtype=np.uint8)
+    memory = hk.AutoAssociator("hebb").fit(da.from_array(wide, (300, -1)))
+    assert_array_equal(memory.patterns_, wide, strict=True)
+
+
 def test_an_online_rule_streams_the_rows_in_order():
     som = hk.SOM((3, 3), algorithm="online", init=X[:9], shuffle=False, n_epochs=2)
     assert_array_equal(clone(som).fit(as_array(X)).weights_, som.fit(X).weights_)

@@ -19,7 +19,7 @@ def store_storkey(weights: Array, spins: Array) -> None:
 
 
 def widen_margins(weights: Array, patterns: Array, multipliers: Array, order: Array) -> float:
-    """Take an epoch of the AdaTron in place, all in float32. Return the largest change of a field."""
+    """Take an epoch of the AdaTron in place, in float32. Return the largest change of a field."""
     patterns = read_only(patterns)
     return max(
         _widen_margins(weights, patterns, multipliers, order[start:stop])

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, dataclass_transform
+from typing import Any, Self, dataclass_transform, get_type_hints
 
 import numpy as np
 
@@ -91,8 +91,8 @@ class Record:
     @functools.cache
     def schema(cls) -> dict[str, Field]:
         """Return what each saved field may hold."""
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        return {f.name: f.type.__metadata__[0] for f in fields if hasattr(f.type, "__metadata__")}
+        hints = get_type_hints(cls, include_extras=True).items()
+        return {name: hint.__metadata__[0] for name, hint in hints if hasattr(hint, "__metadata__")}
 
     @classmethod
     @functools.cache

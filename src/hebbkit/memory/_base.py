@@ -1,5 +1,7 @@
 """What all memories share: reading cues, and recalling from them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self, overload
 
@@ -32,8 +34,8 @@ class Memory(Model[S]):
     threshold: float | None
     alphabet_ = Exposed[str]("domain")
 
-    def _start_recall(self, cues: Cues, **options: Any) -> Recall:
-        """Set one block of cues in motion."""
+    def _start_recall(self, cues: Cues) -> Recall:
+        """Set one block of cues in motion. A subclass may take options of its `recall` too."""
         raise NotImplementedError
 
     def _cue_cost(self) -> CueCost:

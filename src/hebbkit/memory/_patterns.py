@@ -176,11 +176,12 @@ def store(
 
     A stream leaves that until the weights are asked for, so that it takes linear time.
     """
-    assert update.finish is not None
+    finish = update.finish
+    assert finish is not None
     state.postponed = None
     if not rows.is_large:
         if not run.is_fresh:
-            state.postponed, update = update.finish, update._replace(finish=None)
+            state.postponed, update = finish, update._replace(finish=None)
         run.one_pass(state, rows, update, n_steps)
     elif rows.n_rows <= rows.n_features:
         # So few patterns are smaller than any summary of them.
@@ -193,7 +194,7 @@ def store(
         summary = rows.fold(functools.partial(_summarise, coding), _join_summaries)
         state.summary = _join_summaries(state.summary, summary)
         run.progress.n_steps += rows.n_rows
-        update.finish(state)
+        finish(state)
 
 
 def _summarise(coding: Coding, block: Rows) -> Array:

@@ -1,5 +1,7 @@
 """How the discrete and the graded Hopfield networks turn patterns into symmetric weights."""
 
+from __future__ import annotations
+
 import functools
 import warnings
 from collections import defaultdict

@@ -1,5 +1,7 @@
 """One-layer memories that answer in a single pass."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -68,7 +70,10 @@ class Fitting(NamedTuple):
 
 
 def solve(state: AssociatorState, domain: Domain, fitting: Fitting, ops: Ops) -> None:
-    """Work out ``W = B'A`` from the stored pairs. For Hebb's rule, A is X and B is Y."""
+    """Work out the weights from the stored pairs, as ``W = B'A``.
+
+    Hebb's rule is ``W = Y'X``. Willshaw's is ``W = min(Y'X, 1)``, in bits and not in spins.
+    """
     X, Y, ones = equivalent_rows(state, _coding(state.rule, domain))
     if state.rule in ("hebb", "willshaw"):
         A, B, state.bias = X, Y, np.zeros(Y.shape[1])
@@ -130,7 +135,7 @@ def delta_gains(sizes: Array, learning_rate: float | str, n_epochs: int | None) 
 
 
 def delta_epochs(domain: Domain, fitting: Fitting, ops: Ops) -> Update[AssociatorState]:
-    """Return an update whose steps are epochs. They are summed at the end, so a step only counts."""
+    """Return an update whose steps only count the epochs, which `delta_gains` sums at the end."""
 
     def count(state: AssociatorState, steps: Steps) -> Notes:
         nonlocal fitting

@@ -1,5 +1,7 @@
 """The bidirectional associative memory."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, NamedTuple
@@ -43,7 +45,7 @@ class _Direction(NamedTuple):
     dead_zone: float
 
     @classmethod
-    def of(cls, weights: Array, bias: Array) -> "_Direction":
+    def of(cls, weights: Array, bias: Array) -> _Direction:
         dtype, dead_zone = field_precision(weights)
         return cls(np.ascontiguousarray(weights, dtype), bias.astype(dtype), dead_zone)
 

@@ -1,5 +1,7 @@
 """Content-addressable memory."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from dataclasses import dataclass
@@ -365,4 +367,6 @@ class CAM(Memory[CAMState]):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        # A value of any shape is one target.
+        tags.target_tags.multi_output = False
         return tags

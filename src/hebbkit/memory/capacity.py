@@ -1,5 +1,7 @@
 """How recall falls as a memory fills up with random patterns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The Hopfield network with graded units. Its state and its storage rules are in _storage.py."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 

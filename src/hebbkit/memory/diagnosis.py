@@ -1,5 +1,7 @@
 """Which stored patterns a memory holds, and how much damage they survive."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -4,6 +4,8 @@ Its recall is here. Its state, and `hebb_rule`, `pseudoinverse_rule`, `storkey_r
 `perceptron_rule`, are in _storage.py, since the graded network shares them.
 """
 
+from __future__ import annotations
+
 import functools
 import zlib
 from dataclasses import KW_ONLY, dataclass

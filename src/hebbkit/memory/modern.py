@@ -1,5 +1,7 @@
 """Dense associative memory, the modern Hopfield network."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, NamedTuple
@@ -123,9 +125,8 @@ class Polynomial(NamedTuple):
 
     def energy(self, attention: Attention) -> Array:
         """Return minus the sum of the similarities to the power of the degree."""
-        return -attention.total(
-            self._similarity(attention.rdists).astype(np.float64) ** self.degree
-        )
+        similarities = self._similarity(attention.rdists).astype(np.float64)
+        return -attention.total(similarities**self.degree)
 
 
 def retrieve(

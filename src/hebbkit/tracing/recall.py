@@ -1,5 +1,7 @@
 """The path that a cue takes through a memory."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
