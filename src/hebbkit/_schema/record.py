@@ -3,7 +3,16 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -91,10 +100,9 @@ class Record:
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclass(eq=False, kw_only=True)(cls))  # type: ignore[arg-type]
         cls._names = [field.name for field in fields]
+        hints = get_type_hints(cls, include_extras=True).items()
         cls.schema = {
-            field.name: get_args(field.type)[1]
-            for field in fields
-            if get_origin(field.type) is Annotated
+            name: get_args(hint)[1] for name, hint in hints if get_origin(hint) is Annotated
         }
         cls.in_place = [
             name

@@ -1,5 +1,7 @@
 """What the estimators around a map share: its state, its parameters and its measures."""
 
+from __future__ import annotations
+
 import functools
 import math
 from dataclasses import KW_ONLY, dataclass

@@ -1,5 +1,7 @@
 """Growing neural gas: units and edges are added where the data needs them."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated

@@ -1,5 +1,7 @@
 """Learning vector quantization: a classifier of a few labelled prototypes."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 

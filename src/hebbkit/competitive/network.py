@@ -1,5 +1,7 @@
 """Rumelhart and Zipser's competitive learning: layers of winner-takes-all clusters."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Vector quantization: only the winner learns."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated

@@ -1,5 +1,7 @@
 """The self-organising map."""
 
+from __future__ import annotations
+
 import functools
 import warnings
 from dataclasses import KW_ONLY, dataclass

@@ -1,5 +1,7 @@
 """Maps whose units also carry a class or a number. The map itself is learned from X alone."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, TypeVar
 

@@ -1,5 +1,7 @@
 """A layer of units that learns by any local rule."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from dataclasses import KW_ONLY, dataclass

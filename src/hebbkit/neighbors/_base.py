@@ -1,5 +1,7 @@
 """What the k-nearest-neighbour estimators share."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass

@@ -1,5 +1,7 @@
 """Regression by the weighted mean of the k nearest stored rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Annotated, Self
 
