@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from hebbkit._base.learner import keeping
+from hebbkit._train.callbacks import Callback
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit as hk
@@ -70,16 +70,12 @@ def test_a_killed_worker_does_not_change_the_map(active):
     rows, victim = da.from_array(X, (1500, 8)).persist(), min(active.run(os.getpid).values())
     expected, som = hk.SOM((5, 5), n_epochs=5).fit(rows), hk.SOM((5, 5), n_epochs=5)
 
-    class Killer:
-        def resume(self, model):
-            return 0
-
-        def keep(self, model, n_epochs):
-            if n_epochs == 2:
+    class Killer(Callback):
+        def after_epoch(self, training):
+            if training.epoch == 2:
                 os.kill(victim, signal.SIGKILL)
 
-    with keeping(som, Killer()):
-        som.fit(rows)
+    som = som._watched_by(Killer()).fit(rows)
     assert victim not in active.run(os.getpid).values()
     assert_array_equal(som.weights_, expected.weights_)
 

@@ -140,11 +140,11 @@ def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params
     if hasattr(model, "prepare"):
         model, X, y = _unwrapped(clone(model), X, y)
     recorder = _Recorder(int(every))
-    copy = clone(model)
+    copy = clone(model)._watched_by(recorder)
     copy._check_params()
     copy._check_traceable()
     try:
-        copy._adopt(copy._watched_by(recorder).fit(X, y, **fit_params)._fitted)
+        copy.fit(X, y, **fit_params)
     except DivergenceError as error:
         if not recorder.entries:
             raise
@@ -153,4 +153,4 @@ def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params
         copy._adopt(recorder.last_kept)
     else:
         recorder.close(copy)
-    return Trace(copy, recorder.entries, recorder.first)
+    return Trace(copy._with_state(copy._fitted), recorder.entries, recorder.first)
