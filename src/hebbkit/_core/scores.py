@@ -1,5 +1,7 @@
 """scikit-learn's mixins for classifiers and regressors, with a ``score`` that takes Dask input."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """The training methods of models that learn from targets, and take a weight for each row."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """The Boltzmann machine: stochastic units that learn from two correlations."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass

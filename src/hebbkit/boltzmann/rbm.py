@@ -1,5 +1,7 @@
 """The restricted Boltzmann machine: Boltzmann learning between two layers."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence

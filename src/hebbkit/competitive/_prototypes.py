@@ -1,5 +1,7 @@
 """The estimators that describe data by a `Codebook`: what they check, and what they answer."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Annotated, Any, Self, TypeVar
 

@@ -1,5 +1,7 @@
 """Adaptive resonance: categories that are made as the data asks for them."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Self, TypeVar

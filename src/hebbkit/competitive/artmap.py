@@ -1,5 +1,7 @@
 """Adaptive resonance with a teacher: boxes that each predict a class."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Self
 

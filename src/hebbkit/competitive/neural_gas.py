@@ -1,5 +1,7 @@
 """Neural gas: every unit learns, by its rank in distance."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated

@@ -1,5 +1,7 @@
 """Radial basis function networks: centres by competitive learning, and a linear readout."""
 
+from __future__ import annotations
+
 import functools
 import math
 from dataclasses import KW_ONLY, dataclass

@@ -1,5 +1,7 @@
 """Classification by the vote of the k nearest stored rows."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Self

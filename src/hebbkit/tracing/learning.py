@@ -142,11 +142,11 @@ def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params
     if model._traits.wraps_model:
         model, X, y, fit_params = _unwrapped(model, X, y, fit_params)
     recorder = _Recorder(int(every))
-    copy = clone(model)
+    copy = clone(model)._watched_by(recorder)
     copy._check_params()
     copy._check_traceable()
     try:
-        copy._adopt(copy._watched_by(recorder).fit(X, y, **fit_params)._fitted)
+        copy.fit(X, y, **fit_params)
     except DivergenceError as error:
         if not recorder.entries:
             raise
@@ -155,4 +155,4 @@ def trace(model: Model[Any], X: Any, y: Any = None, every: int = 1, **fit_params
         copy._adopt(recorder.last_kept)
     else:
         recorder.close(copy)
-    return Trace(copy, recorder.entries, recorder.first)
+    return Trace(copy._with_state(copy._fitted), recorder.entries, recorder.first)
