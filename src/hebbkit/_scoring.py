@@ -33,7 +33,7 @@ _SYNONYMS = {
 }
 
 
-class Metric(NamedTuple):
+class Scorer(NamedTuple):
     """One of scikit-learn's metrics."""
 
     task: str
@@ -44,15 +44,15 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "balanced accuracy": Metric(CLASSIFICATION, metrics.balanced_accuracy_score),
-    "AUC": Metric(CLASSIFICATION, metrics.roc_auc_score, ranks=True),
-    "accuracy": Metric(CLASSIFICATION, metrics.accuracy_score),
-    "F1": Metric(CLASSIFICATION, functools.partial(metrics.f1_score, average="macro")),
-    "MCC": Metric(CLASSIFICATION, metrics.matthews_corrcoef),
-    "average precision": Metric(CLASSIFICATION, metrics.average_precision_score, ranks=True),
-    "R2": Metric(REGRESSION, metrics.r2_score),
-    "RMSE": Metric(REGRESSION, metrics.root_mean_squared_error, is_error=True),
-    "MAE": Metric(REGRESSION, metrics.mean_absolute_error, is_error=True),
+    "balanced accuracy": Scorer(CLASSIFICATION, metrics.balanced_accuracy_score),
+    "AUC": Scorer(CLASSIFICATION, metrics.roc_auc_score, ranks=True),
+    "accuracy": Scorer(CLASSIFICATION, metrics.accuracy_score),
+    "F1": Scorer(CLASSIFICATION, functools.partial(metrics.f1_score, average="macro")),
+    "MCC": Scorer(CLASSIFICATION, metrics.matthews_corrcoef),
+    "average precision": Scorer(CLASSIFICATION, metrics.average_precision_score, ranks=True),
+    "R2": Scorer(REGRESSION, metrics.r2_score),
+    "RMSE": Scorer(REGRESSION, metrics.root_mean_squared_error, is_error=True),
+    "MAE": Scorer(REGRESSION, metrics.mean_absolute_error, is_error=True),
 }
 
 
@@ -91,7 +91,7 @@ def folds(
     return [(train, test) for train, test in found if len(test)]
 
 
-def beliefs_of(model: Wrapper, X: Any) -> pd.DataFrame | None:
+def beliefs_of(model: Wrapper[Any], X: Any) -> pd.DataFrame | None:
     """Return for each class a column that rises with the belief in it, if the model has such."""
     if has_method(model, "predict_proba"):
         beliefs = model.predict_proba(X)
@@ -123,7 +123,7 @@ def score(
 
 
 def _ranking_score(
-    metric: Metric, targets: pd.DataFrame, answers: pd.DataFrame, beliefs: pd.DataFrame | None
+    metric: Scorer, targets: pd.DataFrame, answers: pd.DataFrame, beliefs: pd.DataFrame | None
 ) -> float:
     """Return the mean over the classes, each against the rest. Of two, the rarer one counts."""
     beliefs = pd.DataFrame() if beliefs is None else beliefs

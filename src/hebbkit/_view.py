@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from hebbkit import competitive, error_correction, hebbian, memory, neighbors
+from hebbkit import competitive, memory
 from hebbkit._core.model import Model
 from hebbkit._core.parameters import parameters_of
 from hebbkit._engine.arrays import Array
@@ -73,10 +73,7 @@ class ModelView:
 
     @property
     def is_linear_classifier(self) -> bool:
-        return isinstance(
-            self.model,
-            error_correction.Perceptron | error_correction.DeltaClassifier | hebbian.HebbClassifier,
-        )
+        return self.traits.is_linear and is_classifier(self.model)
 
     @property
     def stores_rows(self) -> bool:
@@ -88,7 +85,7 @@ class ModelView:
         """Whether it is a memory that ties its cues to something else."""
         if self.is_wrapped:
             return self.is_memory and bool(self.pictures.labels_ if self.pictures else self.targets)
-        if isinstance(self.model, memory.CAM):
+        if self.traits.holds_values:
             return self.model.values_ is not None
         return self.is_memory and takes_targets(self.model) and self.model.targets_ is not None
 
@@ -132,8 +129,7 @@ class ModelView:
     @property
     def stored_rows(self) -> Array | None:
         """The rows among which it looks for neighbours."""
-        is_knn = isinstance(self.model, neighbors.KNNClassifier | neighbors.KNNRegressor)
-        return self.model.rows_ if is_knn else None
+        return self.model.rows_ if self.traits.weights == "examples" and self.predicts else None
 
     @property
     def prototypes(self) -> Array | None:
@@ -145,18 +141,22 @@ class ModelView:
     @property
     def prototype_labels(self) -> Array:
         """The class that each prototype belongs to, if they do."""
-        is_labelled = isinstance(self.model, competitive.LVQ)
-        return self.model.prototype_labels_ if is_labelled else np.zeros(0)
+        are_free = self.traits.weights == "prototypes" and not self.is_map
+        return self.model.prototype_labels_ if are_free and len(self.classes) else np.zeros(0)
+
+    @property
+    def _is_unsupervised_map(self) -> bool:
+        return self.is_map and not takes_targets(self.model)
 
     @property
     def unit_clusters(self) -> Array | None:
         """The cluster of each of a map's units, if it has clusters."""
-        return self.model.unit_clusters_ if isinstance(self.model, competitive.SOM) else None
+        return self.model.unit_clusters_ if self._is_unsupervised_map else None
 
     @property
     def unit_hits(self) -> Array | None:
         """How many training rows each of a map's units won, if it counts them."""
-        return self.model.hits_ if isinstance(self.model, competitive.SOM) else None
+        return self.model.hits_ if self._is_unsupervised_map else None
 
     @property
     def edges(self) -> Array:
@@ -171,9 +171,14 @@ class ModelView:
         """Each layer's weights, with a row for each unit. They need not be as wide as the input."""
         if isinstance(self.model, competitive.CompetitiveNetwork):
             return self.model.layer_weights_
-        if isinstance(self.model, memory.ModernHopfield):
-            return [self.model.patterns_]
-        return [] if self.traits.weights == "examples" else self.as_layers(self.model.weights_)
+        if self.traits.weights != "examples":
+            return self.as_layers(self.model.weights_)
+        return [self.model.patterns_] if self.is_memory and not self.traits.holds_values else []
+
+    def name_inputs(self, width: int) -> list[str]:
+        """Return the features, if a first layer with so many weights a unit acts on those."""
+        are_features = self.traits.weights != "readout" and width == len(self.features)
+        return self.features if are_features else []
 
     def as_layers(self, weights: Array | list[Array]) -> list[Array]:
         """Return weights in the model's layout as `layers` has them. A trace's steps stay first."""
@@ -190,14 +195,16 @@ class ModelView:
         return ("weights_",) if self.is_memory else ("relevance_matrix_",)
 
     def fitted_attributes(self) -> dict[str, object]:
-        """Return the bare model's public fitted attributes, but for the costly ones."""
-        found = {}
+        """Return the bare model's public fitted attributes, but for the costly and the empty."""
+        found, left_out = {}, set(self.costly_attributes)
+        if "random_state" not in self.model.get_params(deep=False):
+            left_out.add("seed_")
         for name in dir(self.model):
-            if name.endswith("_") and name[0] != "_" and name not in self.costly_attributes:
+            if name.endswith("_") and name[0] != "_" and name not in left_out:
                 # Some exist only under certain parameters.
                 with contextlib.suppress(AttributeError, ValueError):
                     found[name] = getattr(self.model, name)
-        return {name: value for name, value in found.items() if value is not None}
+        return {name: value for name, value in found.items() if not _is_empty(value)}
 
     def saved_arrays(self) -> list[Array]:
         """Return the arrays that the bare model's file holds."""
@@ -261,6 +268,10 @@ class ModelView:
         """Undo the scaling of a table's numbers, and no more. Each feature keeps its place."""
         is_scaled = self.coding is not None and self.coding.form != "bits"
         return np.asarray(self.decode(rows) if is_scaled else rows, np.float64)
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, np.ndarray) and not value.size)
 
 
 def allowed_values(model: Model[Any]) -> dict[str, params.Allowed]:

@@ -93,3 +93,15 @@ def test_inspect_forms_no_large_matrix(hebbkit_, width, is_listed):
     hebbkit.save(hebbkit.Hopfield().fit([np.resize([1, -1], width)]), "m.hebb")
     state = hebbkit_("inspect m.hebb --json").json["state"]
     assert (state["patterns_"]["shape"], "weights_" in state) == ([1, width], is_listed)
+
+
+def test_inspect_leaves_out_fields_that_say_nothing(hebbkit_):
+    def fields(model):
+        hebbkit.save(model, "m.hebb")
+        return set(hebbkit_("inspect m.hebb --json").json["state"])
+
+    common = {"n_features_in_", "n_steps_", "seed_", "history_", "warmup_X_", "n_outputs_"}
+    stream = fields(hebbkit.VectorQuantizer(2).partial_fit(np.eye(3)))
+    assert stream & common == {"n_features_in_", "n_steps_", "seed_", "warmup_X_"}
+    unseeded = fields(hebbkit.KNNClassifier(1).fit(np.eye(3), [0, 1, 2]))
+    assert unseeded & common == {"n_features_in_", "n_steps_"}

@@ -85,6 +85,15 @@ def test_a_hinton_squares_area_is_its_weight(ax):
     np.testing.assert_allclose(small.get_points().mean(axis=0), [0, 1])
 
 
+@pytest.mark.parametrize("draw", [plot.hinton, plot.weight_images])
+def test_a_readouts_columns_are_units_although_as_many_as_the_features(draw, birds, ax):
+    model = TableModel(hebbkit.RBFClassifier(2, random_state=0)).fit(birds, "kind")
+    assert model.model_.weights_.shape[1] == model.n_features_in_
+    draw(model, ax=ax).figure.draw_without_rendering()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1"]
+    assert ax.get_title(loc="left").startswith("Weights")
+
+
 def test_curves_hold_the_recorded_numbers(ax):
     def drawn(draw, *arguments):
         return [

@@ -118,7 +118,7 @@ def test_a_stream_may_start_with_one_row(pets, tmp_path):
     model = hk.load(tmp_path / "m.hebb").partial_fit(pets[30:300])
     at_once = clone(model).partial_fit(pets[:300], "pet")
     assert_allclose(model.encode(pets), at_once.encode(pets))
-    assert model.warmup_ is None
+    assert model._state.warmup is None
     model.partial_fit(pets[300:].assign(pet="wolf", kg=90_000))
     assert model.n_steps_ == 400
     assert model.predict(pets[:1].assign(kg=90_000)).tolist() == ["wolf"]

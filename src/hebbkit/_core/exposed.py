@@ -1,6 +1,7 @@
 """A model's public attributes. They are read-only, since kernels trust the state behind them."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NoReturn, TypeVar, cast
 
@@ -24,24 +25,30 @@ class Exposed(Generic[Value]):
     """``weights_ = Exposed[Array]()`` shows the ``weights`` of a model's state.
 
     ``of`` names another part of `Fitted`. With ``if_set``, None means no such attribute.
+    ``path``, such as "reader.names", leads to a value that lies deeper.
     """
 
     def __init__(
-        self, of: Literal["state", "domain", "progress"] = "state", *, if_set: bool = False
+        self,
+        of: Literal["state", "domain", "progress"] = "state",
+        *,
+        if_set: bool = False,
+        path: str = "",
     ) -> None:
-        self._part, self._if_set = of, if_set
+        self._part, self._if_set, self._path = of, if_set, path
         # Or `help` would show this class's text under each attribute.
         self.__doc__ = None
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name, self._field = name, name.removesuffix("_")
+        self._name = name
+        self._read = operator.attrgetter(f"{self._part}.{self._path or name.removesuffix('_')}")
 
     def __get__(self, model: Any, owner: type | None = None) -> Value:
         if model is None:
             return cast(Value, self)
         # A model that leaves its rows on a cluster still knows its columns, classes and steps.
         fitted = model._require_fitted() if self._part == "state" else model._known()
-        value = getattr(getattr(fitted, self._part), self._field)
+        value = self._read(fitted)
         if value is None and self._if_set:
             raise AttributeError(f"This {type(model).__name__} has no {self._name}.")
         return locked(value)

@@ -12,6 +12,7 @@ class Room:
 
     def __init__(self) -> None:
         self._arrays: dict[str, Array] = {}
+        self._lengths: dict[str, int] = {}
 
     def append(self, name: str, kept: Array, new: Array, dtype: Any = None) -> Array:
         """Return ``kept`` and then ``new``, in ``dtype`` or one that holds both.
@@ -23,9 +24,11 @@ class Room:
         if not len(kept) and new.dtype == dtype:
             return new
         total = len(kept) + len(new)
-        if room is None or kept.base is not room or len(room) < total or room.dtype != dtype:
+        # Another state with the same rows may have added its own.
+        is_ours = kept.base is room and self._lengths.get(name) == len(kept)
+        if room is None or not is_ours or len(room) < total or room.dtype != dtype:
             require_memory(total * new[:1].size * dtype.itemsize, "The stored rows")
             room = self._arrays[name] = np.empty((total + total // 2, *kept.shape[1:]), dtype)
             room[: len(kept)] = kept
-        room[len(kept) : total] = new
+        room[len(kept) : total], self._lengths[name] = new, total
         return read_only(room[:total])

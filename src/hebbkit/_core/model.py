@@ -222,7 +222,7 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
             fitted = Fitted.restore(self._state_type, dict(saved), type(self).__name__)
         if (fitted.progress.history is not None) != self._traits.learns_in_epochs:
             raise ValueError("history_ does not go with this model.")
-        if is_classifier(self) and not len(fitted.domain.classes):
+        if is_classifier(self) and not (self._traits.wraps_model or len(fitted.domain.classes)):
             raise ValueError("classes_ is empty.")
         self._adopt(fitted)
 

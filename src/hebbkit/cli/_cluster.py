@@ -54,8 +54,8 @@ def connected(address: str | None) -> Iterator["Client | None"]:
 
 def in_order(
     client: "Client | None",
-    function: Callable[["Model", Any], Answer],
-    model: "Model",
+    function: Callable[["Model[Any]", Any], Answer],
+    model: "Model[Any]",
     work: Iterable[tuple[Any, Tag]],
 ) -> Iterator[tuple[Answer, Tag]]:
     """For each pair of rows and a tag, yield ``function(model, rows)`` and the tag.

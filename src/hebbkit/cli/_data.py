@@ -87,7 +87,7 @@ class Examples:
         """Fix the columns to learn from. Among some of a table's rows, a row number has gaps."""
         return dataclasses.replace(self, choice={"columns": names})
 
-    def wrap(self, model: Model[Any], *, scale: bool = True) -> Wrapper:
+    def wrap(self, model: Model[Any], *, scale: bool = True) -> Wrapper[Any]:
         """Return a model that takes these examples."""
         if self.choice is None:
             return PictureModel(model)

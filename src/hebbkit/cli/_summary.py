@@ -1,6 +1,7 @@
 """The figures that ``fit`` prints for a model, and whether its file gives rows away."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +44,7 @@ def scores_of(
     ]
 
 
-def count_learned(model: Wrapper, data: Examples) -> int:
+def count_learned(model: Wrapper[Any], data: Examples) -> int:
     """Return how many of the examples a wrapped model learned from."""
     return data.n_rows - sum(note.value for note in model.notes_ if note.kind == "no target")
 

@@ -73,7 +73,7 @@ def predict(
         print_json(result)
 
 
-def _answer(model: "Model", X: Any, probabilities: bool) -> "pd.DataFrame":
+def _answer(model: "Model[Any]", X: Any, probabilities: bool) -> "pd.DataFrame":
     import pandas as pd
 
     from hebbkit._view import ModelView

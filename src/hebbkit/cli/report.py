@@ -74,7 +74,7 @@ def report(
 
 
 def shown_columns(
-    show: list[str] | None, frame: Any, model: "Model", page: Path | None
+    show: list[str] | None, frame: Any, model: "Model[Any]", page: Path | None
 ) -> "pd.DataFrame | None":
     """Return the columns of a table that ``--show`` names, or None if it was not given.
 
@@ -96,7 +96,7 @@ def shown_columns(
 
 
 def write_model_report(
-    path: Path, model: "Model", X: Any, y: Any = None, *, read: Sequence[str], **details: Any
+    path: Path, model: "Model[Any]", X: Any, y: Any = None, *, read: Sequence[str], **details: Any
 ) -> list[str]:
     """Write the page on a model, and return the sentences to print about it.
 

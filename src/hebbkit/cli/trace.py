@@ -66,7 +66,7 @@ def trace(
         print(*map(printable, repr(steps).split("\n")), sep="\n")
 
 
-def _raw_numbers(model: "Model", data: "Examples") -> tuple[Any, Any, Sequence[str]]:
+def _raw_numbers(model: "Model[Any]", data: "Examples") -> tuple[Any, Any, Sequence[str]]:
     """Return inputs and targets, coded only where the model cannot take them as they are."""
     import numpy as np
     import pandas as pd

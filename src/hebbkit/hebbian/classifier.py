@@ -197,7 +197,7 @@ class HebbClassifier(Classifier, Model[HebbState]):
     n_jobs: int | None = None
 
     _state_type = HebbState
-    _traits = Traits(takes_bits=True, learns_in_epochs=False)
+    _traits = Traits(takes_bits=True, is_linear=True, learns_in_epochs=False)
     _params = {"readout": params.one_of("bayes", "sum")}
 
     weights_ = Exposed[Array]()

@@ -20,7 +20,7 @@ class Row(NamedTuple):
     units: Mapping[int, str] = {}
 
 
-class Block(NamedTuple):
+class CellBlock(NamedTuple):
     lines: Any
     columns: list[Any]
 
@@ -34,19 +34,19 @@ class Extent(NamedTuple):
     size: int
 
 
-class Cells(Protocol):
+class CellSource(Protocol):
     sep: str | None
     mark: str | None
     sample: list[Row]
 
-    def blocks(self, extent: Extent) -> Iterator[Block]: ...
+    def blocks(self, extent: Extent) -> Iterator[CellBlock]: ...
 
 
 def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
+def to_block(rows: list[Row], extent: Extent, advice: str) -> CellBlock:
     """Turn rows into columns, and refuse any that does not fit the table."""
     _, start, stop, _ = extent
     for line, cells, *_ in rows:
@@ -58,4 +58,4 @@ def to_block(rows: list[Row], extent: Extent, advice: str) -> Block:
     flat = pa.array([cell for row in rows for cell in row.cells[start:stop]], pa.string())
     width = stop - start
     columns = [pa.chunked_array([flat.take(np.arange(p, len(flat), width))]) for p in range(width)]
-    return Block(np.array([row.line for row in rows], np.int64), columns)
+    return CellBlock(np.array([row.line for row in rows], np.int64), columns)

@@ -13,7 +13,7 @@ from typing import Any
 import openpyxl
 
 from ..tables.numbers import is_unit, marked_numbers
-from ._cells import SAMPLE_ROWS, Block, Extent, Row, to_block
+from ._cells import SAMPLE_ROWS, CellBlock, Extent, Row, to_block
 from ._numbers import usual_mark
 from ._sheet_parts import SheetParts
 from .layout import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Layout, TableError
@@ -27,7 +27,7 @@ _CURRENCY = re.compile(r"(?<!\[)[$]|[€£¥₹]")
 _PADDED = re.compile("00+")
 
 
-class _Percent(float):
+class _ShownAsPercent(float):
     """A fraction that is shown as a percentage."""
 
 
@@ -64,7 +64,7 @@ def _choose(book: Any, wanted: str | int | None) -> Any:
 
 
 def _as_text(value: Any, decimal: str) -> str:
-    if isinstance(value, _Percent):
+    if isinstance(value, _ShownAsPercent):
         return f"{Decimal(f'{value:.15g}').scaleb(2):f}%".replace(".", decimal)
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
@@ -96,7 +96,7 @@ def _rows(sheet: Any, parts: SheetParts, markers: list[float]) -> Iterator[Row]:
                 unit = _unit_shown(cell.number_format or "")
                 # A cell that lost its format is still a fraction, like those above it.
                 if unit == "%" or place in percent_columns:
-                    values[place] = _Percent(cell.value)
+                    values[place] = _ShownAsPercent(cell.value)
                     percent_columns.add(place)
                 elif unit:
                     units[place] = unit
@@ -151,7 +151,7 @@ class SheetCells:
             row.cells.extend([""] * (width - len(row.cells)))
         self.sample, self._titles = self._rows[:SAMPLE_ROWS], parts.titles
 
-    def blocks(self, extent: Extent) -> Iterator[Block]:
+    def blocks(self, extent: Extent) -> Iterator[CellBlock]:
         lines = [line for line in self._titles if line >= extent.line]
         if lines and extent.stop > extent.start + 1:
             raise TableError(

@@ -27,7 +27,7 @@ _INSTEAD = "Write .csv or .parquet instead."
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-class _Percent(float):
+class _Hundredths(float):
     """A number of hundredths, which a sheet holds as a fraction."""
 
 
@@ -60,7 +60,9 @@ class SheetSink:
         if not is_text(cells):
             return _as_objects(cells)
         if self._from_sheet and is_number(values.type) and _are_percentages(values, cells):
-            objects = [None if value is None else _Percent(value) for value in values.to_pylist()]
+            objects = [
+                None if value is None else _Hundredths(value) for value in values.to_pylist()
+            ]
         elif name in self._texts.names:
             return cells.to_pylist()
         else:
@@ -132,7 +134,7 @@ def _fits(value: Any) -> bool:
 def _as_cell(sheet: Any, value: Any) -> Any:
     if value is None or value == "" or (isinstance(value, float) and math.isnan(value)):
         return None
-    if isinstance(value, _Percent):
+    if isinstance(value, _Hundredths):
         cell = WriteOnlyCell(sheet, float(Decimal(repr(value)).scaleb(-2)))
         cell.number_format = "0%" if value.is_integer() else "0.0#%"
         return cell

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from .._engine.arrays import Array
 from ._arrow_columns import is_number
-from ._cells import Block
+from ._cells import CellBlock
 from .layout import TableError
 
 _WORD = r"(sub[- ]?total|zwischensumme|sous[- ]total|subtotaal|subtotale)"
@@ -33,7 +33,7 @@ def _has(pattern: str, column: Any) -> Array:
     return _flags(pc.match_substring_regex(column, pattern))
 
 
-def check_comments(block: Block) -> None:
+def check_comments(block: CellBlock) -> None:
     first, *others = block.columns
     rows = np.flatnonzero(_has(r"^\s*(#|//)\s*\pL.* ", first))
     for column in others:
@@ -42,7 +42,7 @@ def check_comments(block: Block) -> None:
         raise TableError(f"line {block.lines[rows[0]]} looks like a comment. Delete the line.")
 
 
-class Totals:
+class SubtotalCheck:
     """Follows a table from block to block, and refuses a row that holds the sums of all above.
 
     That finds the first subtotal, and one is enough to stop.
@@ -58,7 +58,7 @@ class Totals:
         #: The line and the numbers of a first row that is labelled as a total.
         self._top: tuple[int, Array] | None = None
 
-    def check(self, block: Block, values: list[Any]) -> None:
+    def check(self, block: CellBlock, values: list[Any]) -> None:
         """Take the next cells, and their values."""
         cells, values = ([parts[at] for at in self._places] for parts in (block.columns, values))
         for start in range(0, len(block.lines), _ROWS_AT_ONCE):

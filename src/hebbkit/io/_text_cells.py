@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..tables.numbers import is_unit
-from ._cells import SAMPLE_ROWS, Block, Extent, Row, is_blank, to_block
+from ._cells import SAMPLE_ROWS, CellBlock, Extent, Row, is_blank, to_block
 from ._numbers import looks_like_number, usual_mark
 from .layout import MAX_LINE_CHARACTERS, Layout, TableError, check_width
 
@@ -188,14 +188,14 @@ class TextCells:
             except UnicodeError as error:
                 raise TableError(f"it is not text in that --encoding: {error}.") from None
 
-    def blocks(self, extent: Extent) -> Iterator[Block]:
+    def blocks(self, extent: Extent) -> Iterator[CellBlock]:
         sep = self.sep or ","
         with self._lines_after(extent.line - 1) as rest:
             first_line = extent.line
             while text := rest.take(_BLOCK_CHARACTERS):
                 lines = np.arange(first_line, rest.count + 1)
                 if columns := _split_plain(text, len(lines), sep, extent):
-                    yield Block(lines, columns)
+                    yield CellBlock(lines, columns)
                 else:
                     rows = _split(list(io.StringIO(text)), first_line, sep, rest)
                     yield to_block(rows, extent, f", or give --sep if it is not {sep!r}")

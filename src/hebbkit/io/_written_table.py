@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ._cells import Block, Cells
+from ._cells import CellBlock, CellSource
 from ._columns import ColumnReader, Marks
 from ._header import find_table
 from ._numbers import is_among, looks_like_number
-from ._stray_rows import Totals, check_comments
+from ._stray_rows import SubtotalCheck, check_comments
 from .layout import Layout, TableError
 
 _TOTAL = re.compile(
@@ -24,22 +24,22 @@ _TOTAL = re.compile(
 _ISO_DATE = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$"
 
 
-def _without_blank_rows(block: Block) -> Block:
+def _without_blank_rows(block: CellBlock) -> CellBlock:
     is_blank = np.ones(len(block.lines), bool)
     for column in block.columns:
         is_blank &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy(zero_copy_only=False)
         if not is_blank.any():
             return block
-    return Block(block.lines[~is_blank], [column.filter(~is_blank) for column in block.columns])
+    return CellBlock(block.lines[~is_blank], [column.filter(~is_blank) for column in block.columns])
 
 
-def _joined(blocks: list[Block]) -> Block:
+def _joined(blocks: list[CellBlock]) -> CellBlock:
     parts = zip(*(block.columns for block in blocks), strict=True)
     columns = [pa.chunked_array([piece for p in part for piece in p.chunks]) for part in parts]
-    return Block(np.concatenate([block.lines for block in blocks]), columns)
+    return CellBlock(np.concatenate([block.lines for block in blocks]), columns)
 
 
-def _check_last_row(block: Block) -> None:
+def _check_last_row(block: CellBlock) -> None:
     row = [column[-1].as_py().strip() for column in block.columns]
     place, label = next((place, cell) for place, cell in enumerate(row) if cell)
     others = [cell for cell in row[place + 1 :] if cell]
@@ -79,7 +79,7 @@ class WrittenTable:
 
     def __init__(
         self,
-        cells: Cells,
+        cells: CellSource,
         layout: Layout,
         notes: list[str],
         count_lines: Callable[[], int | None] = lambda: None,
@@ -94,7 +94,7 @@ class WrittenTable:
         if self.decimal == "," and not layout.decimal:
             notes.append("Numbers have decimal commas.")
 
-    def _check_repeated_header(self, block: Block) -> None:
+    def _check_repeated_header(self, block: CellBlock) -> None:
         same = np.ones(len(block.lines), bool)
         for name, column in zip(self.names, block.columns, strict=True):
             same &= pc.equal(pc.utf8_trim_whitespace(column), name).to_numpy(zero_copy_only=False)
@@ -113,7 +113,7 @@ class WrittenTable:
         blocks: Any = (block for block in found if len(block.lines))
         if whole:
             blocks = [_joined(list(blocks))]
-        sums, totals = np.zeros(len(readers)), Totals(len(readers))
+        sums, totals = np.zeros(len(readers)), SubtotalCheck(len(readers))
         pairs: Any = itertools.pairwise(itertools.chain(blocks, [None]))
         for block, following in pairs:
             check_comments(block)

@@ -19,7 +19,7 @@ from ..tables.columns import among_names, find, spelled
 from ..tables.notes import Note
 from ..tables.reading import Reading
 from . import _typed_table
-from ._cells import Cells
+from ._cells import CellSource
 from ._folders import parquet_files
 from ._text_cells import TextCells
 from ._written_table import WrittenTable
@@ -71,7 +71,7 @@ def _opener(source: PathLike) -> Callable[[], Any]:
     return opened
 
 
-def _fitted_layout(layout: Layout, cells: Cells, like: Any) -> Layout:
+def _fitted_layout(layout: Layout, cells: CellSource, like: Any) -> Layout:
     """Settle what a file leaves open by how the table of the model ``like`` was read."""
     reading, names = like.reading_, like.input_names_
     if not layout.decimal and cells.sep == reading.sep and cells.mark in (None, reading.decimal):
@@ -159,7 +159,7 @@ class TableFile:
         return self._written(text, layout, like, lambda: _count_lines(opener))
 
     def _written(
-        self, cells: Cells, layout: Layout, like: Any, count_lines: Callable[[], int | None]
+        self, cells: CellSource, layout: Layout, like: Any, count_lines: Callable[[], int | None]
     ) -> WrittenTable:
         if like is not None:
             layout = _fitted_layout(layout, cells, like)

@@ -140,14 +140,14 @@ def spins_of(patterns: Array) -> Array:
     return alphabets.from_spins(patterns, "bipolar")
 
 
-class Coding(NamedTuple):
+class PairCoding(NamedTuple):
     """Turns each side of the stored pairs into the numbers that the weights are made from."""
 
     patterns: Callable[[Array], Array]
     targets: Callable[[Array], Array]
 
 
-SPINS = Coding(spins_of, spins_of)
+SPINS = PairCoding(spins_of, spins_of)
 
 
 def keep(state: PatternState, X: Array, y: Array | None) -> None:
@@ -169,7 +169,7 @@ def store(
     rows: Rows,
     run: Run,
     update: Update[P],
-    coding: Coding = SPINS,
+    coding: PairCoding = SPINS,
     n_steps: int | None = None,
 ) -> None:
     """Store patterns by an update whose ``finish`` works out the weights from all so far.
@@ -197,7 +197,7 @@ def store(
         finish(state)
 
 
-def _summarise(coding: Coding, block: Rows) -> Array:
+def _summarise(coding: PairCoding, block: Rows) -> Array:
     targets = [] if block.y is None else [coding.targets(block.y)]
     columns = [coding.patterns(block.X), *targets, np.ones(block.n_rows)]
     return _join_summaries(None, np.column_stack(columns))
@@ -210,7 +210,7 @@ def _join_summaries(first: Array | None, second: Array) -> Array:
 
 
 def equivalent_rows(
-    state: PatternState, coding: Coding = SPINS
+    state: PatternState, coding: PairCoding = SPINS
 ) -> tuple[Array, Array, Array | None]:
     """Return coded patterns and answers, and with a summary the column that stands for 1."""
     X = coding.patterns(state.patterns)

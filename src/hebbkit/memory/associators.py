@@ -27,7 +27,7 @@ from hebbkit._train.steps import Notes, Steps, Update
 from hebbkit.memory import _patterns
 from hebbkit.memory._base import Memory, probe_patterns
 from hebbkit.memory._least_squares import LeastSquares, fill_gaps, singular_axes, solve_independent
-from hebbkit.memory._patterns import Coding, PatternState, equivalent_rows, spins_of
+from hebbkit.memory._patterns import PairCoding, PatternState, equivalent_rows, spins_of
 from hebbkit.memory._recall import Cues, Recall, SingleStep
 from hebbkit.memory.diagnosis import Probe
 
@@ -47,7 +47,7 @@ class AssociatorState(PatternState):
     @derived
     def basis(self) -> Array:
         """A few rows with the same span and spread as the patterns, if those are real."""
-        X, _, _ = equivalent_rows(self, Coding(np.asarray, np.asarray))
+        X, _, _ = equivalent_rows(self, PairCoding(np.asarray, np.asarray))
         *_, sizes, axes = singular_axes(X, SERIAL)
         return sizes[:, None] * axes
 
@@ -151,10 +151,10 @@ def _bits_of(patterns: Array) -> Array:
     return (patterns > 0).view(np.int8)
 
 
-def _coding(rule: str, domain: Domain) -> Coding:
+def _coding(rule: str, domain: Domain) -> PairCoding:
     two_valued = _bits_of if rule == "willshaw" else spins_of
     sides = domain.alphabet, domain.target_alphabet
-    return Coding(*(np.asarray if alphabet == "real" else two_valued for alphabet in sides))
+    return PairCoding(*(np.asarray if alphabet == "real" else two_valued for alphabet in sides))
 
 
 def form_weights(state: AssociatorState, ops: Ops) -> Array:

@@ -174,6 +174,7 @@ class CAM(Memory[CAMState]):
         weights="examples",
         answer="recall",
         may_take_targets=True,
+        holds_values=True,
         takes_bits=True,
         learns_in_epochs=False,
         keeps_rows=True,

@@ -288,7 +288,7 @@ def _image_scene(
         extent = (-0.5, width - 0.5, n_units - 0.5, -0.5)
         look: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "extent": extent}
         ax.imshow(weights[0], cmap=colours, norm=norm, **look)
-        style.name_ticks(ax, "x", view.features if width == len(view.features) else range(width))
+        style.name_ticks(ax, "x", view.name_inputs(width) or range(width))
         style.name_ticks(ax, "y", range(n_units))
         style.name_axes(ax, y="unit")
     else:

@@ -23,7 +23,7 @@ _LEAST_PIXELS = 25
 
 def picture_shape(view: ModelView, width: int) -> Sequence[int] | None:
     """Return the shape of the picture that so many weights form, if they seem to form one."""
-    if width != view.model.n_features_in_:
+    if not view.name_inputs(width):
         return None
     if view.picture_shape:
         return view.picture_shape
@@ -65,7 +65,7 @@ def weight_images(
     weights, names = _layer(view, 0)
     if (prototypes := view.prototypes) is not None:
         weights = prototypes
-    is_signed = view.traits.weights in ("synapses", "layers") and weights.dtype != bool
+    is_signed = view.traits.weights in ("synapses", "layers", "readout") and weights.dtype != bool
     ax, width = style.axes_or_new(ax), weights.shape[1]
     if shape is None and (shape := picture_shape(view, width)) is None:
         _draw_matrix(ax, view, weights, names, is_signed)
@@ -124,7 +124,7 @@ def _draw_matrix(
         interpolation="nearest",
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
     )
-    style.name_ticks(ax, "x", view.features if width == len(view.features) else range(width))
+    style.name_ticks(ax, "x", view.name_inputs(width) or range(width))
     style.name_ticks(ax, "y", names or range(height))
     label = "weight" if is_signed else "value"
     if view.coding and view.coding.form not in ("raw", "bits"):
@@ -147,8 +147,8 @@ def hinton(model: Model[Any] | ArrayLike, *, layer: int = 0, ax: Axes | None = N
     rows = columns = None
     if isinstance(model, Model):
         matrix, rows = _layer(view := ModelView(model), layer)
-        if layer == 0 and matrix.shape[1] == len(view.features):
-            columns = view.features
+        if layer == 0:
+            columns = view.name_inputs(matrix.shape[1])
         # The units of an autoassociative memory are its features.
         if view.is_memory and not takes_targets(view.model):
             rows = columns

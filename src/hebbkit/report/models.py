@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._core.model import Model
 from hebbkit._view import ModelView
-from hebbkit.report.page import Notes, Report, Section, Settings
+from hebbkit.report.page import Notes, Report, Section, SettingsTable
 from hebbkit.report.pictures import picture_parts
 from hebbkit.report.profiles import profile_parts
 from hebbkit.report.sample import Sample
@@ -127,12 +127,12 @@ def sizes_of(view: ModelView) -> list[str]:
     return sizes
 
 
-def settings(model: Model[Any]) -> Settings:
+def settings(model: Model[Any]) -> SettingsTable:
     """Return every parameter, and which of them are not at their defaults."""
     defaults = inspect.signature(type(model)).parameters
     values = {name: _written(getattr(model, name)) for name in defaults}
     chosen = [name for name in values if values[name] != _written(defaults[name].default)]
-    return Settings(values, chosen)
+    return SettingsTable(values, chosen)
 
 
 def _written(value: Any) -> str:

@@ -49,7 +49,7 @@ class Facts(NamedTuple):
     caption: str = ""
 
 
-class Settings(NamedTuple):
+class SettingsTable(NamedTuple):
     """Named values, set small. Those in ``chosen`` stand out."""
 
     values: dict[str, str]

@@ -26,10 +26,10 @@ _MOST_PIXELS = 12_000
 _MOST_DOTS = 1600
 _MOST_LAYERS = 3
 _LONGEST_STRIP, _MOST_MARKS = 24, 500
-_BY_FEATURE = ("input", "change", "running_weights", "weights")
+_WEIGHTS = ("change", "running_weights", "weights")
 
 
-class Steps(NamedTuple):
+class StepFrames(NamedTuple):
     """Labelled lists of parts, of which a slider shows one."""
 
     frames: Sequence[tuple[str, Sequence[Any]]]
@@ -107,7 +107,7 @@ def trace_sections(trace: Trace | RecallTrace) -> dict[str, Section]:
     return {section.title: section for section in sections}
 
 
-def _learning(trace: Trace, kept: Array) -> Steps:
+def _learning(trace: Trace, kept: Array) -> StepFrames:
     view, model = ModelView(trace.model), trace.model
     facts: dict[str, Array] = {}
     panels: list[list[Any]] = []
@@ -118,13 +118,14 @@ def _learning(trace: Trace, kept: Array) -> Steps:
             if is_layered:
                 label += f", layer {layer + 1}"
             values = array[kept]
-            is_by_feature = (
-                name in _BY_FEATURE and not layer and values.shape[-1] == model.n_features_in_
-            )
-            if values[0].size == 1 and not is_by_feature:
+            names = None
+            if name == "input" and values.shape[-1] == len(view.features):
+                names = view.features
+            elif name in _WEIGHTS and not layer:
+                names = view.name_inputs(values.shape[-1]) or None
+            if values[0].size == 1 and not names:
                 facts[label] = values.ravel()
             elif values[0].size and values.dtype.kind in "biuf":
-                names = view.features if is_by_feature else None
                 panels.append(list(_panels(label, values, names)))
     if view.is_quantizer and model.n_features_in_ == 2:
         panels.insert(0, list(_planes(view, trace, kept)))
@@ -137,10 +138,10 @@ def _learning(trace: Trace, kept: Array) -> Steps:
         )
         for place, step in enumerate(trace["step"][kept])
     ]
-    return Steps(frames, holds_rows="input" in trace)
+    return StepFrames(frames, holds_rows="input" in trace)
 
 
-def _recall(trace: RecallTrace, kept: Array) -> Steps:
+def _recall(trace: RecallTrace, kept: Array) -> StepFrames:
     states = trace.states[kept].reshape(len(kept), -1)
     # Against the entry before, as a printed trace counts, even if the slider skips that one.
     is_changed = states != trace.states[np.maximum(kept - 1, 0)].reshape(states.shape)
@@ -157,7 +158,7 @@ def _recall(trace: RecallTrace, kept: Array) -> Steps:
         facts["unlike the start"] = (state != states[0]).sum()
         label = f"flip {entry:,}" if is_by_flip else f"step {trace.steps[entry]:,}"
         frames.append((label, [Facts(facts), panel]))
-    return Steps(frames)
+    return StepFrames(frames)
 
 
 def _folded(states: Array) -> Array:

@@ -1,22 +1,21 @@
 """Turns a table's columns into the numbers or the bits that a model takes, and back."""
 
-import dataclasses
 import functools
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
 
-from hebbkit._ops import wild
-from hebbkit._schema import params
 from hebbkit._data.rows import Rows
-from hebbkit._schema.record import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.random import sample_rows
+from hebbkit._ops import wild
+from hebbkit._schema import params
+from hebbkit._schema.record import Record, Tensor
 from hebbkit.tables import columns
 from hebbkit.tables.numbers import MISSING
 from hebbkit.tables.words import Spelling, as_words, count_values, count_words, match
@@ -28,22 +27,11 @@ _MOST_CUTS = 7
 _LEAST_COLUMNS_OF_ONE_UNIT = 32
 _SAMPLE_ROWS = 100_000
 
-_SCHEMA: dict[str, Field] = {
-    "form": params.one_of("standard", "shared", "unit", "centred", "raw", "bits"),
-    "numbers": WORDS,
-    "fills": Tensor("float64", "numbers"),
-    "centres": Tensor("float64", "numbers"),
-    "scales": Tensor("float64", "numbers"),
-    "levels": Tensor("float64", "numbers levels", allows_nan=True),
-    "cuts": Tensor("float64", "numbers cuts", allows_nan=True),
-    "texts": WORDS,
-    "spellings": params.instance("a list", list),
-    "rare": params.Allowed(
-        "a list of checksums",
-        lambda parts: all(part is None or part.dtype == np.uint32 for part in parts),
-    ),
-    "names": WORDS,
-}
+_FORMS = params.one_of("standard", "shared", "unit", "centred", "raw", "bits")
+_CHECKSUMS = params.Allowed(
+    "a list of checksums",
+    lambda parts: all(part is None or part.dtype == np.uint32 for part in parts),
+)
 #: In place of a category: no word, a word that was too rare to get a bit, and a new word.
 GAP, RARE, UNKNOWN = -1, -2, -3
 
@@ -59,8 +47,7 @@ class TextColumn(NamedTuple):
     unknown_words: list[str]
 
 
-@dataclasses.dataclass(frozen=True)
-class Coding:
+class Coding(Record):
     """What was learned of some columns. The numbers come first in a coded row, then the texts.
 
     A number x becomes ``(x - centre) / scale``, or in the form "bits" one bit for each of its
@@ -68,22 +55,23 @@ class Coding:
     each of its categories, all off for a rare or a new one.
     """
 
-    form: str
-    numbers: list[str]
-    fills: Array
-    centres: Array
-    scales: Array
-    levels: Array
-    cuts: Array
-    texts: list[str]
+    form: Annotated[str, _FORMS]
+    numbers: Annotated[list[str], WORDS]
+    fills: Annotated[Array, Tensor("float64", "numbers")]
+    centres: Annotated[Array, Tensor("float64", "numbers")]
+    scales: Annotated[Array, Tensor("float64", "numbers")]
+    levels: Annotated[Array, Tensor("float64", "numbers levels", allows_nan=True)]
+    cuts: Annotated[Array, Tensor("float64", "numbers cuts", allows_nan=True)]
+    texts: Annotated[list[str], WORDS]
     #: For each text, its categories.
-    spellings: list[Spelling]
+    spellings: Annotated[list[Spelling], params.instance("a list", list)]
     #: For each text, checksums of the words that were too rare for a bit; None if any may be.
-    rare: list[Array | None]
+    rare: Annotated[list[Array | None], _CHECKSUMS]
     #: All columns, in the order in which `decode` gives them.
-    names: list[str]
+    names: Annotated[list[str], WORDS]
 
     def __post_init__(self) -> None:
+        self.check_fields({"numbers": len(self.numbers)})
         if not (
             len(self.texts) == len(self.spellings) == len(self.rare)
             and all(self.categories)
@@ -120,19 +108,28 @@ class Coding:
             categories = sorted(ranked[:MOST_CATEGORIES])
             spellings.append(Spelling.learn(found, column.dtype).only(categories))
             rare.append(_checksums(ranked[MOST_CATEGORIES:]))
-        scaling = fills, centres, scales, levels, cuts
-        return cls(form, list(numbers), *scaling, list(texts), spellings, rare, list(frame))
+        return cls(
+            form=form,
+            numbers=list(numbers),
+            fills=fills,
+            centres=centres,
+            scales=scales,
+            levels=levels,
+            cuts=cuts,
+            texts=list(texts),
+            spellings=spellings,
+            rare=rare,
+            names=list(frame),
+        )
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Coding":
         """Rebuild a coding from `to_state`, trusting none of it."""
-        check_state(_SCHEMA, state, {"numbers": len(state.get("numbers", ()))})
-        spellings = list(map(Spelling.from_state, state["spellings"]))
-        return cls(**{**state, "spellings": spellings})
+        return cls(**{**state, "spellings": list(map(Spelling.from_state, state["spellings"]))})
 
     def to_state(self) -> dict[str, Any]:
         """Return the fields, as a model file can hold them."""
-        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        state = {name: getattr(self, name) for name in self.schema}
         return state | {"spellings": [spelling.to_state() for spelling in self.spellings]}
 
     @property

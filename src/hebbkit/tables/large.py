@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hebbkit import _data
-from hebbkit._engine.random import sample_rows
 from hebbkit._data import Block, Blocks
+from hebbkit._engine.random import sample_rows
 from hebbkit.tables import columns
 from hebbkit.tables.reading import Reading
 from hebbkit.tables.targets import are_names, has_target, split_targets

@@ -1,16 +1,16 @@
 """How a table's cells were read, so that later tables mean the same."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import field, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pandas.api import types
 
-from hebbkit._schema import params
-from hebbkit._schema.record import Field, Tensor, check_state
 from hebbkit._engine.arrays import Array
+from hebbkit._schema import params
+from hebbkit._schema.record import Record, Tensor
 from hebbkit.tables import columns, numbers
 from hebbkit.tables.coding import as_numbers
 from hebbkit.tables.selection import is_named_as_identifier
@@ -19,25 +19,14 @@ from hebbkit.tables.wrapper import WORDS
 
 _ATTRIBUTE = "hebbkit"
 _MOST_STRAY_WORDS, _LEAST_NUMBERS_BESIDE_STRAYS = 3, 13
-_OF_A_FILE: dict[str, Field] = {
-    "missing": WORDS,
-    "decimal": params.one_of(".", ",", None),
-    "sep": params.instance("a character", str) | params.NONE,
-    "text": WORDS,
-    "units": params.Allowed(
-        "a unit for each name",
-        lambda units: isinstance(units, dict) and WORDS.accepts([*units, *units.values()]),
-    ),
-}
-_SCHEMA: dict[str, Field] = {
-    **_OF_A_FILE,
-    "numbers": WORDS,
-    "spans": Tensor("float64", "numbers 2"),
-}
+_OF_A_FILE = ("missing", "decimal", "sep", "text", "units")
+_UNITS = params.Allowed(
+    "a unit for each name",
+    lambda units: isinstance(units, dict) and WORDS.accepts([*units, *units.values()]),
+)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Reading:
+class Reading(Record):
     """What a table's cells mean. A frame from `hebbkit.io.read_table` carries its own.
 
     Attributes
@@ -50,13 +39,15 @@ class Reading:
     spans : for each of those, the least and the greatest size of a value other than 0
     """
 
-    missing: list[str] = dataclasses.field(default_factory=list)
-    decimal: str | None = None
-    sep: str | None = None
-    text: list[str] = dataclasses.field(default_factory=list)
-    units: dict[str, str] = dataclasses.field(default_factory=dict)
-    numbers: list[str] = dataclasses.field(default_factory=list)
-    spans: Array = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
+    missing: Annotated[list[str], WORDS] = field(default_factory=list)
+    decimal: Annotated[str | None, params.one_of(".", ",", None)] = None
+    sep: Annotated[str | None, params.instance("a character", str) | params.NONE] = None
+    text: Annotated[list[str], WORDS] = field(default_factory=list)
+    units: Annotated[dict[str, str], _UNITS] = field(default_factory=dict)
+    numbers: Annotated[list[str], WORDS] = field(default_factory=list)
+    spans: Annotated[Array, Tensor("float64", "numbers 2")] = field(
+        default_factory=lambda: np.zeros((0, 2))
+    )
 
     @classmethod
     def of(cls, frame: Any) -> "Reading":
@@ -76,19 +67,18 @@ class Reading:
         own, new = cls.of(frame), dict(zip(frame.columns, names, strict=True))
         units = {new[name]: unit for name, unit in own.units.items() if name in new}
         text = [new[name] for name in own.text if name in new]
-        return dataclasses.replace(own, units=units, text=text).attach(
-            frame.set_axis(names, axis=1)
-        )
+        return replace(own, units=units, text=text).attach(frame.set_axis(names, axis=1))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Reading":
         """Rebuild a reading from `to_state`, trusting none of it."""
-        check_state(_SCHEMA, state, {"numbers": len(state.get("numbers", ()))})
-        return cls(**state)
+        reading = cls(**state)
+        reading.check_fields({"numbers": len(reading.numbers)})
+        return reading
 
     def to_state(self) -> dict[str, Any]:
         """Return the fields, as a model file can hold them."""
-        return {name: getattr(self, name) for name in _SCHEMA}
+        return {name: getattr(self, name) for name in self.schema}
 
     @classmethod
     def learn(
@@ -107,7 +97,7 @@ class Reading:
             if written := _as_quantity(column, own.decimal):
                 frame.isetitem(place, written.values)
                 units[name] = written.unit or units.get(name, "")
-                own = dataclasses.replace(own, decimal=own.decimal or written.mark)
+                own = replace(own, decimal=own.decimal or written.mark)
         names = [name for name, column in frame.items() if columns.is_number(column)]
         names = [name for name in names if name not in labels]
         sizes = np.abs(as_numbers(frame[names]))
@@ -115,13 +105,13 @@ class Reading:
         least = np.minimum(sizes.min(axis=0, where=sizes > 0, initial=np.inf), greatest)
         units = {name: units[name] for name in names if units.get(name)}
         spans = np.column_stack([least, greatest])
-        reading = cls(markers, own.decimal, own.sep, own.text, units, names, spans)
+        reading = replace(own, missing=markers, units=units, numbers=names, spans=spans)
         return reading, reading.attach(frame)
 
     def only(self, names: Iterable[str]) -> "Reading":
         """Return the reading of some of the columns."""
         kept = set(names)
-        return dataclasses.replace(
+        return replace(
             self,
             text=[name for name in self.text if name in kept],
             units={name: unit for name, unit in self.units.items() if name in kept},
@@ -154,7 +144,7 @@ class Reading:
                 frame.isetitem(place, _in_fitted_percent(name, values, span, is_percent=bool(unit)))
             if fitted:
                 units[given[place]] = fitted
-        return dataclasses.replace(own, units=units).attach(frame)
+        return replace(own, units=units).attach(frame)
 
 
 def _without_markers(frame: Any, names: Iterable[str], markers: list[str]) -> Any:

@@ -33,7 +33,7 @@ def show() -> Showcase:
     is_inside = (np.hypot(*square.T) < 0.8).astype(int)
     circle = FuzzyARTMAP().fit(square[:1000], is_inside[:1000])
 
-    results = [
+    results: list[tuple[ART1 | FuzzyART | FuzzyARTMAP, str, str]] = [
         (art1, "1,797 digits as bits", f"stable in {len(art1.history_)} epochs"),
         (fuzzy, "four blobs", f"adjusted Rand {adjusted_rand_score(blobs, fuzzy.labels_):.2f}"),
         (circle, "circle in a square", f"{circle.score(square[1000:], is_inside[1000:]):.1%}"),
