@@ -26,8 +26,8 @@ def test_a_column_that_was_quiet_at_first_is_learned(rng, kind, rows_a_call):
 def test_outliers_do_not_change_a_scale(rng):
     X = rng.normal(size=(3000, 2))
     model = DeltaRegressor().partial_fit(X[:300], X[:300, 0])
-    frame = model.frame_.copy()
+    scaling = model._state.scaling
     X[::50] *= 1000
     for rows in np.split(X, 300):
         model.partial_fit(rows, rows[:, 0])
-    np.testing.assert_array_equal(model.frame_, frame)
+    np.testing.assert_array_equal(model._state.scaling, scaling)

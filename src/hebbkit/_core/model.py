@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 
 from hebbkit import _data
@@ -28,6 +28,9 @@ from hebbkit._train.state import Fitted, Progress, S
 
 if TYPE_CHECKING:
     from hebbkit._core.shards import Shards
+
+# Making it anew would be a tenth of a one-row answer.
+_DEFAULT_OPS = Ops(None)
 
 
 class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
@@ -204,7 +207,8 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
 
     @property
     def _ops(self) -> Ops:
-        return Ops(getattr(self, "n_jobs", None))
+        n_jobs = getattr(self, "n_jobs", None)
+        return _DEFAULT_OPS if n_jobs is None else Ops(n_jobs)
 
     def _seed_of_call(self, random_state: params.RandomState = None) -> int:
         """Return the seed of one call's noise: the one given, or the model's, or else a new one."""
@@ -224,6 +228,8 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
             raise ValueError("history_ does not go with this model.")
         if is_classifier(self) and not len(fitted.domain.classes):
             raise ValueError("classes_ is empty.")
+        if is_regressor(self) and len(fitted.domain.classes):
+            raise ValueError("classes_ does not go with a regressor.")
         self._adopt(fitted)
 
     def __getstate__(self) -> dict[str, Any]:

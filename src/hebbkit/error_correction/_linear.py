@@ -1,236 +1,199 @@
 """What the perceptron and the delta rule share: one layer of units that sum their inputs."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._base import params, wild
+from hebbkit._data.checks import as_floats, check_matrix, float_dtype
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.labels import is_lone_class_on
 from hebbkit._data.rows import Rows
-from hebbkit._base.blockwise import answer_floats, as_floats_or_bytes, float_dtype
-from hebbkit._data.checks import as_floats, check_matrix, check_rows
-from hebbkit._core.rowwise import rowwise
-from hebbkit._base.learner import Learner
+from hebbkit._engine.arrays import Array, read_only
+from hebbkit._ops import Ops, linear, rescaling
 from hebbkit._ops.scaling import is_rounding_noise
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate
 from hebbkit._schema.record import Tensor
-from hebbkit._core.supervised import Classifier
-from hebbkit._base.targets import (
-    CLASSIFIER_STATE,
-    check_sample_weight,
-    encode_labels,
-    is_lone_class_on,
-)
-from hebbkit._engine.arrays import Array, aligned_zeros, padded_rows, read_only
-from hebbkit.error_correction._linear_kernels import write_nets, write_winners
-from hebbkit.error_correction._stream_scale import EVIDENCE_SIZE, follow_columns, no_evidence
+from hebbkit._train.loop import Run
+from hebbkit._train.state import State, derived
+from hebbkit._train.warmup import WARMUP_ROWS
 
+INIT = params.one_of("zeros") | params.ARRAY
 # However few the rows, an epoch has a cost of its own.
 MOST_AUTO_EPOCHS = 1000
 
 
-class LinearUnits(Learner):
-    """Units that learn ``inner_weights_``, bias last, on the inputs ``(x - centre) * scale``.
+class LinearState(State):
+    """Units that learn ``inner_weights``, bias last, on the inputs ``(x - offset) * gain``."""
 
-    ``frame_`` holds the centre and the scale. An explicit learning rate makes them 0 and 1, and
-    "auto" the columns' means and inverse scales. ``weights_`` and ``bias_`` are for raw inputs.
-    """
+    #: What the units answer with, for raw inputs. See `publish`.
+    weights: Annotated[Array, Tensor("float", "units features")]
+    bias: Annotated[Array, Tensor("float64", "units")]
+    inner_weights: Annotated[Array, Tensor("float64", "units inputs", in_place=True)]
+    #: The columns' means and inverse scales if the learning rate is automatic, and else 0 and 1.
+    offset: Annotated[Array, Tensor("float64", "features")]
+    gain: Annotated[Array, Tensor("float64", "features")]
+    is_auto: Annotated[bool, params.FLAG]
+    #: The columns that have been constant so far, whose gain is a guess.
+    is_constant: Annotated[Array, Tensor("bool", "features")]
+    scale_evidence: Annotated[Array, Tensor("float64", f"{rescaling.EVIDENCE_SIZE} features")]
+    #: The step at which a stream last moved or rescaled a column.
+    revised_at: Annotated[int, params.integer(0)]
+    mean_weight: Annotated[float, params.number(above=0)]
 
-    _params: ClassVar[Any] = {"init": params.one_of("zeros") | params.ARRAY}
-    _state: ClassVar[Any] = {
-        "weights_": Tensor("float", "units features"),
-        "bias_": Tensor("float64", "units"),
-        "inner_weights_": Tensor("float64", "units inputs", in_place=True),
-        "frame_": Tensor("float64", "2 features"),
-        # The columns that have been constant so far, whose scale is a guess.
-        "is_flat_": Tensor("bool", "features"),
-        "scale_evidence_": Tensor("float64", f"{EVIDENCE_SIZE} features"),
-        # The step at which a stream last moved or rescaled a column.
-        "revised_at_": params.integer(0),
-        "is_auto_": params.FLAG,
-        "mean_weight_": params.number(above=0),
-    }
+    @property
+    def scaling(self) -> Array:
+        """The offset above the gain."""
+        return np.array([self.offset, self.gain])
 
-    init: Any
-    weights_: Array
-    bias_: Array
-    inner_weights_: Array
-    frame_: Array
-    is_flat_: Array
-    scale_evidence_: Array
-    #: What one call of ``fit`` or ``partial_fit`` works out and needs again.
-    _ready_memo: dict[str, Any]
+    @property
+    def row_work(self) -> float:
+        """Roughly the multiply-adds of learning one row."""
+        return 2.0 * self.inner_weights.size + 64
 
-    def _count_units(self) -> int:
-        raise NotImplementedError
+    @property
+    def warmup_rows(self) -> int:
+        """The rows that a stream needs before it settles on a scaling."""
+        return WARMUP_ROWS if self.is_auto else 0
 
-    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
-        raise NotImplementedError
+    def learned_weights(self) -> list[Array]:
+        """Return every matrix with a column for each scaled input."""
+        return [self.inner_weights]
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if not reset and self.is_auto_ != isinstance(self.learning_rate, str):
-            raise ValueError("learning_rate changed to or from 'auto'. Call fit again.")
-        X = as_floats_or_bytes(check_rows(self, X, reset=reset))
-        y = self._check_targets(X, y, reset=reset, classes=options.get("classes"))
-        return Rows(X, y, check_sample_weight(X, options.get("sample_weight")))
-
-    def _train(self, batch: Rows, *, is_fresh: bool, partial: bool) -> None:
-        self._ready_memo = {}
-        if not is_fresh and self.is_flat_.any():
-            self._scale_flat_columns(self._tame(batch))
-        if not is_fresh and self.is_auto_:
-            self._follow_columns(self._tame(batch))
-        super()._train(batch, is_fresh=is_fresh, partial=partial)
-        del self._ready_memo
-
-    def _tolerance(self) -> wild.Tolerance | None:
-        if not isinstance(self.learning_rate, str):
-            return None
-        return wild.OF_CLASSIFIERS if isinstance(self, LinearClassifier) else wild.OF_REGRESSORS
-
-    def _count_warmup_rows(self) -> int:
-        return super()._count_warmup_rows() if self.is_auto_ else 0
-
-    def _initialise(self, batch: Rows) -> None:
-        shape = self._count_units(), self.n_features_in_
-        self.is_auto_, self.mean_weight_ = isinstance(self.learning_rate, str), 1.0
-        self.revised_at_ = 0
-        self.frame_ = np.repeat([[0.0], [1.0]], shape[1], axis=1)
-        self.is_flat_, self.scale_evidence_ = np.zeros(shape[1], bool), no_evidence(shape[1])
-        if self.is_auto_:
-            columns = self._measure(batch)
-            self.frame_ = np.array([columns.mean, 1 / columns.scale])
-            self.is_flat_, self.mean_weight_ = columns.is_constant, batch.mean_weight()
-        self.weights_, self.bias_ = (
-            np.zeros(shape, float_dtype(batch.X)),
-            np.zeros(shape[0]),
-        )
-        self.inner_weights_ = inner = self._starting_weights(*shape)
-        inner[:, -1] += inner[:, :-1] @ self.frame_[0]
-        inner[:, :-1] /= self.frame_[1]
-
-    def _scale_flat_columns(self, batch: Rows) -> None:
-        """Give a scale to each column that varies for the first time in a stream."""
-        columns = np.flatnonzero(self.is_flat_)
-        values, centre = batch.X[batch.weights > 0][:, columns].T, self.frame_[0, columns]
-        reach = np.abs(values - centre[:, None]).max(axis=1, initial=0)
-        if not (reach > 1e-150).any():
-            return
-        is_varied = (reach > 1e-150) & ~is_rounding_noise(centre, centre + reach, values)
-        columns, reach = columns[is_varied], reach[is_varied]
-        if columns.size:
-            self.frame_, self.is_flat_ = self.frame_.copy(), self.is_flat_.copy()
-            # Having been rare so far, the new values count as four deviations.
-            for weights in self._learned_weights():
-                weights[:, columns] *= self.frame_[1, columns] * reach / 4
-            self.frame_[1, columns], self.is_flat_[columns] = 4 / reach, False
-
-    def _follow_columns(self, batch: Rows) -> None:
-        centre, gain = self.frame_
-        revision, self.scale_evidence_ = follow_columns(
-            batch, centre, 1 / gain, self.scale_evidence_, has_classes=isinstance(self, Classifier)
-        )
-        if revision is None:
-            return
-        self.frame_ = np.array([revision.offset, 1 / revision.scale])
-        self.revised_at_ = self.n_steps_
-        # A slope that was learned on a sliver, or from the first far rows, cannot be trusted.
-        for weights in self._learned_weights():
-            weights[:, revision.columns] = 0
-
-    def _learned_weights(self) -> list[Array]:
-        return [self.inner_weights_]
-
-    def _starting_weights(self, n_units: int, n_features: int) -> Array:
-        weights = np.zeros((n_units, n_features + 1))
-        if not isinstance(self.init, str):
-            given = as_floats(check_matrix(np.atleast_2d(self.init), "init"), "init")
-            if given.shape not in ((n_units, n_features), weights.shape):
-                raise ValueError(
-                    f"init has shape {given.shape}, but must be {(n_units, n_features)}, or "
-                    f"{weights.shape} with the bias last."
-                )
-            weights[:, : given.shape[1]] = given
-        return weights
-
-    def _publish(self, inner: Array) -> None:
-        """Set ``weights_`` and ``bias_`` to what ``inner`` means in the data's own units."""
-        self.weights_ = (inner[:, :-1] * self.frame_[1]).astype(self.weights_.dtype, copy=False)
+    def for_raw_inputs(self, inner: Array, dtype: Any = None) -> tuple[Array, Array]:
+        """Return the weights and the bias that do to raw inputs what ``inner`` does to scaled."""
+        weights = (inner[:, :-1] * self.gain).astype(dtype or self.weights.dtype, copy=False)
         # Taken from the rounded weights and kept in float64, it cancels an offset of any size.
-        self.bias_ = inner[:, -1] - self.weights_ @ self.frame_[0]
+        return weights, inner[:, -1] - weights @ self.offset
 
-    def _step_work(self, batch: Rows) -> float:
-        return 2.0 * self.inner_weights_.size + 64
+    def publish(self, inner: Array) -> None:
+        """Answer with these weights from now on."""
+        self.weights, self.bias = self.for_raw_inputs(inner)
 
-    def _prepare(self) -> None:
-        self._ready = np.concatenate([self.weights_, self.bias_[:, None]], axis=1)
+    @derived
+    def weights_and_bias(self) -> Array:
+        """The published weights, with the bias as a last column."""
+        return np.concatenate([self.weights, self.bias[:, None]], axis=1)
 
-    def _working_arrays(self, n_rows: int) -> tuple[Array, Array]:
-        """Return the weights and room for a row: aligned copies, if enough rows repay that."""
-        weights, width = self.inner_weights_, self.n_features_in_
-        if n_rows * width < 1 << 14 or n_rows <= 64:
-            return weights, np.empty(width)
-        return padded_rows(weights, np.float64), aligned_zeros((width,), np.float64)
+    def net_inputs(self, X: Array) -> Array:
+        """Return ``weights @ x + bias`` with a row for each unit, and a column for each x."""
+        return linear.net_inputs(self.weights_and_bias, X)
 
-    def _keep_weights(self, weights: Array) -> None:
-        if weights is not self.inner_weights_:
-            self.inner_weights_[:] = weights[:, : self.n_features_in_ + 1]
-
-    def _nets(self, X: Array) -> Array:
-        """Return the net inputs with a row for each unit, along which NumPy is quick."""
-        nets = np.empty((len(self._ready), len(X)))
-        write_nets(X, self._ready, nets)
-        return nets
-
-    def _answer(self, X: Any, answer: Callable[[Array], Array]) -> Array:
-        self._require_fitted()
-        return answer_floats(answer, check_rows(self, X), self._ready.size, self.n_jobs)
-
-    def _check_consistency(self) -> None:
-        if self.inner_weights_.shape != (self._count_units(), self.n_features_in_ + 1):
+    def check(self, domain: Domain) -> None:
+        shape = count_units(domain), domain.n_features_in + 1
+        if self.inner_weights.shape != shape or not self.inner_weights.size:
             raise ValueError("inner_weights_ needs a row for each unit, with a bias at its end.")
 
 
-class LinearClassifier(Classifier, LinearUnits):
-    """One unit for two classes, which is on for the second, and else one unit for each class."""
-
-    _state: ClassVar[Any] = CLASSIFIER_STATE
-
-    classes_: Array
-
-    @rowwise
-    def decision_function(self, X: ArrayLike) -> Array:
-        """Return each unit's net input; for two classes a vector, positive for the second."""
-        nets = self._answer(X, lambda rows: self._nets(rows).T.astype(rows.dtype, order="C"))
-        return nets[:, 0] if nets.shape[1] == 1 else nets
-
-    @rowwise
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the class with the greatest net input."""
-        return self._answer(X, lambda rows: self._labels(self._nets(rows)))
-
-    def _labels(self, nets: Array) -> Array:
-        return self.classes_.take(choose_classes(nets), mode="clip")
-
-    def _count_units(self) -> int:
-        return len(self.classes_) if len(self.classes_) > 2 else 1
-
-    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
-        """Return each row's unit; with a single unit, 1 where it is to be on."""
-        codes = encode_labels(self, X, y, reset=reset, classes=classes)
-        return read_only(codes + 1) if is_lone_class_on(self.classes_) else codes
-
-    def _count_codes(self, classes: Array) -> int:
-        return max(classes.size, 2)
-
-    def _check_consistency(self) -> None:
-        if not len(self.classes_):
-            raise ValueError("classes_ is empty.")
-        super()._check_consistency()
+L = TypeVar("L", bound=LinearState)
 
 
-def choose_classes(nets: Array) -> Array:
-    """Return the index of each row's class, given a row of net inputs for each unit."""
-    winners = np.empty(nets.shape[1], np.intp)
-    write_winners(nets, winners)
-    return winners
+def count_units(domain: Domain) -> int:
+    """Return the number of outputs or classes. Two classes share a unit, on for the second."""
+    n_classes = len(domain.classes)
+    return 1 if n_classes == 2 else n_classes or domain.n_outputs
+
+
+def read_units(X: Array, data: Data, domain: Domain) -> Array:
+    """Return the unit of each row's class; with a single unit, 1 where it is to be on."""
+    codes = domain.read_labels(X, data.y, data.classes)
+    return read_only(codes + 1) if is_lone_class_on(domain.classes) else codes
+
+
+def require_same_kind_of_rate(state: LinearState, learning_rate: LearningRate) -> None:
+    """Refuse to go on with raw inputs after scaled ones, or the other way round."""
+    if state.is_auto != isinstance(learning_rate, str):
+        raise ValueError("learning_rate changed to or from 'auto'. Call fit again.")
+
+
+def start(
+    state_type: type[L], rows: Rows, run: Run, init: str | ArrayLike, is_auto: bool, **fields: Any
+) -> L:
+    """Return units that answer as ``init`` does. ``fields`` are those that the subclass adds."""
+    n_units, width = count_units(run.domain), rows.n_features
+    offset, gain, is_constant = np.zeros(width), np.ones(width), np.zeros(width, bool)
+    if is_auto:
+        columns = run.measure(rows)
+        offset, gain, is_constant = columns.mean, 1 / columns.scale, columns.is_constant
+    inner = _starting_weights(init, n_units, width)
+    inner[:, -1] += inner[:, :-1] @ offset
+    inner[:, :-1] /= gain
+    return state_type(
+        weights=np.zeros((n_units, width), float_dtype(rows.dtype)),
+        bias=np.zeros(n_units),
+        inner_weights=inner,
+        offset=offset,
+        gain=gain,
+        is_auto=is_auto,
+        is_constant=is_constant,
+        scale_evidence=rescaling.no_evidence(width),
+        revised_at=0,
+        mean_weight=rows.mean_weight() if is_auto else 1.0,
+        **fields,
+    )
+
+
+def _starting_weights(init: str | ArrayLike, n_units: int, n_features: int) -> Array:
+    weights = np.zeros((n_units, n_features + 1))
+    if not isinstance(init, str):
+        given = as_floats(check_matrix(np.atleast_2d(init), "init"), "init")
+        if given.shape not in ((n_units, n_features), weights.shape):
+            raise ValueError(
+                f"init has shape {given.shape}, but must be {(n_units, n_features)}, or "
+                f"{weights.shape} with the bias last."
+            )
+        weights[:, : given.shape[1]] = given
+    return weights
+
+
+def follow_columns(state: LinearState, rows: Rows, run: Run) -> None:
+    """Keep the scaling suited to a stream, of which these are the next rows that are not wild."""
+    if state.is_constant.any():
+        _scale_waking_columns(state, rows)
+    has_classes = len(run.domain.classes) > 0
+    revision, state.scale_evidence = rescaling.follow_columns(
+        rows, state.offset, 1 / state.gain, state.scale_evidence, has_classes=has_classes
+    )
+    if revision is None:
+        return
+    state.offset, state.gain = revision.offset, 1 / revision.scale
+    state.revised_at = run.progress.n_steps
+    # A slope that was learned on a sliver, or from the first far rows, cannot be trusted.
+    for weights in state.learned_weights():
+        weights[:, revision.columns] = 0
+
+
+def _scale_waking_columns(state: LinearState, rows: Rows) -> None:
+    """Give a gain to each column that varies for the first time."""
+    columns = np.flatnonzero(state.is_constant)
+    values, offset = rows.X[rows.weights > 0][:, columns].T, state.offset[columns]
+    reach = np.abs(values - offset[:, None]).max(axis=1, initial=0)
+    if not (reach > 1e-150).any():
+        return
+    is_varied = (reach > 1e-150) & ~is_rounding_noise(offset, offset + reach, values)
+    columns, reach = columns[is_varied], reach[is_varied]
+    state.gain, state.is_constant = state.gain.copy(), state.is_constant.copy()
+    # Having been rare so far, the new values count as four deviations.
+    for weights in state.learned_weights():
+        weights[:, columns] *= state.gain[columns] * reach / 4
+    state.gain[columns], state.is_constant[columns] = 4 / reach, False
+
+
+def decisions(state: LinearState, X: Array, ops: Ops) -> Array:
+    """Return the net inputs with a column for each unit, or a lone unit's as a vector."""
+
+    def answer(rows: Array) -> Array:
+        return state.net_inputs(rows).T.astype(rows.dtype, order="C")
+
+    nets = ops.map_floats(answer, X, state.inner_weights.size)
+    return nets[:, 0] if nets.shape[1] == 1 else nets
+
+
+def classify(state: LinearState, classes: Array, X: Array, ops: Ops) -> Array:
+    """Return the class with the greatest net input."""
+
+    def answer(rows: Array) -> Array:
+        return classes.take(linear.winners(state.net_inputs(rows)), mode="clip")
+
+    return ops.map_floats(answer, X, state.inner_weights.size)

@@ -4,6 +4,7 @@ The penalty is ``precision * |w|^2 / 2`` on the sum of the rows' costs, so it co
 rows grow in number, and a sample of them is enough to find it.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.random import sample_rows
+from hebbkit._ops import linear
+from hebbkit._ops.activations import ACTIVATIONS
+from hebbkit._train.loop import Run
+from hebbkit.error_correction._linear import count_units
 
 _LEAST_PRECISION, _MOST_PRECISION = 0.01, 1e5
 _MOST_ROUNDS, _ITERATIONS = 12, 12
@@ -22,6 +27,12 @@ _MOST_ROUNDS, _ITERATIONS = 12, 12
 _SETTLED = 1.1
 _LEAST_ROWS, _ROWS_A_CLASS = 10, 50
 _MOST_OUTPUTS, _MOST_TRIED_CLASSES = 64, 4
+# The penalty is found from this many rows, or from ten for each input if that is more.
+_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 400, 1000, 2000
+# For a table to learn by heart: enough to keep the weights finite.
+_SLIGHT_PRECISION = 0.01
+#: Decomposing the inputs' products takes time that grows with the cube of their number.
+MOST_DECOMPOSED_COLUMNS = 2048
 
 
 class Prior(NamedTuple):
@@ -33,31 +44,58 @@ class Prior(NamedTuple):
     of_units: Array | None = None
 
 
-def can_judge(batch: Rows, n_outputs: int) -> bool:
+def can_judge(rows: Rows, n_outputs: int) -> bool:
     """Say whether held-out rows can show what penalty to use.
 
     They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
     letter, or a whole truth table such as parity, whose rows say nothing of each other.
     """
-    if batch.n_rows < max(_LEAST_ROWS, 2 * n_outputs):
+    if rows.n_rows < max(_LEAST_ROWS, 2 * n_outputs):
         return False
-    width = batch.X.shape[1]
-    if batch.is_large or batch.n_rows < 2**width:
+    width = rows.n_features
+    if rows.is_large or rows.n_rows < 2**width:
         return True
-    is_on = batch.X.max(axis=0) == batch.X
-    if not (is_on | (batch.X.min(axis=0) == batch.X)).all() or len(np.unique(batch.y)) > 2:
+    is_on = rows.X.max(axis=0) == rows.X
+    if not (is_on | (rows.X.min(axis=0) == rows.X)).all() or len(np.unique(rows.targets)) > 2:
         return True
     n_inputs = len(distinct_rows(is_on).firsts)
-    n_pairs = len(distinct_rows(np.column_stack([is_on, batch.y])).firsts)
+    n_pairs = len(distinct_rows(np.column_stack([is_on, rows.targets])).firsts)
     return not n_inputs == n_pairs == 2**width
 
 
-def telling_sample(batch: Rows, count: int, *, has_classes: bool) -> Rows:
+def stratified_sample(rows: Rows, count: int, run: Run) -> Rows:
     """Return about ``count`` rows. Without its rare class, a sample would show nothing to learn."""
-    return batch.sample_classes(count, _ROWS_A_CLASS, 0) if has_classes else batch.sample(count, 0)
+    has_classes = len(run.domain.classes) > 0
+    return rows.sample_classes(count, _ROWS_A_CLASS, 0) if has_classes else rows.sample(count, 0)
 
 
-def find_prior(inputs: Array, targets: Array, weights: Array, activation: str) -> Prior:
+def choose_prior(rows: Rows, run: Run, scaling: Array, activation: str) -> Prior:
+    """Return the prior for one layer of units, which see the rows through ``scaling``."""
+    width, slope = rows.n_features, ACTIVATIONS[activation].max_slope
+    if not can_judge(rows, count_units(run.domain)):
+        return Prior(_SLIGHT_PRECISION if activation != "linear" else 0.0, slope)
+    count = min(max(_SAMPLE_ROWS, 10 * width), _MOST_SAMPLE_ROWS, 16 + (1 << 24) // width)
+    if run.n_epochs != "auto":
+        # The search costs the square of its rows, and should not dwarf a short fit.
+        affordable = 8 * math.isqrt(int(run.n_epochs) * rows.n_rows)
+        count = min(count, max(_LEAST_SAMPLE_ROWS, affordable))
+    sample = stratified_sample(rows, count, run).with_weight()
+    if not sample.weights.any():
+        return Prior(1.0, slope)
+    inputs, weights = linear.standardized(scaling, sample.X), sample.weights
+    prior = _fit_prior(inputs, sample.targets, weights / weights.mean(), activation)
+    if prior.of_units is not None and width > MOST_DECOMPOSED_COLUMNS:
+        # The units share a middling penalty, since `shrink_further` would be too slow.
+        prior = Prior(float(np.exp(np.log(prior.of_units).mean())), prior.slope)
+    if rows.n_rows <= count:
+        return prior
+    # A sample may show nothing of a rare effect, and many rows for each weight need no penalty.
+    most = 10 * width * count / rows.n_rows
+    of_units = None if prior.of_units is None else np.minimum(prior.of_units, most)
+    return Prior(min(prior.precision, most), prior.slope, of_units)
+
+
+def _fit_prior(inputs: Array, targets: Array, weights: Array, activation: str) -> Prior:
     """Return the prior for standardised ``inputs``, whose rows have ``weights`` of about 1."""
     inputs = inputs - np.average(inputs, axis=0, weights=weights)
     scores, powers = _principal_scores(inputs, weights)

@@ -1,28 +1,257 @@
 """The delta rule of Widrow and Hoff, for numbers and for classes."""
 
-from typing import Any, ClassVar
+import functools
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
-from hebbkit._schema import params
+from hebbkit import schedules
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._base.learner import LearningRate
-from hebbkit._core.supervised import Regressor
-from hebbkit._base.targets import REGRESSOR_STATE, check_targets, like_targets
+from hebbkit._core.supervised import Classifier, Regressor
+from hebbkit._data.checks import check_sample_weight
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only
-from hebbkit.error_correction._delta import FUNCTIONS, DeltaUnits
-from hebbkit.error_correction._linear import LinearClassifier
+from hebbkit._ops import Ops, Totals, linear, wild
+from hebbkit._ops.activations import ACTIVATIONS
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit.error_correction import _delta_state, _linear
+from hebbkit.error_correction._delta_state import DeltaState, InputCache
+from hebbkit.error_correction._stability import StabilityCheck
 
-#: The output of a unit that is off. One that is on gives 1.
-_OFF = {"linear": -1.0, "logistic": 0.0, "tanh": -1.0, "softmax": 0.0}
 _UNITS = params.one_of("linear", "logistic", "tanh")
+# A stream's rate stops falling after this many rows, so that the weights follow drifting data.
+_SETTLING_ROWS = 20_000
 
 
-class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[misc]
+def minibatch_steps(
+    state: DeltaState, steps: Steps, rates: Array, decay: float, inputs: InputCache
+) -> Notes:
+    """For each row x in turn: ``w += rate * (error * x - decay * w)``, ``error = d - f(w @ x)``.
+
+    A mini-batch makes the mean of its rows' changes. Under the automatic rate, no step goes past
+    the least cost of its own rows.
+    """
+    rows, indices, size = steps.rows, steps.indices, min(steps.batch_size, steps.rows.n_rows)
+    X, scaling = inputs.of(state, rows)
+    lineup = linear.Lineup(X, rows.targets, scaling, indices, rates, steps.totals)
+    given = rows.sample_weight
+    row_weights = None if given is None else given[indices] / state.mean_weight
+    settings = linear.DeltaSettings(
+        activation=state.activation,
+        batch_size=size,
+        max_load=1 / state.max_slope if state.is_auto else np.inf,
+        weight_decay=decay,
+        # Shrinking costs a step for each input, and automatic steps are that much shorter.
+        decay_period=max(1, rows.n_features // size) if state.is_auto else 1,
+        first_step=steps.first,
+        whitener=state.whitener,
+    )
+    output, cost = linear.descend_errors(state.inner_weights, lineup, row_weights, settings)
+    if size > 1:
+        return {"loss": cost / (len(indices) % size or size)}
+    target = rows.targets[indices[-1]]
+    return {"target": target, "output": output, "error": target - output}
+
+
+def full_batch_step(state: DeltaState, steps: Steps, rate: float, decay: float, ops: Ops) -> Notes:
+    """Make one step on all rows: ``w += rate * (mean(error * x) - decay * w)``."""
+    weights = state.unwhitened()
+    squared_error, weight, changes = linear.sum_errors(
+        state.scaling, weights, state.activation, steps.rows, ops
+    )
+    changes[:, :-1] -= weight * decay * weights[:, :-1]
+    if state.whitener is not None:
+        changes[:, :-1] = changes[:, :-1] @ state.whitener
+    with np.errstate(over="ignore", invalid="ignore"):
+        state.inner_weights += rate / weight * changes
+    steps.totals.add(squared_error=squared_error, weight=weight)
+    return {"loss": squared_error / weight / 2}
+
+
+def auto_rates(state: DeltaState, steps: Steps, is_stream: bool) -> Array:
+    """Return falling rates for mini-batches, which start within the stability bound."""
+    size, width = min(steps.batch_size, steps.rows.n_rows), steps.rows.n_features
+    # Saturated units are much flatter than their steepest slope, so they need larger steps.
+    slope, flatness = state.max_slope, 1 if state.activation == "linear" else 10
+    first = 0.5 * size / (size + width) / slope
+    if not is_stream:
+        last = min(first, flatness / (slope * steps.horizon))
+        return steps.values(schedules.exponential(first, last))
+    # A stream has no known end, and a rate that falls as 1 / step suits any length.
+    settled = max((_SETTLING_ROWS + 200 * width) // size, 200)
+    ages = np.clip(np.arange(steps.length) + (steps.first - state.revised_at), 0, settled)
+    return 1 / (1 / first + ages * (slope / (8 * flatness)))
+
+
+def _relative_change(weights: Array, before: Array) -> float:
+    """Return the largest move of a weight, over the largest weight of its unit."""
+    moved = np.abs(weights - before).max(axis=1)
+    # The bias is left out of the size, since it holds the targets' offset.
+    size = np.maximum(np.abs(weights[:, :-1]).max(axis=1), moved)
+    return np.divide(moved, size, out=moved, where=size > 0).max()
+
+
+def _probabilities(state: DeltaState, n_classes: int, X: Array) -> Array:
+    # (1 + tanh(net)) / 2 is the logistic function of twice the net input.
+    nets = state.net_inputs(X) * (2 if state.activation == "tanh" else 1)
+    if len(nets) == 1:
+        nets = (nets * [[-1], [1]])[:n_classes]
+    if state.activation == "softmax":
+        return np.asarray(softmax(nets, axis=0).T, X.dtype, order="C")
+    # Scaling all outputs by exp(-shift) keeps the largest from underflowing.
+    shift = np.minimum(nets.max(axis=0), 0)
+    with np.errstate(over="ignore", under="ignore"):
+        outputs = 1 / (np.exp(shift) + np.exp(shift - nets))
+        outputs /= outputs.sum(axis=0)
+        return outputs.T.astype(X.dtype, order="C")
+
+
+@dataclass(eq=False, repr=False)
+class _DeltaRule(Model[DeltaState]):
+    """The parameters and the training that the regressor and the classifier share."""
+
+    activation: str = "linear"
+    _: KW_ONLY
+    learning_rate: LearningRate = "auto"
+    weight_decay: float | str = "auto"
+    batch_size: int | str = 1
+    n_epochs: int | str = "auto"
+    tol: float | None = 1e-10
+    init: str | ArrayLike = "zeros"
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = DeltaState
+    _params = {
+        "weight_decay": params.AUTO | params.number(0),
+        "batch_size": params.integer(1) | params.one_of("full"),
+        "tol": params.number(0) | params.NONE,
+        "init": _linear.INIT,
+    }
+    _scores = ("error", "change")
+
+    weights_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
+
+    def _start(self, rows: Rows, run: Run) -> DeltaState:
+        activation = self._chosen_activation(_linear.count_units(run.domain))
+        is_auto = isinstance(self.learning_rate, str)
+        state = _delta_state.start(rows, run, activation, self.init, is_auto)
+        # In a fit that waits for the choice of the decay.
+        if is_auto and run.is_stream:
+            _delta_state.whiten(state, rows, run, state.decay(self.weight_decay) / state.max_slope)
+        return state
+
+    def _train(self, state: DeltaState, rows: Rows, run: Run) -> None:
+        curvature, unit_decays = 1.0, None
+        if state.is_auto and not run.is_stream:
+            curvature, unit_decays = _delta_state.tune(state, rows, run, self.weight_decay)
+        elif state.is_auto and not run.is_fresh:
+            _delta_state.follow_stream(state, run.tame(rows), run)
+        size = None if self.batch_size == "full" else min(int(self.batch_size), rows.n_rows)
+        stability = None
+        if not state.is_auto and state.activation == "linear":
+            stability = StabilityCheck(run, size, state.decay(self.weight_decay))
+        # A stream takes "full" as one mini-batch, whose step is bounded by its own rows.
+        size = (size or rows.n_rows) if run.is_stream else size
+        update = self._update(state, run, size, curvature, stability)
+        if run.is_stream:
+            run.stream(state, rows, update, horizon=1, warmup_rows=state.warmup_rows)
+            return
+        self._run_epochs(state, rows, run, update, stability)
+        if unit_decays is not None:
+            _delta_state.shrink_units(state, rows, run.ops, unit_decays)
+
+    def _update(
+        self,
+        state: DeltaState,
+        run: Run,
+        size: int | None,
+        curvature: float,
+        stability: StabilityCheck | None,
+    ) -> Update[DeltaState]:
+        decay, inputs = state.decay(self.weight_decay), InputCache(run.ops)
+
+        def apply(state: DeltaState, steps: Steps) -> Notes:
+            if not state.is_auto:
+                rates = steps.values(self.learning_rate)
+            elif size is None:
+                rates = steps.values(1 / (state.max_slope * curvature))
+            else:
+                rates = auto_rates(state, steps, run.is_stream)
+            if size is None:
+                notes = full_batch_step(state, steps, rates[0], decay, run.ops)
+            else:
+                notes = minibatch_steps(state, steps, rates, decay, inputs)
+            if stability:
+                stability.check_steps(state, steps, rates[-1])
+            return notes
+
+        work = state.row_work * (size or run.given.n_rows)
+        return Update(apply, work, size, linear.DELTA_TOTALS, finish=_delta_state.publish)
+
+    def _run_epochs(
+        self,
+        state: DeltaState,
+        rows: Rows,
+        run: Run,
+        update: Update[DeltaState],
+        stability: StabilityCheck | None,
+    ) -> None:
+        before = np.empty_like(state.inner_weights)
+
+        def summarise(state: DeltaState, totals: Totals) -> dict[str, float]:
+            if stability:
+                stability.check_pass(state, rows, totals)
+            error = totals["squared_error"] / totals["weight"] / 2
+            return {"error": error, "change": _relative_change(state.inner_weights, before)}
+
+        n_rows, n_steps = max(400_000, 1000 * rows.n_features), update.count_steps(rows.n_rows)
+        n_epochs = max(10, n_rows // rows.n_rows, 1000 // n_steps)
+        run.epochs(
+            state,
+            rows,
+            update,
+            auto_epochs=min(n_epochs, _linear.MOST_AUTO_EPOCHS),
+            begin=lambda state: np.copyto(before, state.inner_weights),
+            summarise=summarise,
+            until=lambda history: self.tol is not None and history["change"][-1] <= self.tol,
+        )
+
+    def _chosen_activation(self, n_units: int) -> str:
+        if self.activation == "auto" and not isinstance(self.learning_rate, str):
+            return "logistic"
+        if self.activation in ("auto", "softmax"):
+            return "softmax" if n_units > 1 else "logistic"
+        return self.activation
+
+    def _require_fixed_params(self, state: DeltaState) -> None:
+        # "auto" goes on with the units that it has, if their targets are the same.
+        goes_on = self.activation == "auto" and state.activation == "logistic"
+        if not goes_on and self._chosen_activation(len(state.bias)) != state.activation:
+            params.require_same("activation", self.activation, state.activation)
+        _linear.require_same_kind_of_rate(state, self.learning_rate)
+
+    def _reads_in_place(self, X: np.memmap) -> bool:
+        # Decorrelating would copy the rows, and a step on all of them needs no random access.
+        is_plain = self.learning_rate != "auto" and self.batch_size != "full"
+        return is_plain and super()._reads_in_place(X)
+
+
+@dataclass(eq=False, repr=False)
+class DeltaRegressor(Regressor, _DeltaRule):
     r"""Units that learn in proportion to their error (Widrow and Hoff, 1960).
 
     .. math:: e = d - f(w \cdot x + b), \qquad \Delta w = \eta \, e \, x
@@ -47,9 +276,13 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
     n_epochs
         The most passes that ``fit`` makes. "auto" is 10 to 1,000, fewer for more rows.
     tol
-        ``fit`` stops once an epoch moves no weight by more than this share of its unit's largest.
+        ``fit`` stops once an epoch moves no weight by more than this times its unit's largest.
     init
         "zeros", or weights of shape (units, inputs), optionally with the bias as a last column.
+
+    References
+    ----------
+    Widrow and Hoff (1960). Adaptive switching circuits. *IRE WESCON Convention Record* 4, 96-104.
 
     Examples
     --------
@@ -58,61 +291,41 @@ class DeltaRegressor(MultiOutputMixin, Regressor, DeltaUnits):  # type: ignore[m
     (array([[0.3, 0.6]]), array([0.3]))
     """
 
-    _params: ClassVar[Any] = {"activation": _UNITS}
-    _state: ClassVar[Any] = REGRESSOR_STATE
-
-    n_outputs_: int
-
-    def __init__(
-        self,
-        activation: str = "linear",
-        *,
-        learning_rate: LearningRate = "auto",
-        weight_decay: float | str = "auto",
-        batch_size: int | str = 1,
-        n_epochs: int | str = "auto",
-        tol: float | None = 1e-10,
-        init: Any = "zeros",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.n_epochs = n_epochs
-        self.tol = tol
-        self.init = init
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _params = {"activation": _UNITS}
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the units' outputs."""
-        return like_targets(self, self._answer(X, self._outputs))
+        """Give the units' outputs.
 
-    def _outputs(self, X: Array) -> Array:
-        outputs: Array = FUNCTIONS[self.activation_](self._nets(X).T.astype(X.dtype, order="C"))
-        return outputs
+        Returns
+        -------
+        array of shape (rows, outputs), or (rows,) if y was a vector
+        """
+        domain, _, state = self._require_fitted()
+        function = ACTIVATIONS[state.activation].function
 
-    def _count_units(self) -> int:
-        return self.n_outputs_
+        def outputs(rows: Array) -> Array:
+            return function(state.net_inputs(rows).T.astype(rows.dtype, order="C"))
 
-    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
-        Y, least = check_targets(self, X, y, reset=reset), _OFF[self.activation]
+        work = state.inner_weights.size
+        return domain.like_targets(self._ops.map_floats(outputs, domain.read_rows(X), work))
+
+    def _read(self, data: Data, domain: Domain, state: DeltaState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        Y, least = domain.read_targets(X, data.y), ACTIVATIONS[self.activation].off
         if self.activation != "linear" and (Y.min() < least or Y.max() > 1):
             raise ValueError(
                 f"y runs from {Y.min():g} to {Y.max():g}, but a {self.activation} unit gives only "
                 f"{least:g} to 1. Rescale y, or use activation='linear'."
             )
-        return Y
+        return Rows(X, Y, check_sample_weight(X, data.sample_weight))
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        return wild.OF_REGRESSORS if isinstance(self.learning_rate, str) else None
 
 
-class DeltaClassifier(DeltaUnits, LinearClassifier):
+@dataclass(eq=False, repr=False)
+class DeltaClassifier(Classifier, _DeltaRule):
     """The delta rule with one unit for each class, or a single unit for two.
 
     A unit's target is 1 for its class, and else 0 (logistic and softmax) or -1 (linear and tanh).
@@ -127,6 +340,10 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
     class_weight : None, "balanced" or dict
         Multiplies ``sample_weight``.
 
+    References
+    ----------
+    Widrow and Hoff (1960). Adaptive switching circuits. *IRE WESCON Convention Record* 4, 96-104.
+
     Examples
     --------
     >>> model = DeltaClassifier(random_state=0).fit([[1], [2], [8], [9]], list("aabb"))
@@ -134,69 +351,64 @@ class DeltaClassifier(DeltaUnits, LinearClassifier):
     (['a', 'b'], [[1.0, 0.0]])
     """
 
-    _params: ClassVar[Any] = {"activation": params.one_of("auto", "softmax") | _UNITS}
+    activation: str = "auto"
+    _: KW_ONLY
+    class_weight: ClassWeight = None
 
-    def __init__(
-        self,
-        activation: str = "auto",
-        *,
-        learning_rate: LearningRate = "auto",
-        weight_decay: float | str = "auto",
-        batch_size: int | str = 1,
-        n_epochs: int | str = "auto",
-        tol: float | None = 1e-10,
-        init: Any = "zeros",
-        class_weight: Any = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.n_epochs = n_epochs
-        self.tol = tol
-        self.init = init
-        self.class_weight = class_weight
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _params = {"activation": params.one_of("auto", "softmax") | _UNITS}
 
-    @available_if(lambda self: getattr(self, "activation_", self.activation) != "linear")  # type: ignore[untyped-decorator]
+    @rowwise
+    def predict(self, X: ArrayLike) -> Array:
+        """Give each row the class with the greatest net input.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        domain, _, state = self._require_fitted()
+        return _linear.classify(state, domain.classes, domain.read_rows(X), self._ops)
+
+    @rowwise
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Give each unit's net input.
+
+        Returns
+        -------
+        array of shape (rows, classes), or (rows,) and positive for the second of two classes
+        """
+        domain, _, state = self._require_fitted()
+        return _linear.decisions(state, domain.read_rows(X), self._ops)
+
+    def _has_probabilities(self) -> bool:
+        return (self._fitted.state.activation if self._fitted else self.activation) != "linear"
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the outputs as shares that add up to 1. Linear units have no such reading."""
-        return self._answer(X, self._shares)
+        """Give the outputs, scaled to add up to 1. Linear units have no such reading.
 
-    def _shares(self, X: Array) -> Array:
-        # (1 + tanh(net)) / 2 is the logistic function of twice the net input.
-        nets = self._nets(X) * (2 if self.activation_ == "tanh" else 1)
-        if len(nets) == 1:
-            nets = (nets * [[-1], [1]])[: len(self.classes_)]
-        if self.activation_ == "softmax":
-            return np.asarray(softmax(nets, axis=0).T, X.dtype, order="C")
-        # Scaling all outputs by exp(-shift) keeps the largest from underflowing.
-        shift = np.minimum(nets.max(axis=0), 0)
-        with np.errstate(over="ignore", under="ignore"):
-            outputs = 1 / (np.exp(shift) + np.exp(shift - nets))
-            outputs /= outputs.sum(axis=0)
-            return outputs.T.astype(X.dtype, order="C")
+        Returns
+        -------
+        array of shape (rows, classes)
+        """
+        domain, _, state = self._require_fitted()
+        answer = functools.partial(_probabilities, state, len(domain.classes))
+        return self._ops.map_floats(answer, domain.read_rows(X), state.inner_weights.size)
 
-    def _chosen_activation(self) -> str:
-        if self.activation == "auto" and not isinstance(self.learning_rate, str):
-            return "logistic"
-        if self.activation in ("auto", "softmax"):
-            return "softmax" if self._count_units() > 1 else "logistic"
-        return self.activation
-
-    def _check_targets(self, X: Array, y: Any, *, reset: bool, classes: Any) -> Array:
-        codes = super()._check_targets(X, y, reset=reset, classes=classes)
-        n_units, off = self._count_units(), _OFF[self._chosen_activation()]
+    def _read(self, data: Data, domain: Domain, state: DeltaState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        units, n_units = _linear.read_units(X, data, domain), _linear.count_units(domain)
+        off = ACTIVATIONS[self._chosen_activation(n_units)].off
         if n_units == 1:
-            return read_only(np.where(codes[:, None] == 1, 1.0, off))
-        Y = np.full((len(codes), n_units), off)
-        Y.put(np.arange(0, Y.size, n_units) + codes, 1.0)
-        return read_only(Y)
+            Y = np.where(units[:, None] == 1, 1.0, off)
+        else:
+            Y = np.full((len(units), n_units), off)
+            Y.put(np.arange(0, Y.size, n_units) + units, 1.0)
+        return Rows(X, read_only(Y), check_sample_weight(X, data.sample_weight))
+
+    def _tolerance(self) -> wild.Tolerance | None:
+        if not isinstance(self.learning_rate, str):
+            return None
+        # Nothing bounds the error of a linear unit.
+        is_linear = self.activation == "linear"
+        return wild.OF_CLASSIFIERS._replace(power=4) if is_linear else wild.OF_CLASSIFIERS

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hebbkit._schema import params
-from hebbkit._base.learner import RATE, LearningRate
 from hebbkit._engine.arrays import Array
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate
 from hebbkit.error_correction._differences import ROUNDING, central_differences
 from hebbkit.schedules import Schedule
 
 # A gradient that has grown this much, while f rose, is not coming back.
 _BLOW_UP = 1e12
-# Moves below this share of x are mostly rounding.
+# Moves below this fraction of x are mostly rounding.
 _RESOLUTION = 256 * ROUNDING
 
 
@@ -79,8 +79,21 @@ def gradient_descent(
     n_steps : int
         The most steps to take.
     tol : float
-        It has converged when each part of the gradient is this share of the largest it has been,
-        and the distance that remains is this share of the distance covered.
+        It has converged when each part of the gradient is this fraction of the largest it has been,
+        and the distance that remains is this fraction of the distance covered.
+
+    Returns
+    -------
+    Descent
+        The last point, the path to it, and how the walk ended.
+
+    References
+    ----------
+    Polyak (1964). Some methods of speeding up the convergence of iteration methods. *USSR
+    Computational Mathematics and Mathematical Physics* 4(5), 1-17.
+
+    Barzilai and Borwein (1988). Two-point step size gradient methods. *IMA Journal of Numerical
+    Analysis* 8, 141-148.
 
     Examples
     --------
@@ -89,7 +102,7 @@ def gradient_descent(
     >>> [gradient_descent(lambda x: x * x, 1, learning_rate=r).status for r in (0.9, 1, 1.1)]
     ['converged', 'oscillated', 'diverged']
     """
-    RATE.check("learning_rate", learning_rate)
+    params.RATE.check("learning_rate", learning_rate)
     params.number(0, below=1).check("momentum", momentum)
     params.integer(1).check("n_steps", n_steps)
     params.number(0, below=1).check("tol", tol)

@@ -1,32 +1,170 @@
 """Rosenblatt's perceptron, with averaging and a pocket."""
 
 import functools
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hebbkit._schema import params
-from hebbkit._data.rows import Rows
-from hebbkit._base.learner import LearningRate
-from hebbkit._schema.record import Tensor
+from hebbkit._core.exposed import Exposed
+from hebbkit._core.model import Model
+from hebbkit._core.rowwise import rowwise
+from hebbkit._core.supervised import Classifier
+from hebbkit._data.checks import check_sample_weight
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows, Sums
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.threads import block_rows
-from hebbkit.error_correction._linear import (
-    MOST_AUTO_EPOCHS,
-    LinearClassifier,
-    choose_classes,
-)
-from hebbkit.error_correction._linear_kernels import ALGORITHMS, perceptron_steps, write_nets
-from hebbkit.schedules import Schedule, constant
+from hebbkit._ops import Totals, linear, wild
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._schema.record import Tensor
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit.error_correction import _linear
 
-_ALGORITHM = params.one_of(*ALGORITHMS)
+_ALGORITHM = params.one_of(*linear.ALGORITHMS)
+_LIKE_WEIGHTS = Tensor("float64", "units inputs", optional=True, in_place=True)
 # The lead that the averaged perceptron asks of a row by default, for each input.
 _MARGIN = 3.0
 # A stream's average and pocket halve their past every so many steps, or more for many weights.
 _MEMORY = 2000
 
 
-class Perceptron(LinearClassifier):
+class PerceptronState(_linear.LinearState):
+    """The running weights, and what the average or the pocket needs of the earlier ones."""
+
+    algorithm: Annotated[str, _ALGORITHM]
+    #: For "averaged": the sum of each change times its step, from which the average follows.
+    timed_changes: Annotated[Array | None, _LIKE_WEIGHTS] = None
+    #: For "pocket": the best weights so far.
+    pocket: Annotated[Array | None, _LIKE_WEIGHTS] = None
+    #: The current and the longest run of right answers.
+    run_lengths: Annotated[Array, Tensor("int64", "2", in_place=True)]
+    #: The steps that the average and the pocket stand for.
+    n_remembered: Annotated[int, params.integer(0)]
+
+    @property
+    def memory(self) -> Array | None:
+        """Whichever of `timed_changes` and `pocket` the algorithm has."""
+        return self.timed_changes if self.pocket is None else self.pocket
+
+    def keep_running_weights(self) -> None:
+        """Make the average or the pocket equal to the running weights."""
+        if self.algorithm == "averaged":
+            self.timed_changes = np.zeros_like(self.inner_weights)
+        elif self.algorithm == "pocket":
+            self.pocket = self.inner_weights.copy()
+
+    def learned_weights(self) -> list[Array]:
+        return [matrix for matrix in (self.inner_weights, self.memory) if matrix is not None]
+
+    def snapshot(self) -> dict[str, Any]:
+        if self.algorithm == "plain":
+            return super().snapshot()
+        weights, bias = self.for_raw_inputs(self.inner_weights, np.float64)
+        return super().snapshot() | {"running_weights": weights, "running_bias": bias}
+
+    def check(self, domain: Domain) -> None:
+        super().check(domain)
+        present = self.timed_changes is not None, self.pocket is not None
+        if present != (self.algorithm == "averaged", self.algorithm == "pocket"):
+            raise ValueError(f"timed_changes_ and pocket_ do not go with {self.algorithm!r}.")
+
+
+def online_steps(
+    state: PerceptronState, steps: Steps, rate: LearningRate, classes: Array, is_stream: bool
+) -> Notes:
+    """For each row x in turn: if ``t * (w @ x + b) <= margin``, then ``w += rate * t * x``.
+
+    t is -1 or +1. With a unit for each class, the row's own has +1 and its strongest rival -1.
+    """
+    rows, indices, rates = steps.rows, steps.indices, steps.values(rate)
+    if rows.sample_weight is not None:
+        rates = rates * (rows.sample_weight[indices] / state.mean_weight)
+    has_margin = state.is_auto and state.algorithm == "averaged"
+    margin = _MARGIN * np.count_nonzero(~state.is_constant) if has_margin else 0.0
+    first, span = 0, _MEMORY + 4 * state.inner_weights.size
+    while first < len(indices):
+        if is_stream and state.n_remembered >= 2 * span:
+            _forget(state, span)
+        at = slice(first, first + 2 * span - state.n_remembered if is_stream else None)
+        lineup = linear.Lineup(
+            rows.X, rows.targets, state.scaling, indices[at], rates[at], steps.totals
+        )
+        memory = linear.PerceptronMemory(
+            state.algorithm, state.memory, state.run_lengths, state.n_remembered
+        )
+        answer, nets = linear.correct_mistakes(state.inner_weights, lineup, margin, memory)
+        state.n_remembered += len(lineup.indices)
+        first += len(lineup.indices)
+    # A lone class has no name for the other answer.
+    label, names = rows.targets[indices[-1]], classes if len(classes) > 1 else (-1, 1)
+    return {
+        "target": names[label],
+        "net": nets,
+        "mistake": int(answer != label and rates[-1] > 0),
+        "output": names[answer],
+    }
+
+
+def _forget(state: PerceptronState, n_steps: int) -> None:
+    """Let all the past count as ``n_steps``, so that the answer follows drifting data."""
+    if state.timed_changes is not None:
+        state.timed_changes *= n_steps / state.n_remembered
+    state.run_lengths[1] //= 2
+    state.n_remembered = n_steps
+
+
+def publish(state: PerceptronState) -> None:
+    """Answer with the average of the weights, the pocket, or the running weights."""
+    if state.timed_changes is not None:
+        state.publish(state.inner_weights - state.timed_changes / max(state.n_remembered, 1))
+    else:
+        state.publish(state.inner_weights if state.pocket is None else state.pocket)
+
+
+class _Ratchet:
+    """Between the epochs of one fit, keeps in the pocket the weights that err least on all rows."""
+
+    def __init__(self, rows: Rows, run: Run) -> None:
+        self._rows, self._run = rows, run
+        self._least_error = np.inf
+        self._best: Array | None = None
+
+    def begin_epoch(self, state: PerceptronState) -> None:
+        state.run_lengths[1] = 0
+        if state.pocket is not None and self._best is None and self._run.progress.n_steps:
+            # A checkpoint has the best weights, but not their error.
+            self._offer(state, state.pocket)
+
+    def end_epoch(self, state: PerceptronState, totals: Totals) -> dict[str, float]:
+        mistakes, corrections = totals["mistakes"], totals["corrections"]
+        if not corrections:
+            # An average or an older pocket need not separate the rows, and these weights do.
+            state.keep_running_weights()
+        elif state.pocket is not None:
+            self._offer(state, state.pocket, state.inner_weights)
+        error = mistakes / self._rows.n_rows
+        return {"error": error, "mistakes": mistakes, "corrections": corrections}
+
+    def _offer(self, state: PerceptronState, *candidates: Array) -> None:
+        for weights in candidates:
+            mistakes = functools.partial(_mistakes, np.column_stack(state.for_raw_inputs(weights)))
+            (error,) = self._run.ops.total(mistakes, self._rows, weights.size)
+            if error < self._least_error:
+                self._least_error, self._best = error, weights.copy()
+        state.pocket = np.array(self._best)
+
+
+def _mistakes(weights: Array, block: Rows) -> Sums:
+    is_wrong = linear.winners(linear.net_inputs(weights, block.X)) != block.y
+    return (float(block.weights @ is_wrong),)
+
+
+@dataclass(eq=False, repr=False)
+class Perceptron(Classifier, Model[PerceptronState]):
     r"""Threshold units that learn from their mistakes only (Rosenblatt, 1958).
 
     .. math:: \Delta w = \eta \, t \, x \quad \text{if} \quad t \, (w \cdot x + b) \le 0
@@ -50,6 +188,17 @@ class Perceptron(LinearClassifier):
     class_weight : None, "balanced" or dict
         Multiplies ``sample_weight``.
 
+    References
+    ----------
+    Rosenblatt (1958). The perceptron: a probabilistic model for information storage and
+    organization in the brain. *Psychological Review* 65, 386-408.
+
+    Gallant (1990). Perceptron-based learning algorithms. *IEEE Transactions on Neural Networks* 1,
+    179-191.
+
+    Freund and Schapire (1999). Large margin classification using the perceptron algorithm.
+    *Machine Learning* 37, 277-296.
+
     Examples
     --------
     >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, -1]
@@ -58,157 +207,91 @@ class Perceptron(LinearClassifier):
     (array([[1., 1.]]), array([-1.]), array([3., 0.]))
     """
 
-    _params: ClassVar[Any] = {"algorithm": _ALGORITHM}
-    _state: ClassVar[Any] = {
-        "algorithm_": _ALGORITHM,
-        # The pocket, or the sum of each change times its step.
-        "kept_weights_": Tensor("float64", "units inputs", in_place=True),
-        # The current and the longest run of right answers.
-        "runs_": Tensor("int64", "2", in_place=True),
-        # The steps that the average and the pocket stand for.
-        "kept_steps_": params.integer(0),
-    }
-    _history_columns = ("error", "mistakes", "corrections")
+    algorithm: str = "averaged"
+    _: KW_ONLY
+    learning_rate: LearningRate = "auto"
+    n_epochs: int | str = "auto"
+    init: str | ArrayLike = "zeros"
+    class_weight: ClassWeight = None
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        algorithm: str = "averaged",
-        *,
-        learning_rate: LearningRate = "auto",
-        n_epochs: int | str = "auto",
-        init: Any = "zeros",
-        class_weight: Any = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.algorithm = algorithm
-        self.learning_rate = learning_rate
-        self.n_epochs = n_epochs
-        self.init = init
-        self.class_weight = class_weight
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _state_type = PerceptronState
+    _params = {"algorithm": _ALGORITHM, "init": _linear.INIT}
+    _fixed_params = ("algorithm",)
+    _scores = ("error", "mistakes", "corrections")
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if not reset:
-            self._require_unchanged("algorithm")
-        return super()._check_batch(X, y, reset=reset, **options)
+    weights_ = Exposed[Array]()
+    bias_ = Exposed[Array]()
 
-    def _initialise(self, batch: Rows) -> None:
-        super()._initialise(batch)
-        self.algorithm_, self.runs_ = self.algorithm, np.zeros(2, np.int64)
-        self.kept_weights_ = self.inner_weights_ * (self.algorithm == "pocket")
-        self.kept_steps_ = 0
+    @rowwise
+    def predict(self, X: ArrayLike) -> Array:
+        """Give each row the class with the greatest net input.
 
-    def _learned_weights(self) -> list[Array]:
-        return [self.inner_weights_, self.kept_weights_]
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        domain, _, state = self._require_fitted()
+        return _linear.classify(state, domain.classes, domain.read_rows(X), self._ops)
 
-    def _auto_epochs(self, batch: Rows) -> int:
-        n_steps = 1e9 / (self.inner_weights_.size + 200)
-        return int(np.clip(n_steps / batch.n_rows, 10, MOST_AUTO_EPOCHS))
+    @rowwise
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Give each unit's net input.
 
-    def _auto_rate(self) -> Schedule:
-        return constant(1.0)
+        Returns
+        -------
+        array of shape (rows, classes), or (rows,) and positive for the second of two classes
+        """
+        domain, _, state = self._require_fitted()
+        return _linear.decisions(state, domain.read_rows(X), self._ops)
 
-    def _start_epoch(self, batch: Rows) -> None:
-        self.runs_[1] = 0
-        if self.algorithm_ == "pocket" and self.n_steps_ and "best" not in self._ready_memo:
-            # A checkpoint has the best weights, but not their error.
-            self._ratchet(batch, self.kept_weights_)
+    def _read(self, data: Data, domain: Domain, state: PerceptronState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        units = _linear.read_units(X, data, domain)
+        return Rows(X, units, check_sample_weight(X, data.sample_weight))
 
-    def _advance(self, batch: Rows, start: int, stop: int) -> None:
-        rows, rates = batch.order[start:stop], self._rates(stop - start)
-        if batch.sample_weight is not None:
-            rates = rates * (batch.sample_weight[rows] / self.mean_weight_)
-        memory = _MEMORY + 4 * self.inner_weights_.size
-        while len(rows):
-            count = len(rows)
-            if batch.is_stream:
-                if self.kept_steps_ >= 2 * memory:
-                    self._forget(memory)
-                count = min(count, 2 * memory - self.kept_steps_)
-            self._correct(batch, rows[:count], rates[:count])
-            rows, rates = rows[count:], rates[count:]
-
-    def _forget(self, n_steps: int) -> None:
-        """Let all the past count as ``n_steps``, so that the answer follows drifting data."""
-        if self.algorithm_ == "averaged":
-            self.kept_weights_ *= n_steps / self.kept_steps_
-        self.runs_[1] //= 2
-        self.kept_steps_ = n_steps
-
-    def _correct(self, batch: Rows, rows: Array, rates: Array) -> None:
-        weights, x = self._working_arrays(len(rows))
-        nets = np.empty(len(weights))
-        has_margin = self.is_auto_ and self.algorithm_ == "averaged"
-        answer = perceptron_steps(
-            batch.X,
-            batch.y,
+    def _start(self, rows: Rows, run: Run) -> PerceptronState:
+        state = _linear.start(
+            PerceptronState,
             rows,
-            rates,
-            self.frame_,
-            weights,
-            self.kept_weights_,
-            self.runs_,
-            ALGORITHMS[self.algorithm_],
-            self.kept_steps_,
-            _MARGIN * np.count_nonzero(~self.is_flat_) if has_margin else 0.0,
-            x,
-            nets,
-            batch.tally,
+            run,
+            self.init,
+            is_auto=isinstance(self.learning_rate, str),
+            algorithm=self.algorithm,
+            run_lengths=np.zeros(2, np.int64),
+            n_remembered=0,
         )
-        self._keep_weights(weights)
-        self.kept_steps_ += len(rows)
-        label = batch.y[rows[-1]]
-        # A lone class has no name for the other answer.
-        names = self.classes_ if len(self.classes_) > 1 else (-1, 1)
-        target, output = names[label], names[answer]
-        batch.notes.update(input=batch.X[rows[-1]], target=target, net=nets)
-        batch.notes.update(mistake=int(answer != label and rates[-1] > 0), output=output)
+        state.keep_running_weights()
+        return state
 
-    def _ratchet(self, batch: Rows, *candidates: Array) -> None:
-        """Pocket whichever errs least: the best so far, the longest run, or the last weights."""
-        best = self._ready_memo.get("best", (np.inf, None))
-        for weights in candidates:
-            self._publish(weights)
-            self._prepare()
-            count = functools.partial(_weigh_mistakes, self._ready)
-            (error,) = batch.total(count, block_rows(weights.size), self.n_jobs)
-            if error < best[0]:
-                best = error, weights.copy()
-        self._ready_memo["best"], self.kept_weights_ = best, best[1].copy()
+    def _train(self, state: PerceptronState, rows: Rows, run: Run) -> None:
+        rate = 1.0 if state.is_auto else self.learning_rate
+        rule = functools.partial(
+            online_steps, rate=rate, classes=run.domain.classes, is_stream=run.is_stream
+        )
+        update = Update(rule, state.row_work, totals=linear.PERCEPTRON_TOTALS, finish=publish)
+        if run.is_stream:
+            if state.is_auto and not run.is_fresh:
+                _linear.follow_columns(state, run.tame(rows), run)
+            run.stream(state, rows, update, horizon=10_000, warmup_rows=state.warmup_rows)
+            return
+        n_steps, ratchet = 1e9 / (state.inner_weights.size + 200), _Ratchet(rows, run)
+        run.epochs(
+            state,
+            rows,
+            update,
+            auto_epochs=int(np.clip(n_steps / rows.n_rows, 10, _linear.MOST_AUTO_EPOCHS)),
+            begin=ratchet.begin_epoch,
+            summarise=ratchet.end_epoch,
+            until=lambda history: history["corrections"][-1] == 0,
+        )
 
-    def _snapshot(self) -> dict[str, Any]:
-        if self.algorithm_ == "plain":
-            return super()._snapshot()
-        weights = self.inner_weights_[:, :-1] * self.frame_[1]
-        bias = self.inner_weights_[:, -1] - weights @ self.frame_[0]
-        return super()._snapshot() | {"running_weights": weights, "running_bias": bias}
+    def _tolerance(self) -> wild.Tolerance | None:
+        return wild.OF_CLASSIFIERS if isinstance(self.learning_rate, str) else None
 
-    def _end_epoch(self, batch: Rows) -> tuple[float, ...]:
-        n_mistakes, n_corrections = batch.tally[:2]
-        if not n_corrections:
-            # An average or an older pocket need not separate the rows, and these weights do.
-            self.kept_weights_ = self.inner_weights_ * (self.algorithm_ == "pocket")
-        elif self.algorithm_ == "pocket":
-            self._ratchet(batch, self.kept_weights_, self.inner_weights_)
-        return n_mistakes / batch.n_rows, n_mistakes, n_corrections
-
-    def _has_converged(self) -> bool:
-        return bool(self.history_["corrections"][-1] == 0)
-
-    def _finish(self, batch: Rows) -> None:
-        weights: Array = self.kept_weights_ if self.algorithm_ == "pocket" else self.inner_weights_
-        if self.algorithm_ == "averaged":
-            weights = weights - self.kept_weights_ / max(self.kept_steps_, 1)
-        self._publish(weights)
-
-
-def _weigh_mistakes(weights: Array, block: Rows) -> tuple[float]:
-    nets = np.empty((len(weights), block.n_rows))
-    write_nets(block.X, weights, nets)
-    return (float(block.weights @ (choose_classes(nets) != block.y)),)
+    def _require_fixed_params(self, state: PerceptronState) -> None:
+        super()._require_fixed_params(state)
+        _linear.require_same_kind_of_rate(state, self.learning_rate)

@@ -29,7 +29,17 @@ def _map(params: Fields, state: Fields) -> None:
 
 
 def _backprop_regressor(params: Fields, state: Fields) -> None:
-    state["target_evidence_"] = np.zeros((15, len(state["target_scale_"])))
+    state["loss_"] = "squared_error"
+    if state["output_"] == "linear" and state["scale_evidence_"] is not None:
+        state["target_evidence_"] = np.zeros((15, len(state["target_scale_"])))
+
+
+def _backprop_classifier(params: Fields, state: Fields) -> None:
+    n_classes = len(state["classes_"])
+    is_softmax = n_classes > 2 and state["loss_"] == "cross_entropy"
+    n_units = 1 if n_classes == 2 else n_classes
+    state["output_"] = "softmax" if is_softmax else "logistic"
+    state.update(target_offset_=np.zeros(n_units), target_scale_=np.ones(n_units))
 
 
 def _quantizer(params: Fields, state: Fields) -> None:
@@ -45,14 +55,18 @@ def _lvq(params: Fields, state: Fields) -> None:
     state["confidence_"] = 1.0
 
 
+def _linear(params: Fields, state: Fields) -> None:
+    state["offset_"], state["gain_"] = state.pop("frame_")
+    state.update(is_constant_=state.pop("is_flat_"), revised_at_=0)
+
+
 def _perceptron(params: Fields, state: Fields) -> None:
     history = state["history_"]
     state["history_"] = append_fields(history, "corrections", history["mistakes"], usemask=False)
-    state.update(kept_steps_=state["n_steps_"], revised_at_=0)
-
-
-def _delta(params: Fields, state: Fields) -> None:
-    state.update(auto_decay_=0.0, revised_at_=0, target_watch_=None)
+    state.update(run_lengths_=state.pop("runs_"), n_remembered_=state["n_steps_"])
+    kept = state.pop("kept_weights_")
+    if state["algorithm_"] != "plain":
+        state["pocket_" if state["algorithm_"] == "pocket" else "timed_changes_"] = kept
 
 
 def _in_turn(
@@ -65,7 +79,6 @@ def _in_turn(
 _OTHER_LEARNERS = (
     "ART1",
     "AdaptiveFilter",
-    "BackpropClassifier",
     "BoltzmannMachine",
     "CompetitiveNetwork",
     "FuzzyART",
@@ -77,11 +90,12 @@ _STEPS = {
     **dict.fromkeys(_OTHER_LEARNERS, ()),
     **dict.fromkeys(("SOM", "SOMClassifier", "SOMRegressor"), (_prototypes, _map)),
     "GrowingNeuralGas": (_prototypes,),
+    "BackpropClassifier": (_backprop_classifier,),
     "BackpropRegressor": (_backprop_regressor,),
     **dict.fromkeys(("VectorQuantizer", "NeuralGas"), (_prototypes, _quantizer)),
-    **dict.fromkeys(("DeltaClassifier", "DeltaRegressor"), (_delta,)),
+    **dict.fromkeys(("DeltaClassifier", "DeltaRegressor"), (_linear,)),
     "LVQ": (_lvq,),
-    "Perceptron": (_perceptron,),
+    "Perceptron": (_linear, _perceptron),
 }
 MIGRATIONS: dict[str, Any] = {
     name: functools.partial(_in_turn, (_learner, *steps)) for name, steps in _STEPS.items()

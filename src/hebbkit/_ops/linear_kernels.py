@@ -1,7 +1,7 @@
 """Compiled passes of the perceptron and the delta rule.
 
-``weights`` is float64 with one row for each unit, and the bias in its last column. ``frame`` has
-two rows, a centre and a scale, and a unit sees the input ``(x - centre) * scale``.
+``weights`` is float64 with one row for each unit, and the bias in its last column. ``scaling``
+has two rows, an offset and a gain, and a unit sees the input ``(x - offset) * gain``.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,11 @@ from hebbkit._engine import simd
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.online import fetch_ahead
+from hebbkit._ops.activations import LOGISTIC, SOFTMAX, TANH
 
-ACTIVATIONS = {"linear": 0, "logistic": 1, "tanh": 2, "softmax": 3}
 ALGORITHMS = {"plain": 0, "averaged": 1, "pocket": 2}
-_LOGISTIC, _TANH, _SOFTMAX = (ACTIVATIONS[name] for name in ("logistic", "tanh", "softmax"))
 _AVERAGED, _POCKET = ALGORITHMS["averaged"], ALGORITHMS["pocket"]
-# A lead below this share of what one step adds to it is a tie that rounding has hidden.
+# A lead below this fraction of what one step adds to it is a tie that rounding has hidden.
 _ROUNDING = 1e-9
 
 
@@ -40,18 +39,18 @@ def _fetch(X: Array, rows: Array, step: int) -> int:
 
 
 @inline
-def _place(row: Array, frame: Array, x: Array) -> float:
+def _standardize(row: Array, scaling: Array, x: Array) -> float:
     """Write a row as the units see it into x. Return its squared length, with the bias input."""
     width = simd.lanes(x, 1)
     squares, end = simd.zeros(x, width), row.size - row.size % width
     for j in range(0, end, width):
         values = simd.convert(simd.load(row, j, width), np.float64)
-        values = (values - simd.load(frame, (0, j), width)) * simd.load(frame, (1, j), width)
+        values = (values - simd.load(scaling, (0, j), width)) * simd.load(scaling, (1, j), width)
         simd.store(x, j, values)
         squares = simd.fma(values, values, squares)
     length = 1 + simd.total(squares)
     for j in range(end, row.size):
-        x[j] = (row[j] - frame[0, j]) * frame[1, j]
+        x[j] = (row[j] - scaling[0, j]) * scaling[1, j]
         length += x[j] * x[j]
     return length
 
@@ -88,16 +87,16 @@ def _add(weights: Array, unit: int, x: Array, factor: float) -> None:
 
 
 @inline
-def _respond(weights: Array, x: Array, activation: int, outputs: Array) -> None:
+def _predict(weights: Array, x: Array, activation: int, outputs: Array) -> None:
     largest, total = -np.inf, 0.0
     for unit in range(len(weights)):
         outputs[unit] = net = _net(weights, unit, x)
         largest = max(largest, net)
-        if activation == _LOGISTIC:
+        if activation == LOGISTIC:
             outputs[unit] = 1 / (1 + np.exp(-net))
-        elif activation == _TANH:
+        elif activation == TANH:
             outputs[unit] = np.tanh(net)
-    if activation == _SOFTMAX:
+    if activation == SOFTMAX:
         for unit in range(len(weights)):
             outputs[unit] = np.exp(outputs[unit] - largest)
             total += outputs[unit]
@@ -108,27 +107,27 @@ def _respond(weights: Array, x: Array, activation: int, outputs: Array) -> None:
 @lean_kernel
 def _shrink(weights: Array, decay: Decay, rate: float) -> None:
     """Take ``period`` steps down the penalty. The bias goes free."""
-    share, matrix, seen = rate * decay.strength * decay.period, decay.whitener, decay.scratch
+    fraction, matrix, seen = rate * decay.strength * decay.period, decay.whitener, decay.scratch
     for unit in range(len(weights)):
         if not matrix.size:
             for j in range(seen.size):
-                weights[unit, j] *= 1 - min(share, 1.0)
+                weights[unit, j] *= 1 - min(fraction, 1.0)
             continue
         for i in range(seen.size):
             total = 0.0
             for j in range(seen.size):
                 total += matrix[i, j] * weights[unit, j]
-            seen[i] = share * total
+            seen[i] = fraction * total
         for i in range(seen.size):
             for j in range(seen.size):
                 weights[unit, j] -= seen[i] * matrix[i, j]
 
 
 @lean_kernel
-def write_inputs(X: Array, frame: Array, inputs: Array) -> None:
+def write_inputs(X: Array, scaling: Array, inputs: Array) -> None:
     """Write the rows as the units see them."""
     for row in range(len(X)):
-        _place(X[row], frame, inputs[row])
+        _standardize(X[row], scaling, inputs[row])
 
 
 @lean_kernel
@@ -156,28 +155,28 @@ def perceptron_steps(
     labels: Array,
     rows: Array,
     rates: Array,
-    frame: Array,
+    scaling: Array,
     weights: Array,
-    kept: Array,
-    runs: Array,
+    memory: Array,
+    run_lengths: Array,
     algorithm: int,
     first_step: int,
     margin: float,
     x: Array,
     nets: Array,
-    tally: Array,
+    totals: Array,
 ) -> int:
     """Correct the weights on each row whose class leads by ``margin`` or less.
 
-    ``tally`` counts the mistakes and the corrections. Return the last row's answer, in which a tie
+    ``totals`` counts the mistakes and the corrections. Return the last row's answer, in which a tie
     goes against the row.
 
-    ``kept`` is the pocket, or the sum of each change times its step, from which the average
-    follows. ``runs`` is the current and the longest run of right answers. ``x`` is scratch.
+    ``memory`` is the pocket, or the sum of each change times its step, from which the average
+    follows. ``run_lengths`` are of right answers: the current and the longest. ``x`` is scratch.
     """
     answer = 0
     for step in range(rows.size):
-        length = _place(X[_fetch(X, rows, step)], frame, x)
+        length = _standardize(X[_fetch(X, rows, step)], scaling, x)
         simd.prefetch(labels, rows[min(step + 16, rows.size - 1)])
         label, rate = labels[rows[step]], rates[step]
         for unit in range(len(weights)):
@@ -195,111 +194,113 @@ def perceptron_steps(
         if rate == 0:
             continue
         if lead > margin + tie:
-            runs[0] += 1
-            if algorithm == _POCKET and runs[0] > runs[1]:
-                runs[1] = runs[0]
+            run_lengths[0] += 1
+            if algorithm == _POCKET and run_lengths[0] > run_lengths[1]:
+                run_lengths[1] = run_lengths[0]
                 for unit in range(len(weights)):
-                    for j in range(kept.shape[1]):
-                        kept[unit, j] = weights[unit, j]
+                    for j in range(memory.shape[1]):
+                        memory[unit, j] = weights[unit, j]
             continue
-        tally[0] += lead <= tie
-        tally[1] += 1
-        runs[0] = 0
+        totals[0] += lead <= tie
+        totals[1] += 1
+        run_lengths[0] = 0
         for unit, change in ((up, rate), (down, -rate)):
             if unit >= 0:
                 _add(weights, unit, x, change)
                 if algorithm == _AVERAGED:
-                    _add(kept, unit, x, change * (first_step + step))
+                    _add(memory, unit, x, change * (first_step + step))
     return answer
 
 
 @inline
-def _count_load(tally: Array, load: float) -> None:
-    tally[2] += load
-    tally[3] += load > 2
+def _count_load(totals: Array, load: float) -> None:
+    totals[2] += load
+    totals[3] += load > 2
 
 
 @lean_kernel
 def online_steps(
     X: Array,
     Y: Array,
-    shares: Array,
+    row_weights: Array,
     rows: Array,
     rates: Array,
-    frame: Array,
+    scaling: Array,
     weights: Array,
     activation: int,
     most_load: float,
     decay: Decay,
-    tally: Array,
+    totals: Array,
     outputs: Array,
     x: Array,
 ) -> None:
-    """Apply the delta rule to one row a step. ``shares`` weighs the steps' rows, unless empty.
+    """Apply the delta rule to one row a step. ``row_weights`` is empty if all weigh the same.
 
     A step's *load* is its rate times the curvature of the cost along it. At 1 it lands on the
-    least cost, and above 2 it raises the cost. ``tally`` adds up weighted squared errors, weights,
+    least cost, and above 2 it raises the cost. ``totals`` adds up weighted squared errors, weights,
     loads, and loads above 2. ``x`` is scratch.
     """
     due = -(decay.first_step + 1) % decay.period if decay.strength else -1
     for step in range(rows.size):
-        length = _place(X[_fetch(X, rows, step)], frame, x)
+        length = _standardize(X[_fetch(X, rows, step)], scaling, x)
         targets = Y[_fetch(Y, rows, step)]
-        share = shares[step] if shares.size else 1.0
-        rate = min(rates[step] * share, most_load / length)
-        _respond(weights, x, activation, outputs)
+        weight = row_weights[step] if row_weights.size else 1.0
+        rate = min(rates[step] * weight, most_load / length)
+        _predict(weights, x, activation, outputs)
         if step == due:
             _shrink(weights, decay, rates[step])
             due += decay.period
         for unit in range(len(weights)):
             error = targets[unit] - outputs[unit]
             _add(weights, unit, x, rate * error)
-            tally[0] += share * error * error
-        tally[1] += share
-        _count_load(tally, rate * length)
+            totals[0] += weight * error * error
+        totals[1] += weight
+        _count_load(totals, rate * length)
 
 
 @lean_kernel
-def group_steps(
+def minibatch_steps(
     X: Array,
     Y: Array,
-    shares: Array,
+    row_weights: Array,
     rows: Array,
     rates: Array,
-    frame: Array,
+    scaling: Array,
     weights: Array,
     activation: int,
     most_load: float,
     decay: Decay,
-    tally: Array,
+    totals: Array,
     outputs: Array,
     x: Array,
     size: int,
     changes: Array,
-    bends: Array,
+    curvatures: Array,
 ) -> float:
     """Like `online_steps`, but each step makes the mean change of ``size`` rows.
 
-    ``changes`` and ``bends`` are scratch, and start at zero. Return the last step's summed cost.
+    ``changes`` and ``curvatures`` are scratch, and start at 0. Return the last step's summed cost.
     """
     cost = 0.0
     for step in range(rates.size):
         cost = 0.0
         first, stop = step * size, min(step * size + size, rows.size)
         for at in range(first, stop):
-            _place(X[_fetch(X, rows, at)], frame, x)
-            share = shares[at] if shares.size else 1.0
-            _respond(weights, x, activation, outputs)
+            _standardize(X[_fetch(X, rows, at)], scaling, x)
+            weight = row_weights[at] if row_weights.size else 1.0
+            _predict(weights, x, activation, outputs)
             for unit in range(len(weights)):
                 error = Y[rows[at], unit] - outputs[unit]
-                _add(changes, unit, x, share * error)
-                cost += share * error * error / 2
-            tally[1] += share
-        tally[0] += 2 * cost
+                _add(changes, unit, x, weight * error)
+                cost += weight * error * error / 2
+            totals[1] += weight
+        totals[0] += 2 * cost
         for at in range(first, stop):
-            _place(X[rows[at]], frame, x)
+            _standardize(X[rows[at]], scaling, x)
             for unit in range(len(weights)):
-                bends[unit] += (shares[at] if shares.size else 1.0) * _net(changes, unit, x) ** 2
+                curvatures[unit] += (row_weights[at] if row_weights.size else 1.0) * _net(
+                    changes, unit, x
+                ) ** 2
         if decay.strength and (decay.first_step + step + 1) % decay.period == 0:
             _shrink(weights, decay, rates[step] * (stop - first) / size)
         # Under a limit, the rows of a short last group count no more than any others.
@@ -308,11 +309,11 @@ def group_steps(
             length = 0.0
             for j in range(weights.shape[1]):
                 length += changes[unit, j] ** 2
-            curvature = bends[unit] / length if length > 0 else 0.0
+            curvature = curvatures[unit] / length if length > 0 else 0.0
             load, factor = max(load, rate * curvature), min(rate, most_load / curvature)
-            bends[unit] = 0
+            curvatures[unit] = 0
             for j in range(weights.shape[1]):
                 weights[unit, j] += factor * changes[unit, j]
                 changes[unit, j] = 0
-        _count_load(tally, load)
+        _count_load(totals, load)
     return cost

@@ -1,15 +1,15 @@
-"""How a stream revises the offset and the scale in which a network sees each column."""
+"""How a stream revises the offset and the scale in which units see each column."""
 
 import numpy as np
 
-from hebbkit._base.bands import RUN_SIZE, Revision, follow_bands
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import lean_kernel
+from hebbkit._ops.bands import RUN_SIZE, Revision, follow_bands
 
 # Learning copes with a scale that is too small by less than this, and keeps what it has learned.
-_FAR, _FAR_SHARE, _ENOUGH_EVIDENCE = 32, 0.1, 8
-# Far values that are this close together, as a share of their distance, have a new level.
+_FAR, _FAR_FRACTION, _ENOUGH_EVIDENCE = 32, 0.1, 8
+# Far values that are this close together, as a fraction of their distance, have a new level.
 _TIGHT = 0.25
 _WATCHED_ROWS = 256
 _FAR_SIZE = 3
@@ -22,20 +22,20 @@ def no_evidence(width: int) -> Array:
 
 
 def follow_columns(
-    batch: Rows, offset: Array, scale: Array, evidence: Array, *, has_classes: bool = False
+    data: Rows, offset: Array, scale: Array, evidence: Array, *, has_classes: bool = False
 ) -> tuple[Revision | None, Array]:
     """Return a revision if some columns no longer suit their scales, and the new evidence.
 
-    The evidence counts the values that lie far out, less a share of all values (Page, 1954). So a
-    lasting change builds it up over calls of any size, and a few outliers fade from it.
+    The evidence counts the values that lie far out, less a fraction of all values (Page, 1954). So
+    a lasting change builds it up over calls of any size, and a few outliers fade from it.
     """
     earlier, evidence = evidence[1], evidence.copy()
-    revision = follow_bands(batch, offset, scale, evidence[_FAR_SIZE:], has_classes=has_classes)
+    revision = follow_bands(data, offset, scale, evidence[_FAR_SIZE:], has_classes=has_classes)
     if revision is not None:
         evidence[:, revision.columns] = 0
         return revision, evidence
-    batch = batch.sample(_WATCHED_ROWS, seed=0)
-    X = batch.X if batch.sample_weight is None else batch.X[batch.sample_weight > 0]
+    data = data.sample(_WATCHED_ROWS, seed=0)
+    X = data.X if data.sample_weight is None else data.X[data.sample_weight > 0]
     sizes = (X - offset) / scale
     if not _weigh_evidence(sizes, evidence):
         return None, evidence
@@ -70,6 +70,6 @@ def _weigh_evidence(sizes: Array, evidence: Array) -> bool:
                 evidence[2, j] += 1
             else:
                 evidence[2, j] = 0
-        evidence[0, j] = max(evidence[0, j] + n_far - _FAR_SHARE * len(sizes), 0)
+        evidence[0, j] = max(evidence[0, j] + n_far - _FAR_FRACTION * len(sizes), 0)
         is_enough |= n_far > 0 and evidence[0, j] >= _ENOUGH_EVIDENCE
     return is_enough
