@@ -97,7 +97,7 @@ def test_skipping_zeros_changes_nothing():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(131, 41)) * (rng.random((131, 41)) < 0.1), rng.normal(size=131)
     model = BackpropRegressor(init=random_layers([41, 100, 1]), learning_rate=0.1, **ONE_STEP)
-    sparse, dense = (model.fit(rows, y).parameters_ for rows in (X, X + 1e-30))
+    sparse, dense = (model.fit(rows, y)._state.parameters for rows in (X, X + 1e-30))
     assert_allclose(sparse, dense, atol=1e-14)
 
 
@@ -197,7 +197,7 @@ def test_moments_of_dead_units_do_not_turn_subnormal():
     X = np.random.default_rng(0).normal(size=(2000, 2)).astype(np.float32)
     X[1:, 0] = 0
     model = BackpropRegressor(8, batch_size=1, standardize=False, n_epochs=1, shuffle=False)
-    sizes = np.abs(model.set_params(random_state=0).fit(X, X[:, 1]).moments_)
+    sizes = np.abs(model.set_params(random_state=0).fit(X, X[:, 1])._state.moments)
     assert (sizes[0] == 0).any()
     assert sizes[sizes > 0].min() >= np.finfo(np.float32).tiny
 
@@ -238,8 +238,8 @@ def test_state_with_wrong_sizes_is_refused(sizes):
 def test_trial_fits_leave_nothing_behind_and_do_not_depend_on_threads():
     X, y = load_wine(return_X_y=True)
     one, two = (BackpropClassifier(8, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2))
-    assert_array_equal(one.parameters_, two.parameters_)
-    assert one.__getstate__().keys() == one._schema().keys() | one.get_params().keys()
+    assert_array_equal(one._state.parameters, two._state.parameters)
+    assert vars(one).keys() == {"_fitted", *one.get_params()}
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
@@ -269,3 +269,18 @@ def test_a_table_to_learn_by_heart_is_learned(task):
     X = (np.arange(64)[:, None] >> np.arange(6)) & 1
     y = X.sum(axis=1) % 2 if task == "parity" else np.arange(64)
     assert BackpropClassifier(random_state=0).fit(X, y).score(X, y) == 1
+
+
+def test_a_fit_that_stopped_early_can_go_on_with_one_row():
+    X, y = load_wine(return_X_y=True)
+    model = BackpropClassifier(8, early_stopping=True, n_epochs=3, random_state=0).fit(X, y)
+    n_steps = model.n_steps_
+    assert model.partial_fit(X[:1], y[:1]).n_steps_ == n_steps + 1
+
+
+def test_a_stream_does_not_rescale_the_targets_of_logistic_outputs():
+    X = np.random.default_rng(0).uniform(-1, 1, (20_000, 1))
+    model, y = BackpropRegressor(8, output="logistic", random_state=0), 0.5 + 0.2 * X[:, 0]
+    for rows in np.split(np.arange(len(X)), 200):
+        model.partial_fit(X[rows], y[rows])
+    assert model.score(X, y) > 0.95

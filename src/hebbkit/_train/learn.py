@@ -43,7 +43,7 @@ def learn(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
     if state is not None and _is_outdated(run, rows, algorithm.restart_fraction(state)):
         state, run.is_fresh = None, True
         rows = _discount(run, algorithm.tolerance)
-    if algorithm.validation_fraction:
+    if algorithm.validation_fraction and not run.is_stream:
         count = max(1, round(algorithm.validation_fraction * rows.n_rows))
         if count >= rows.n_rows:
             raise ValueError(f"early_stopping leaves none of {rows.n_rows} samples to train.")

@@ -1,4 +1,14 @@
-"""Gradient descent, momentum and Adam, as settings of the one update in `_network`."""
+r"""Gradient descent, momentum (Polyak, 1964) and Adam (Kingma and Ba, 2015).
+
+With the gradient g, which includes the weight decay, and its first and second moments m and v::
+
+    sgd:       w -= rate * g
+    momentum:  m = beta1 * m + g
+               w -= rate * m
+    adam:      m = beta1 * m + (1 - beta1) * g
+               v = beta2 * v + (1 - beta2) * g**2
+               w -= rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + epsilon)
+"""
 
 import functools
 import math
@@ -8,47 +18,56 @@ import numpy as np
 
 from hebbkit import schedules
 from hebbkit._engine.arrays import Array
+from hebbkit._ops.backprop import UpdateRule
 
-#: How many running averages each optimiser keeps of every parameter's gradient.
-MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}
-_ADAM_MEMORY = 0.999
+#: In the order of how many moments they keep.
+OPTIMIZERS = ("sgd", "momentum", "adam")
 
 
-class Rule(NamedTuple):
-    """``m = momentum * m + intake * g``, and ``v = memory * v + (1 - memory) * g**2``.
+class Optimizer(NamedTuple):
+    """One of `OPTIMIZERS`, with its settings. Its moments are part of the network's state."""
 
-    The step is g, m, or ``m / (sqrt(v) + epsilon)``, as ``moments`` has 0, 1 or 2 rows.
-    """
-
-    moments: Array
-    momentum: float
-    intake: float
-    decay: float
-    #: A longer gradient is shortened to this length.
-    longest: float
-    memory: float = _ADAM_MEMORY
+    name: str
+    beta1: float
+    beta2: float = 0.999
     epsilon: float = 1e-8
 
+    def init(self, parameters: Array) -> Array:
+        """Return the moments before the first step: none, the first, or the first and second."""
+        return np.zeros((OPTIMIZERS.index(self.name), parameters.size), parameters.dtype)
 
-def make_rule(name: str, moments: Array, momentum: float, decay: float, *, is_auto: bool) -> Rule:
-    """Return an optimiser's rule. An automatic rate is made safe by bounding the gradient."""
-    if name == "adam":
-        return Rule(moments, momentum, 1 - momentum, decay, math.inf)
-    return Rule(moments, momentum, 1.0, decay, 1.0 if is_auto else math.inf)
+    def rule(self, moments: Array, weight_decay: float, *, is_auto: bool) -> UpdateRule:
+        """Return the update. Except in Adam, an automatic rate is made safe by clipping."""
+        is_adam = self.name == "adam"
+        return UpdateRule(
+            moments=moments,
+            beta1=self.beta1,
+            gradient_weight=1 - self.beta1 if is_adam else 1.0,
+            beta2=self.beta2,
+            epsilon=self.epsilon,
+            weight_decay=weight_decay,
+            max_grad_norm=1.0 if is_auto and not is_adam else math.inf,
+        )
 
+    def bias_corrected(self, rates: Array, first_step: int) -> Array:
+        """Fold into the rates Adam's correction for moments that start at zero."""
+        if self.name != "adam":
+            return rates
+        t = np.arange(first_step, first_step + len(rates)) + 1.0
+        return rates * np.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
 
-def unbiased(rates: Array, first_step: int, momentum: float) -> Array:
-    """Fold Adam's correction for averages that start at zero into the rates."""
-    counts = np.arange(first_step, first_step + len(rates)) + 1.0
-    corrected: Array = rates * np.sqrt(1 - _ADAM_MEMORY**counts) / (1 - momentum**counts)
-    return corrected
+    def auto_rate(self, layer_sizes: Array) -> schedules.Schedule:
+        """Return the schedule for standardised inputs and full-sized mini-batches."""
+        sizes = layer_sizes.tolist()
+        return _auto_rate(self.name, self.beta1, max(sizes[:-1]), len(sizes) - 2)
 
 
 @functools.lru_cache
-def auto_rate(name: str, fan_in: int, depth: int, momentum: float) -> schedules.Schedule:
-    """Return the schedule for standardised inputs and full-sized mini-batches."""
-    # Adam moves every weight by about the rate, so a unit with more inputs needs a lower one.
-    starts = {"sgd": 0.5, "momentum": 1 - momentum, "adam": min(0.03, 0.12 / math.sqrt(fan_in))}
-    # The steps of all hidden layers add up, and ones that are too long kill rectified units.
-    start = starts[name] / max(depth, 1) ** 1.25 if name == "adam" else starts[name]
+def _auto_rate(name: str, beta1: float, fan_in: int, depth: int) -> schedules.Schedule:
+    if name == "adam":
+        # It moves every weight by about the rate, so a unit with more inputs needs a lower one.
+        # The steps of all hidden layers add up, and ones that are too long kill rectified units.
+        start = min(0.03, 0.12 / math.sqrt(fan_in)) / max(depth, 1) ** 1.25
+    else:
+        start = 0.5 if name == "sgd" else 1 - beta1
     return schedules.cosine(start, start / 50)

@@ -1,22 +1,27 @@
 """Trial fits, which settle what cannot be read from the data before a network is trained."""
 
-from typing import Any
+import math
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from hebbkit import schedules
 from hebbkit._data.rows import Rows
 from hebbkit._engine import random
-from hebbkit._engine.arrays import Array, aligned_zeros
+from hebbkit._engine.arrays import Array
 from hebbkit._engine.distinct import distinct_rows
-from hebbkit._engine.driver import slices
-from hebbkit._engine.threads import map_blocks
-from hebbkit.error_correction import _layers, _network, _optimizers
-from hebbkit.error_correction._penalty import telling_sample
+from hebbkit._ops import backprop
+from hebbkit._train.loop import Run
+from hebbkit.error_correction._backprop_state import BackpropState
+from hebbkit.error_correction._optimizers import Optimizer
+from hebbkit.error_correction._penalty import can_judge, stratified_sample
 
 #: The penalties that are tried: weight decays times the number of rows.
 PRECISIONS = np.geomspace(0.01, 300, 10)
+# For a table to learn by heart, and for a short fit.
+_SLIGHT_PRECISION, _UNTRIED_PRECISION = 0.03, 1.0
+# So few epochs cannot overfit by much, and trials would take longer than they do.
+_MOST_UNTRIED_EPOCHS = 15
 # Most tables want about this one. One that is ten times off must gain this much log-likelihood.
 _USUAL_PRECISION, _DOUBT = 5.0, 6.0
 # A held-out loss below this many times the training loss shows no overfitting.
@@ -33,60 +38,70 @@ _SOLVED_LOSS = 0.01
 
 
 class _Trial:
-    """A copy of a model's network, trained by its settings on some rows."""
+    """A copy of a network that has taken no step yet, to be trained on some rows."""
 
-    def __init__(self, model: Any, parameters: Array, batch: Rows, stream: int) -> None:
-        self._model, self._batch = model, batch
-        self._network = model._for_kernels()._replace(parameters=parameters.copy())
-        self._moments, self._n_steps = np.zeros_like(model.moments_), 0
-        self._size = min(model.batch_size_, batch.n_rows)
-        self._rng = random.generator(model.seed_, 4, stream)
+    def __init__(
+        self,
+        state: BackpropState,
+        rows: Rows,
+        optimizer: Optimizer,
+        objective: backprop.Objective,
+        number: int,
+    ) -> None:
+        self._state, self._rows = state.copy(), rows
+        self._optimizer, self._objective = optimizer, objective
+        self._rng, self._n_steps = random.generator(objective.seed, 4, number), 0
 
-    def train(self, n_steps: int, decay: float) -> None:
+    def train(self, n_steps: int, weight_decay: float) -> None:
         """Take steps, at a rate that falls from the automatic one."""
-        model, network, size = self._model, self._network, self._size
-        first = model._auto_rate().start * min(1, size / model.batch_size_) ** 0.5
+        state, optimizer, n_rows = self._state, self._optimizer, self._rows.n_rows
+        size = min(state.batch_size, n_rows)
+        first = optimizer.auto_rate(state.layer_sizes).start * (size / state.batch_size) ** 0.5
         rates = schedules.cosine(first, first / 20)(np.arange(n_steps), n_steps)
-        if model.optimizer == "adam":
-            rates = _optimizers.unbiased(rates, self._n_steps, float(model.momentum))
-        rule = _optimizers.make_rule(
-            model.optimizer, self._moments, float(model.momentum), decay, is_auto=True
-        )
-        epochs = np.tile(
-            np.arange(self._batch.n_rows), (n_steps * size // self._batch.n_rows + 1, 1)
-        )
-        rows = self._rng.permuted(epochs, axis=1).ravel()
-        lesson, work = model._teacher()(self._batch), _network.workspace(network, size)
-        gradient = aligned_zeros(network.parameters.shape, network.parameters.dtype)
-        for start, stop in slices(n_steps, size * gradient.size):
-            plan = self._n_steps + start, size, rates[start:stop]
-            chosen = rows[start * size : stop * size]
-            _network.descend(network, lesson, chosen, plan, rule, work, gradient, np.zeros(1))
+        rates = optimizer.bias_corrected(rates, self._n_steps)
+        epochs = np.tile(np.arange(n_rows), (n_steps * size // n_rows + 1, 1))
+        indices = self._rng.permuted(epochs, axis=1).ravel()
+        minibatches = backprop.Minibatches(self._rows, indices, size, rates, self._n_steps)
+        rule = optimizer.rule(state.moments, weight_decay, is_auto=True)
+        backprop.descend_in_slices(state.network(), self._objective, minibatches, rule)
         self._n_steps += n_steps
 
-    def loss(self, batch: Rows) -> float:
+    def loss(self, rows: Rows) -> float:
         """Return the summed loss on some rows."""
-        return _layers.loss_and_gradient(self._network, self._model._teacher(), None, batch)[0]
+        return backprop.summed_loss(self._state.network(), self._objective, rows)[0]
 
 
-def choose_precision(model: Any, batch: Rows) -> float:
+def choose_decay(
+    state: BackpropState, rows: Rows, run: Run, optimizer: Optimizer, objective: backprop.Objective
+) -> float:
+    """Return the automatic weight decay: by trials, where they can tell and are worth the time."""
+    if run.held_out is not None or not can_judge(rows, int(state.layer_sizes[-1])):
+        return _SLIGHT_PRECISION / max(rows.n_rows, 100)
+    if run.n_epochs != "auto" and int(run.n_epochs) <= _MOST_UNTRIED_EPOCHS:
+        return _UNTRIED_PRECISION / rows.n_rows
+    return _choose_precision(state, rows, run, optimizer, objective) / rows.n_rows
+
+
+def _choose_precision(
+    state: BackpropState, rows: Rows, run: Run, optimizer: Optimizer, objective: backprop.Objective
+) -> float:
     """Return the one of `PRECISIONS` that does best on held-out rows.
 
     Each fold trains one network under the weakest penalty, and goes on under each stronger one.
     The other way round, a strong penalty would have silenced units that never wake again.
     """
-    count = min(_MOST_ROWS, 64 + (1 << 24) // batch.X.shape[1])
-    batch = telling_sample(batch, count, has_classes=is_classifier(model))
-    rest, held_out = _folds(batch, model.seed_)
-    trials = [_Trial(model, model.parameters_, rows, fold) for fold, rows in enumerate(rest)]
-    n_seen, n_unseen = (sum(rows.n_rows for rows in part) for part in (rest, held_out))
+    count = min(_MOST_ROWS, 64 + (1 << 24) // rows.n_features)
+    rest, held_out = _folds(stratified_sample(rows, count, run), objective.seed)
+    trials = [_Trial(state, part, optimizer, objective, fold) for fold, part in enumerate(rest)]
+    n_seen, n_unseen = (sum(part.n_rows for part in parts) for parts in (rest, held_out))
 
     def train(n_steps: int, precision: float) -> float:
         def advance(folds: slice) -> float:
             trials[folds.start].train(n_steps, float(precision / rest[folds.start].n_rows))
             return trials[folds.start].loss(held_out[folds.start])
 
-        return sum(map_blocks(advance, len(trials), 1, model.n_jobs))
+        # A fold is always worth a thread, so each slice has one.
+        return sum(run.ops.map_slices(advance, len(trials), math.inf))
 
     # Until the held-out loss stops falling, the gain of more steps would pass for the penalty's.
     losses = [train(_FIRST_STEPS, PRECISIONS[0])]
@@ -96,7 +111,7 @@ def choose_precision(model: Any, batch: Rows) -> float:
             break
     else:
         return float(PRECISIONS[0])
-    seen = sum(trial.loss(rows) for trial, rows in zip(trials, rest, strict=True))
+    seen = sum(trial.loss(part) for trial, part in zip(trials, rest, strict=True))
     # A network that does not overfit may be on its way into a hard task, which a penalty would bar.
     usual = _USUAL_PRECISION if losses[0] / n_unseen > _OVERFIT * seen / n_seen else PRECISIONS[0]
     for precision in PRECISIONS[1:]:
@@ -104,7 +119,7 @@ def choose_precision(model: Any, batch: Rows) -> float:
         if precision > usual and losses[-1] > _HOPELESS * min(losses):
             break
     surprise = np.array(losses)
-    if model._output_units()[1]:
+    if state.loss == "squared_error":
         # Squared errors are Gaussian, with the variance that they show.
         surprise = n_unseen / 2 * np.log(surprise + 1e-300)
     # Few held-out rows are weak evidence, on which a weak penalty is too often lucky.
@@ -112,32 +127,38 @@ def choose_precision(model: Any, batch: Rows) -> float:
     return float(PRECISIONS[np.argmin(surprise)])
 
 
-def _folds(batch: Rows, seed: int) -> tuple[list[Rows], list[Rows]]:
+def _folds(rows: Rows, seed: int) -> tuple[list[Rows], list[Rows]]:
     """Return the training rows and the held-out rows of enough folds to judge by."""
     # Copies of a row stay together, or a network that learns by heart would seem to generalise.
-    groups = _groups_of_copies(batch)
+    groups = _groups_of_copies(rows)
     folds = random.generator(seed, 5).permutation(groups.max() + 1)[groups] % _FOLDS
-    count = min(_FOLDS, -(-_HELD_OUT_ROWS * _FOLDS // batch.n_rows))
-    rest = [batch.take(np.flatnonzero(folds != fold)) for fold in range(count)]
-    return rest, [batch.take(np.flatnonzero(folds == fold)) for fold in range(count)]
+    count = min(_FOLDS, -(-_HELD_OUT_ROWS * _FOLDS // rows.n_rows))
+    rest = [rows.take(np.flatnonzero(folds != fold)) for fold in range(count)]
+    return rest, [rows.take(np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
-def _groups_of_copies(batch: Rows) -> Array:
-    groups = distinct_rows(batch.X).groups
+def _groups_of_copies(rows: Rows) -> Array:
+    groups = distinct_rows(rows.X).groups
     # Few kinds of row are a table of categories, whose later rows will be of the same kinds.
-    return groups if groups.max() >= _LEAST_KINDS else np.arange(batch.n_rows)
+    return groups if groups.max() >= _LEAST_KINDS else np.arange(rows.n_rows)
 
 
-def choose_start(model: Any, batch: Rows) -> Array:
-    """Return the first random start from which a narrow network learns its rows, else the best."""
-    if min(model.layer_sizes_[1:-1], default=np.inf) > _NARROW or batch.n_rows > _FEW_ROWS:
-        return model.parameters_
-    batch, tried = batch.in_memory(), []
+def choose_start(
+    state: BackpropState,
+    rows: Rows,
+    draw: Callable[[int], Array],
+    optimizer: Optimizer,
+    objective: backprop.Objective,
+) -> Array:
+    """Return the first ``draw`` from which a narrow network learns its rows, or else the best."""
+    if min(state.layer_sizes[1:-1], default=np.inf) > _NARROW or rows.n_rows > _FEW_ROWS:
+        return draw(0)
+    rows, candidate, losses = rows.in_memory(), state.copy(), []
     for attempt in range(_MOST_STARTS):
-        start = model._random_start(attempt)
-        trial = _Trial(model, start, batch, attempt)
+        candidate.parameters = draw(attempt)
+        trial = _Trial(candidate, rows, optimizer, objective, attempt)
         trial.train(2 * _FIRST_STEPS, 0.0)
-        tried.append((trial.loss(batch) / batch.n_rows, attempt, start))
-        if tried[-1][0] <= _SOLVED_LOSS:
+        losses.append(trial.loss(rows) / rows.n_rows)
+        if losses[-1] <= _SOLVED_LOSS:
             break
-    return min(tried)[2]
+    return draw(losses.index(min(losses)))

@@ -1,27 +1,266 @@
 """Layered networks that learn by backpropagation."""
 
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin
 
-from hebbkit._base import params, targets, wild
-from hebbkit._data.rows import Rows
+from hebbkit._core.exposed import fitted_property
+from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._base.learner import LearningRate
-from hebbkit._ops.scaling import measure_targets
-from hebbkit._schema.record import Tensor
 from hebbkit._core.supervised import Classifier, Regressor
+from hebbkit._core.traits import Traits
+from hebbkit._data.checks import check_sample_weight
+from hebbkit._data.class_weights import ClassWeight
+from hebbkit._data.domain import Data, Domain
+from hebbkit._data.rows import Rows, Sums
+from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
-from hebbkit.error_correction._backprop_base import Backprop
-from hebbkit.error_correction._stream_scale import EVIDENCE_SIZE, follow_columns, no_evidence
+from hebbkit._ops import Ops, backprop, wild
+from hebbkit._schema import params
+from hebbkit._schema.params import LearningRate, RandomState
+from hebbkit._train.learn import Algorithm
+from hebbkit._train.loop import Run
+from hebbkit._train.steps import Notes, Steps, Update
+from hebbkit._train.warmup import WARMUP_ROWS
+from hebbkit.error_correction import _backprop_fit, _backprop_state, _trials
+from hebbkit.error_correction._backprop_state import Architecture, BackpropState, GivenLayers
+from hebbkit.error_correction._optimizers import OPTIMIZERS, Optimizer
 
-_LOSS = params.one_of("cross_entropy", "squared_error")
-_OUTPUT = params.one_of("linear", "logistic")
+_SIZE = params.integer(1)
+_SIZES = params.Allowed(
+    "a tuple of them",
+    lambda sizes: isinstance(sizes, tuple | list) and all(map(_SIZE.accepts, sizes)),
+)
 
 
-class BackpropClassifier(Classifier, Backprop):
+def loss_and_gradient(
+    network: backprop.LayeredNetwork, objective: backprop.Objective, step: int, block: Rows
+) -> Sums:
+    """Return the rows' summed loss, and its gradient along each parameter.
+
+    Forward, each layer gives ``y = f(v)`` for ``v = W @ y_below + b``. Backward, it adds
+    ``outer(delta, y_below)`` to the gradient, and gives
+    ``delta_below = f'(v_below) * W.T @ delta``.
+    """
+    loss, gradient, dropout_key = 0.0, np.zeros_like(network.parameters), None
+    if objective.dropout:
+        dropout_key = int(random.generator(objective.seed, 2, step).integers(1 << 62))
+    for rows in backprop.propagations(network, objective, block):
+        rows.forward(dropout_key)
+        loss += rows.loss()
+        rows.backward(gradient)
+    return loss, gradient
+
+
+def full_batch_step(
+    state: BackpropState,
+    steps: Steps,
+    rates: Array,
+    objective: backprop.Objective,
+    rule: backprop.UpdateRule,
+    ops: Ops,
+) -> Notes:
+    """Make one step down the mean gradient of all rows. `_optimizers` has the updates."""
+    network, n_rows = state.network(), steps.rows.n_rows
+    of_block = functools.partial(loss_and_gradient, network, objective, steps.first)
+    loss, gradient = backprop.total(of_block, network, steps.rows, ops)
+    backprop.update(network, gradient, n_rows, rule, rates[0])
+    steps.totals.add(loss=loss)
+    return {"loss": loss / n_rows}
+
+
+def minibatch_steps(
+    state: BackpropState,
+    steps: Steps,
+    rates: Array,
+    objective: backprop.Objective,
+    rule: backprop.UpdateRule,
+) -> Notes:
+    """Go forward, take the loss, go backward and update, on each mini-batch in turn."""
+    rows, size = steps.rows, min(steps.batch_size, steps.rows.n_rows)
+    minibatches = backprop.Minibatches(rows, steps.indices, size, rates, steps.first)
+    loss, values = backprop.descend(state.network(), objective, minibatches, rule, steps.totals)
+    if size > 1:
+        return {"loss": loss}
+    sizes, target = state.layer_sizes.tolist(), rows.targets[minibatches.indices[-1]]
+    output = values[-1, : sizes[-1]] * state.target_scale + state.target_offset
+    if rows.targets.ndim == 1:
+        # A lone output stands for the second class.
+        target = 1.0 * (target == (np.arange(sizes[-1]) if sizes[-1] > 1 else np.ones(1)))
+    hidden = [values[layer, : sizes[layer]] for layer in range(1, len(sizes) - 1)]
+    return {"target": target, "output": output, "error": target - output, "hidden": hidden}
+
+
+def step_rates(
+    state: BackpropState, steps: Steps, rate: LearningRate, optimizer: Optimizer
+) -> Array:
+    """Return the rate of each step, as the optimiser's update takes it."""
+    if not isinstance(rate, str):
+        return optimizer.bias_corrected(steps.values(rate), steps.first)
+    size, rates = steps.batch_size, steps.values(optimizer.auto_rate(state.layer_sizes))
+    # Fewer rows give a noisier gradient, and so a shorter step.
+    n_rows = np.minimum(size, steps.rows.n_rows - size * np.arange(steps.start, steps.stop))
+    rates = rates * np.sqrt(np.minimum(n_rows / state.batch_size, 1))
+    return optimizer.bias_corrected(rates, steps.first)
+
+
+def _probabilities(loss: str, n_classes: int, outputs: Array) -> Array:
+    if n_classes == 1:
+        return np.ones_like(outputs)
+    if n_classes == 2:
+        return np.hstack([1 - outputs, outputs])
+    if loss == "squared_error":
+        outputs += np.finfo(outputs.dtype).tiny
+        outputs /= outputs.sum(axis=1, keepdims=True)
+    return outputs
+
+
+@dataclass(eq=False, repr=False)
+class _Backprop(Model[BackpropState]):
+    """The parameters and the training that the classifier and the regressor share."""
+
+    hidden: int | Sequence[int] = (100,)
+    _: KW_ONLY
+    activation: str = "relu"
+    optimizer: str = "adam"
+    learning_rate: LearningRate = "auto"
+    momentum: float = 0.9
+    batch_size: int | str = "auto"
+    n_epochs: int | str = "auto"
+    weight_decay: float | str = "auto"
+    dropout: float = 0.0
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    patience: int = 10
+    standardize: bool | str = "auto"
+    init: str | GivenLayers = "random"
+    shuffle: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _state_type = BackpropState
+    _traits = Traits(weights="layers")
+    _params = {
+        "hidden": _SIZE | _SIZES,
+        "activation": _backprop_state.ACTIVATION,
+        "optimizer": params.one_of(*OPTIMIZERS),
+        "momentum": params.number(0, below=1),
+        "batch_size": params.one_of("auto", "full") | _SIZE,
+        "weight_decay": params.AUTO | params.number(0),
+        "dropout": params.number(0, below=1),
+        "early_stopping": params.FLAG,
+        "validation_fraction": params.number(above=0, below=1),
+        "patience": _SIZE,
+        "standardize": params.AUTO | params.FLAG,
+        "init": params.one_of("random") | params.instance("(weights, bias) pairs", list, tuple),
+    }
+
+    @fitted_property
+    def weights_(self) -> list[Array]:
+        """Each layer's weights, of shape (units, inputs), for the data as it is."""
+        return [weights for weights, _ in self._state.raw_layers()]
+
+    @fitted_property
+    def bias_(self) -> list[Array]:
+        """Each layer's biases, for the data as it is."""
+        return [bias for _, bias in self._state.raw_layers()]
+
+    def _answer(self, X: ArrayLike, read: Callable[[Array], Array]) -> Array:
+        """Return what ``read`` makes of the output layer's values."""
+        domain, _, state = self._require_fitted()
+        network, X = state.trained_network, domain.read_rows(X)
+        work, dtype = network.parameters.size // 4, network.parameters.dtype
+        return self._ops.map_floats(lambda X: read(backprop.predict(network, X)), X, work, dtype)
+
+    def _start_network(self, rows: Rows, run: Run, output: str, loss: str) -> BackpropState:
+        architecture = Architecture(self._hidden_sizes(), self.activation, output, loss)
+        optimizer, standardizes, seed = self._optimizer(), self._standardizes(), run.progress.seed
+        state, constants = _backprop_state.start(rows, run, architecture, optimizer, standardizes)
+        objective = state.objective(self.dropout, seed)
+        draw = functools.partial(_backprop_state.random_parameters, state, constants, seed)
+        if not isinstance(self.init, str):
+            state.set_raw_layers(self.init)
+        elif self.n_epochs == "auto" and not run.is_stream:
+            state.parameters = _trials.choose_start(state, rows, draw, optimizer, objective)
+        else:
+            state.parameters = draw(0)
+        if self.weight_decay == "auto" and standardizes and not run.is_stream:
+            state.auto_decay = _trials.choose_decay(state, rows, run, optimizer, objective)
+        return state
+
+    def _train(self, state: BackpropState, rows: Rows, run: Run) -> None:
+        if not run.is_fresh:
+            _backprop_state.follow_stream(state, rows, run)
+        optimizer, rate, size = (
+            self._optimizer(),
+            self.learning_rate,
+            self._rows_a_step(state, rows),
+        )
+        objective = state.objective(self.dropout, run.progress.seed)
+
+        def apply(state: BackpropState, steps: Steps) -> Notes:
+            rates = step_rates(state, steps, rate, optimizer)
+            decay = _backprop_fit.decay_now(state, run, self.weight_decay, -(-rows.n_rows // size))
+            rule = optimizer.rule(state.moments, decay, is_auto=isinstance(rate, str))
+            if self.batch_size == "full":
+                return full_batch_step(state, steps, rates, objective, rule, run.ops)
+            return minibatch_steps(state, steps, rates, objective, rule)
+
+        work = (size + 8) * (state.parameters.size + 256)
+        update = Update(apply, work, None if self.batch_size == "full" else size, backprop.TOTALS)
+        if run.is_stream:
+            warmup_rows = WARMUP_ROWS if self._standardizes() else 0
+            run.stream(state, rows, update, horizon=20_000, warmup_rows=warmup_rows)
+            return
+        _backprop_fit.run_epochs(state, rows, run, update, objective, self.patience)
+        if self._standardizes():
+            _backprop_fit.refuse_collapse(state, rows, run, rate, optimizer)
+
+    def _rows_a_step(self, state: BackpropState, rows: Rows) -> int:
+        if self.batch_size == "full":
+            return rows.n_rows
+        size = state.batch_size if self.batch_size == "auto" else int(self.batch_size)
+        return min(size, rows.n_rows)
+
+    def _hidden_sizes(self) -> list[int]:
+        return list(map(int, self.hidden if isinstance(self.hidden, Sequence) else [self.hidden]))
+
+    def _optimizer(self) -> Optimizer:
+        return Optimizer(self.optimizer, beta1=float(self.momentum))
+
+    def _standardizes(self) -> bool:
+        return isinstance(self.init, str) if self.standardize == "auto" else bool(self.standardize)
+
+    def _algorithm(self) -> Algorithm[BackpropState]:
+        if not self.early_stopping:
+            return super()._algorithm()
+        return super()._algorithm()._replace(validation_fraction=self.validation_fraction)
+
+    def _require_fixed_params(self, state: BackpropState) -> None:
+        super()._require_fixed_params(state)
+        params.require_same("hidden", self._hidden_sizes(), state.layer_sizes[1:-1].tolist())
+        params.require_same("optimizer", self.optimizer, OPTIMIZERS[len(state.moments)])
+
+    def _unused_params(self, *, partial: bool) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        if partial:
+            unused["early_stopping"] = "fit, which has all rows to hold some out from"
+        if self.optimizer == "sgd" and self.momentum:
+            unused["momentum"] = "optimizer='momentum' or 'adam'"
+        if not np.size(self.hidden):
+            unused |= dict.fromkeys(("activation", "dropout"), "a hidden layer")
+        return unused
+
+    def _reads_in_place(self, X: np.memmap) -> bool:
+        return self.batch_size != "full" and super()._reads_in_place(X)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BackpropClassifier(Classifier, _Backprop):
     r"""Layers of units that pass their errors back to learn classes.
 
     .. math:: \Delta w_{ji} = -\eta \, \delta_j \, y_i, \qquad
@@ -43,14 +282,14 @@ class BackpropClassifier(Classifier, Backprop):
     optimizer : {"adam", "momentum", "sgd"}
     learning_rate : "auto", float, schedule or function of the step
     momentum : float
-        The share of the gradient's running average that a step keeps, also in Adam.
+        The fraction of the gradient's running average that a step keeps; Adam's beta1.
     batch_size : "auto", "full" or int
     n_epochs : "auto" or int
     weight_decay : "auto" or float
         Adds this times each weight to its gradient. "auto" takes the strength that does best on
         held-out rows in trial fits, unless ``n_epochs`` is 15 or less.
     dropout : float
-        The share of hidden units that are silenced for each row in training.
+        The fraction of hidden units that are silenced for each row in training.
     early_stopping, validation_fraction, patience
         ``fit`` holds out that fraction of the rows, stops once their loss has not fallen for
         ``patience`` epochs, and keeps the best weights.
@@ -65,6 +304,14 @@ class BackpropClassifier(Classifier, Backprop):
     weights_, bias_ : lists with one array a layer; weights have the shape (units, inputs)
     history_ : the mean loss in each epoch, as "error"; with early stopping, "validation_error"
 
+    References
+    ----------
+    Rumelhart, Hinton and Williams (1986). Learning representations by back-propagating errors.
+    *Nature* 323, 533-536.
+
+    Kingma and Ba (2015). Adam: a method for stochastic optimization. *International Conference on
+    Learning Representations*.
+
     Examples
     --------
     >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -72,104 +319,50 @@ class BackpropClassifier(Classifier, Backprop):
     array([0, 1, 1, 0])
     """
 
-    _params = {"loss": _LOSS}
-    _state = {**targets.CLASSIFIER_STATE, "loss_": _LOSS}
+    loss: str = "cross_entropy"
+    class_weight: ClassWeight = None
 
-    classes_: Array
-
-    def __init__(
-        self,
-        hidden: Any = (100,),
-        *,
-        activation: str = "relu",
-        loss: str = "cross_entropy",
-        class_weight: Any = None,
-        optimizer: str = "adam",
-        learning_rate: LearningRate = "auto",
-        momentum: float = 0.9,
-        batch_size: int | str = "auto",
-        n_epochs: int | str = "auto",
-        weight_decay: float | str = "auto",
-        dropout: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 10,
-        standardize: bool | str = "auto",
-        init: Any = "random",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden = hidden
-        self.activation = activation
-        self.loss = loss
-        self.class_weight = class_weight
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.batch_size = batch_size
-        self.n_epochs = n_epochs
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.standardize = standardize
-        self.init = init
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _params = {"loss": _backprop_state.LOSS}
+    _fixed_params = ("loss", "activation")
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Return each class's probability, in the order of ``classes_``."""
-        return self._answer(X, self._probabilities)
+        """Give each class's probability.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+        """
+        domain, _, state = self._require_fitted()
+        return self._answer(X, functools.partial(_probabilities, state.loss, len(domain.classes)))
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return each row's most probable class."""
-        return self._answer(X, lambda out: self.classes_[self._probabilities(out).argmax(axis=1)])
+        """Give each row its most probable class.
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if not reset:
-            self._require_unchanged("loss")
-        X = self._training_rows(X, reset=reset)
-        codes = targets.encode_labels(self, X, y, reset=reset, classes=options.get("classes"))
-        return Rows(X, codes, targets.check_sample_weight(X, options.get("sample_weight")))
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        domain, _, state = self._require_fitted()
+        loss, classes = state.loss, domain.classes
+        return self._answer(X, lambda y: classes[_probabilities(loss, len(classes), y).argmax(1)])
+
+    def _read(self, data: Data, domain: Domain, state: BackpropState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        codes = domain.read_labels(X, data.y, data.classes)
+        return Rows(X, codes, check_sample_weight(X, data.sample_weight))
+
+    def _start(self, rows: Rows, run: Run) -> BackpropState:
+        output = _backprop_state.class_output(self.loss, len(run.domain.classes))
+        return self._start_network(rows, run, output, self.loss)
 
     def _tolerance(self) -> wild.Tolerance | None:
         return wild.OF_CLASSIFIERS if self._standardizes() else None
 
-    def _probabilities(self, outputs: Array) -> Array:
-        if len(self.classes_) == 1:
-            return np.ones_like(outputs)
-        if len(self.classes_) == 2:
-            return np.hstack([1 - outputs, outputs])
-        if self.loss_ == "squared_error":
-            outputs += np.finfo(outputs.dtype).tiny
-            outputs /= outputs.sum(axis=1, keepdims=True)
-        return outputs
 
-    def _count_outputs(self) -> int:
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
-
-    def _output_units(self) -> tuple[str, bool]:
-        is_squared = self.loss_ == "squared_error"
-        return "logistic" if is_squared or len(self.classes_) < 3 else "softmax", is_squared
-
-    def _start_outputs(self, batch: Rows) -> None:
-        self.loss_ = self.loss
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        y = self.warmup_y_
-        if y is not None and not (y.ndim == 1 and np.isin(y, range(len(self.classes_))).all()):
-            raise ValueError("warmup_y_ points outside the classes.")
-
-
-class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class BackpropRegressor(Regressor, _Backprop):
     r"""Layers of units that pass their errors back to learn one or several numbers.
 
     .. math:: E = \tfrac{1}{2} \sum_k (d_k - y_k)^2, \qquad
@@ -185,6 +378,11 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
 
     The other parameters and the attributes are those of `BackpropClassifier`.
 
+    References
+    ----------
+    Rumelhart, Hinton and Williams (1986). Learning representations by back-propagating errors.
+    *Nature* 323, 533-536.
+
     Examples
     --------
     >>> x = np.linspace(-3, 3, 200)[:, None]
@@ -193,115 +391,33 @@ class BackpropRegressor(MultiOutputMixin, Regressor, Backprop):  # type: ignore[
     array([4000.])
     """
 
-    _params = {"output": _OUTPUT}
-    _state = {
-        **targets.REGRESSOR_STATE,
-        "output_": _OUTPUT,
-        "target_offset_": Tensor("float64", "outputs"),
-        "target_scale_": Tensor("float64", "outputs"),
-        "target_evidence_": Tensor("float64", f"{EVIDENCE_SIZE} outputs"),
-    }
+    output: str = "linear"
 
-    n_outputs_: int
-
-    def __init__(
-        self,
-        hidden: Any = (100,),
-        *,
-        activation: str = "relu",
-        output: str = "linear",
-        optimizer: str = "adam",
-        learning_rate: LearningRate = "auto",
-        momentum: float = 0.9,
-        batch_size: int | str = "auto",
-        n_epochs: int | str = "auto",
-        weight_decay: float | str = "auto",
-        dropout: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 10,
-        standardize: bool | str = "auto",
-        init: Any = "random",
-        shuffle: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden = hidden
-        self.activation = activation
-        self.output = output
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.batch_size = batch_size
-        self.n_epochs = n_epochs
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.standardize = standardize
-        self.init = init
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _params = {"output": params.one_of("linear", "logistic")}
+    _fixed_params = ("output", "activation")
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Return the outputs, in the units of the targets."""
-        return targets.like_targets(self, self._answer(X, self._in_target_units))
+        """Give the outputs, in the units of the targets.
 
-    def _in_target_units(self, outputs: Array) -> Array:
-        return (outputs * self.target_scale_ + self.target_offset_).astype(outputs.dtype)
+        Returns
+        -------
+        array of shape (rows, outputs), or (rows,) if y was a vector
+        """
+        domain, _, state = self._require_fitted()
+        offset, scale = state.target_offset, state.target_scale
+        outputs = self._answer(X, lambda y: (y * scale + offset).astype(y.dtype))
+        return domain.like_targets(outputs)
 
-    def _check_batch(self, X: Any, y: Any, *, reset: bool, **options: Any) -> Rows:
-        if not reset:
-            self._require_unchanged("output")
-        X = self._training_rows(X, reset=reset)
-        Y = targets.check_targets(self, X, y, reset=reset)
+    def _read(self, data: Data, domain: Domain, state: BackpropState | None) -> Rows:
+        X = domain.read_floats(data.X)
+        Y = domain.read_targets(X, data.y)
         if self.output == "logistic" and (Y.min() < 0 or Y.max() > 1):
             raise ValueError("output='logistic' needs y from 0 to 1. Use output='linear'.")
-        return Rows(X, Y, targets.check_sample_weight(X, options.get("sample_weight")))
+        return Rows(X, Y, check_sample_weight(X, data.sample_weight))
 
-    def _count_outputs(self) -> int:
-        return self.n_outputs_
-
-    def _output_units(self) -> tuple[str, bool]:
-        return self.output_, True
-
-    def _start_outputs(self, batch: Rows) -> None:
-        self.output_ = self.output
-        offset, scale = super()._target_units()
-        if self.output == "linear" and self._standardizes():
-            columns = measure_targets(self._tame(batch), self.n_jobs)
-            offset, scale = (
-                columns.mean,
-                np.where(columns.is_constant, columns.scale, columns.deviation),
-            )
-        self.target_offset_, self.target_scale_ = offset, scale
-        self.target_evidence_ = no_evidence(self.n_outputs_)
-
-    def _follow_columns(self, batch: Rows, evidence: Array) -> None:
-        super()._follow_columns(batch, evidence)
-        revision, self.target_evidence_ = follow_columns(
-            batch.targets_as_rows(), self.target_offset_, self.target_scale_, self.target_evidence_
-        )
-        if revision is not None:
-            self.target_offset_, self.target_scale_, _ = revision
-            self.moments_ = np.zeros_like(self.moments_)
-
-    def _constant_outputs(self, batch: Rows) -> Array:
-        columns = measure_targets(self._tame(batch), self.n_jobs)
-        return columns.is_constant & (columns.mean == self.target_offset_)
+    def _start(self, rows: Rows, run: Run) -> BackpropState:
+        return self._start_network(rows, run, self.output, "squared_error")
 
     def _tolerance(self) -> wild.Tolerance | None:
         return wild.OF_REGRESSORS if self._standardizes() else None
-
-    def _target_units(self) -> tuple[Array, Array]:
-        return self.target_offset_, self.target_scale_
-
-    def _check_consistency(self) -> None:
-        super()._check_consistency()
-        if self.warmup_y_ is not None and self.warmup_y_.shape[1:] != (self.n_outputs_,):
-            raise ValueError("warmup_y_ does not have one column for each output.")

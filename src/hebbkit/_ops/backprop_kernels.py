@@ -4,17 +4,14 @@ All parameters lie in one flat array. A layer takes ``(inputs + 1) * units`` of 
 weights for each input, and then the biases. So a vector's lanes are units, at any batch size.
 """
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hebbkit._engine import online, random, simd, vector_math
-from hebbkit._engine.arrays import Array, aligned_zeros
+from hebbkit._engine.arrays import Array
 from hebbkit._engine.jit import inline, kernel, lean_kernel
-
-LINEAR, LOGISTIC, TANH, RELU, SOFTMAX = range(5)
-UNITS = {"linear": LINEAR, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU, "softmax": SOFTMAX}
+from hebbkit._ops.activations import LOGISTIC, RELU, SOFTMAX, TANH
 
 #: Rows that pass through the network together: few enough to stay in the cache.
 CHUNK = 102
@@ -25,7 +22,7 @@ _ONE = np.int64(1)
 _TILE_REGISTERS = 4 if simd.N_REGISTERS == 32 else 2
 
 
-class Network(NamedTuple):
+class LayeredNetwork(NamedTuple):
     """A network as kernels take it. It sees each input as ``(x - offset) * gain``."""
 
     parameters: Array
@@ -39,7 +36,7 @@ class Network(NamedTuple):
     negligible: float
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     """Rows with either ``labels`` or ``targets``. What is absent is an empty array."""
 
     X: Array
@@ -53,12 +50,26 @@ class Lesson(NamedTuple):
     seed: int
 
 
-def workspace(network: Network, n_rows: int) -> tuple[Array, Array, Array, Array]:
-    """Return room for each layer's values, slopes and deltas, and for one transposed layer."""
-    sizes, dtype = network.sizes.tolist(), network.parameters.dtype
-    room = np.empty((3, len(sizes), min(n_rows, CHUNK) * max(sizes)), dtype)
-    largest = max(map(operator.mul, sizes[1:-1], sizes[2:]), default=0)
-    return room[0], room[1], room[2], aligned_zeros((largest,), dtype)
+class UpdateRule(NamedTuple):
+    """``m = beta1 * m + gradient_weight * g``, and ``v = beta2 * v + (1 - beta2) * g**2``.
+
+    The step is g, m, or ``m / (sqrt(v) + epsilon)``, as ``moments`` has 0, 1 or 2 rows.
+    """
+
+    moments: Array
+    beta1: float
+    gradient_weight: float
+    beta2: float
+    epsilon: float
+    weight_decay: float
+    #: A longer gradient is shortened to this length.
+    max_grad_norm: float
+
+
+#: The fraction of the hidden units that drop out, and the key of their masks.
+Dropout = tuple[float, int | np.int64]
+#: Room for each layer's values, slopes and deltas, and for one transposed layer.
+Workspace = tuple[Array, Array, Array, Array]
 
 
 @inline
@@ -178,8 +189,8 @@ def _softmax(values: Array, n_rows: int, count: int) -> None:
 
 
 @inline
-def _drop(values: Array, slopes: Array, layer: int, sizes: Array, n: int, dropout: Any) -> None:
-    share, key = dropout
+def _drop(values: Array, slopes: Array, layer: int, sizes: Array, n: int, dropout: Dropout) -> None:
+    rate, key = dropout
     for row in range(n):
         # A row is known by its contents, so its mask does not depend on the block that holds it.
         fingerprint = 0.0
@@ -187,14 +198,14 @@ def _drop(values: Array, slopes: Array, layer: int, sizes: Array, n: int, dropou
             fingerprint += values[0, row * sizes[0] + j] / (j + np.pi)
         mask = random.draw(random.draw(key, layer), np.float64(fingerprint).view(np.uint64))
         for unit in range(sizes[layer]):
-            factor = (random.uniform(mask, unit) >= share) / (1 - share)
+            factor = (random.uniform(mask, unit) >= rate) / (1 - rate)
             values[layer, row * sizes[layer] + unit] *= factor
             slopes[layer, row * sizes[layer] + unit] *= factor
 
 
 @kernel
-def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> None:
-    """Leave each layer's values and slopes in ``work``. ``dropout`` is a share and a key."""
+def forward(net: LayeredNetwork, X: Array, rows: Array, work: Workspace, dropout: Dropout) -> None:
+    """Leave each layer's values and slopes in ``work``."""
     values, slopes, sizes, n = work[0], work[1], net.sizes, rows.size
     for row in range(n):
         x, staged = online.fetch(X, rows, row), values[0, row * sizes[0] :]
@@ -221,7 +232,14 @@ def forward(net: Network, X: Array, rows: Array, work: Any, dropout: Any) -> Non
 
 
 @lean_kernel
-def respond(net: Network, X: Array, rows: Array, work: Any, dropout: Any, outputs: Array) -> None:
+def predict(
+    net: LayeredNetwork,
+    X: Array,
+    rows: Array,
+    work: Workspace,
+    dropout: Dropout,
+    outputs: Array,
+) -> None:
     """Write the output layer's values for ``rows`` into a flat array."""
     values, n_out = work[0][-1], net.sizes[-1]
     for start in range(0, rows.size, CHUNK):
@@ -232,18 +250,18 @@ def respond(net: Network, X: Array, rows: Array, work: Any, dropout: Any, output
 
 
 @lean_kernel
-def compare(net: Network, lesson: Lesson, rows: Array, work: Any) -> float:
+def output_loss(net: LayeredNetwork, batch: Batch, rows: Array, work: Workspace) -> float:
     """After `forward`, set the output layer's deltas and return the rows' summed loss."""
     outputs, slopes, deltas = work[0][-1], work[1][-1], work[2][-1]
     n_out, total = net.sizes[-1], 0.0
     for place in range(rows.size):
         row, first = rows[place], place * n_out
-        weight = lesson.weights[row] / lesson.mean_weight if lesson.weights.size else 1.0
-        label = lesson.labels[row] if lesson.labels.size else -1
+        weight = batch.weights[row] / batch.mean_weight if batch.weights.size else 1.0
+        label = batch.labels[row] if batch.labels.size else -1
         for unit in range(n_out):
             if label < 0:
-                target = lesson.targets[row, unit] - lesson.target_offset[unit]
-                target /= lesson.target_scale[unit]
+                target = batch.targets[row, unit] - batch.target_offset[unit]
+                target /= batch.target_scale[unit]
             else:
                 target = 1.0 if label == (unit if n_out > 1 else 1) else 0.0
             delta = outputs[first + unit] - target
@@ -258,8 +276,8 @@ def compare(net: Network, lesson: Lesson, rows: Array, work: Any) -> float:
 
 
 @lean_kernel
-def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
-    """After `compare`, add the ``n`` rows' gradient of the loss."""
+def backward(net: LayeredNetwork, n: int, work: Workspace, gradient: Array) -> None:
+    """After `output_loss`, add the ``n`` rows' gradient of the loss."""
     values, slopes, deltas, transposed = work
     end = gradient.size
     for layer in range(net.sizes.size - 1, 0, -1):
@@ -284,49 +302,53 @@ def backward(net: Network, n: int, work: Any, gradient: Array) -> None:
 
 
 @lean_kernel
-def update(net: Network, gradient: Array, divisor: float, rule: Any, rate: float) -> None:
-    """Step down ``gradient / divisor`` by an `_optimizers.Rule`, and zero the gradient."""
+def update(
+    net: LayeredNetwork, gradient: Array, divisor: float, rule: UpdateRule, rate: float
+) -> None:
+    """Step down ``gradient / divisor`` by the ``rule``, and zero the gradient."""
     width, scale, end = simd.lanes(gradient, 1), 1 / divisor, 0
     parameters, moments, tiny = net.parameters, rule.moments, net.negligible
-    if rule.longest < np.inf:
+    if rule.max_grad_norm < np.inf:
         square = 0.0
         for at in range(gradient.size):
             square += float(gradient[at]) ** 2
-        scale = min(scale, rule.longest / np.sqrt(square))
+        scale = min(scale, rule.max_grad_norm / np.sqrt(square))
     for part in range(2 * net.sizes.size - 2):
         is_bias, layer, start = part % 2, part // 2, end
         end += net.sizes[layer + 1] * (1 if is_bias else net.sizes[layer])
-        decay = 0.0 if is_bias else rule.decay
+        decay = 0.0 if is_bias else rule.weight_decay
         for at in range(start, end, width):
             count = end - at
             weights = simd.load_part(parameters, at, width, count)
             step = simd.load_part(gradient, at, width, count) * scale + weights * decay
-            step = slope = _flushed(step, tiny)
+            step = grad = _flushed(step, tiny)
             if len(moments) > 0:
-                step = simd.load_part(moments, (0, at), width, count) * rule.momentum
-                step = _flushed(step + slope * rule.intake, tiny)
+                step = simd.load_part(moments, (0, at), width, count) * rule.beta1
+                step = _flushed(step + grad * rule.gradient_weight, tiny)
                 simd.store_part(moments, (0, at), step, count)
             if len(moments) > 1:
-                power = simd.load_part(moments, (1, at), width, count) * rule.memory
-                power = _flushed(power + slope * slope * (1 - rule.memory), tiny * tiny * 1e-4)
-                simd.store_part(moments, (1, at), power, count)
-                step = step / (simd.sqrt(power) + rule.epsilon)
+                second_moment = simd.load_part(moments, (1, at), width, count) * rule.beta2
+                second_moment = _flushed(
+                    second_moment + grad * grad * (1 - rule.beta2), tiny * tiny * 1e-4
+                )
+                simd.store_part(moments, (1, at), second_moment, count)
+                step = step / (simd.sqrt(second_moment) + rule.epsilon)
             simd.store_part(parameters, at, weights - step * rate, count)
             simd.store_part(gradient, at, simd.zeros(gradient, width), count)
 
 
 @lean_kernel
 def descend(
-    net: Network,
-    lesson: Lesson,
+    net: LayeredNetwork,
+    batch: Batch,
     rows: Array,
-    plan: Any,
-    rule: Any,
-    work: Any,
+    plan: tuple[int, int, Array],
+    rule: UpdateRule,
+    work: Workspace,
     gradient: Array,
-    tally: Array,
+    totals: Array,
 ) -> float:
-    """Take a step for each mini-batch of ``rows``, adding the loss to ``tally[0]``.
+    """Take a step for each mini-batch of ``rows``, adding the loss to ``totals[0]``.
 
     Return the last step's mean loss.
     """
@@ -334,14 +356,14 @@ def descend(
     loss = 0.0
     for step in range(rates.size):
         loss = 0.0
-        batch = rows[step * batch_size : (step + 1) * batch_size]
-        dropout = lesson.dropout, np.int64(random.draw(lesson.seed, first_step + step))
-        for start in range(0, batch.size, CHUNK):
-            chunk = batch[start : start + CHUNK]
-            forward(net, lesson.X, chunk, work, dropout)
-            loss += compare(net, lesson, chunk, work)
+        chosen = rows[step * batch_size : (step + 1) * batch_size]
+        dropout = batch.dropout, np.int64(random.draw(batch.seed, first_step + step))
+        for start in range(0, chosen.size, CHUNK):
+            chunk = chosen[start : start + CHUNK]
+            forward(net, batch.X, chunk, work, dropout)
+            loss += output_loss(net, batch, chunk, work)
             backward(net, chunk.size, work, gradient)
-        update(net, gradient, float(batch.size), rule, rates[step])
-        tally[0] += loss
-        loss /= batch.size
+        update(net, gradient, float(chosen.size), rule, rates[step])
+        totals[0] += loss
+        loss /= chosen.size
     return loss

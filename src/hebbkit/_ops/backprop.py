@@ -1,0 +1,182 @@
+"""Layered networks: their flat parameters, and their passes over rows."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hebbkit._data.rows import Rows, Sums
+from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
+from hebbkit._engine.driver import slices
+from hebbkit._engine.threads import block_rows
+from hebbkit._ops import Ops, Totals
+from hebbkit._ops import backprop_kernels as kernels
+from hebbkit._ops.backprop_kernels import CHUNK, Batch, Workspace
+from hebbkit._ops.backprop_kernels import LayeredNetwork as LayeredNetwork
+from hebbkit._ops.backprop_kernels import UpdateRule as UpdateRule
+
+#: Each layer's weights, of shape (units, inputs), and its biases.
+Layers = list[tuple[Array, Array]]
+TOTALS = ("loss",)
+
+_NO_DROPOUT = (0.0, 0)
+_NO_LABELS, _NO_TARGETS = read_only(np.zeros(0, np.int64)), read_only(np.zeros((0, 0)))
+_NO_WEIGHTS = read_only(np.zeros(0))
+
+
+class Objective(NamedTuple):
+    """All that the loss depends on, besides the network and the rows."""
+
+    #: Outputs are compared with ``(y - target_offset) / target_scale``.
+    target_offset: Array
+    target_scale: Array
+    mean_weight: float
+    dropout: float
+    seed: int
+
+    def batch(self, rows: Rows) -> Batch:
+        """Return rows in memory as kernels take them."""
+        y, weights = read_only(rows.targets), rows.sample_weight
+        return Batch(
+            read_only(rows.X),
+            y if y.ndim == 1 else _NO_LABELS,
+            _NO_TARGETS if y.ndim == 1 else y,
+            read_only(self.target_offset),
+            read_only(self.target_scale),
+            _NO_WEIGHTS if weights is None else read_only(weights),
+            self.mean_weight,
+            self.dropout,
+            self.seed,
+        )
+
+
+class Propagation(NamedTuple):
+    """A few rows on their way through a network. Call the three methods in turn."""
+
+    network: LayeredNetwork
+    batch: Batch
+    indices: Array
+    work: Workspace
+
+    def forward(self, dropout_key: int | None = None) -> None:
+        """Work out each layer's values. Without a key for the masks, no unit drops out."""
+        dropout = _NO_DROPOUT if dropout_key is None else (self.batch.dropout, dropout_key)
+        kernels.forward(self.network, self.batch.X, self.indices, self.work, dropout)
+
+    def loss(self) -> float:
+        """Set the output layer's deltas, and return the rows' summed loss."""
+        return kernels.output_loss(self.network, self.batch, self.indices, self.work)
+
+    def backward(self, gradient: Array) -> None:
+        """Pass the deltas back, and add the rows' gradient."""
+        kernels.backward(self.network, len(self.indices), self.work, gradient)
+
+
+def count_parameters(sizes: list[int]) -> int:
+    """Return the number of weights and biases in layers of these sizes."""
+    return sum((n_in + 1) * n_out for n_in, n_out in itertools.pairwise(sizes))
+
+
+def zero_parameters(sizes: list[int], dtype: np.dtype[np.floating]) -> Array:
+    """Return the flat parameters of a new network, if there is the memory to train it."""
+    count = count_parameters(sizes)
+    n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * CHUNK
+    require_memory(n_numbers * dtype.itemsize, f"A network with hidden={tuple(sizes[1:-1])}")
+    return np.zeros(count, dtype)
+
+
+def split(parameters: Array, sizes: Array) -> Layers:
+    """Return views of the layers in flat parameters."""
+    parts = np.split(parameters, np.cumsum((sizes[:-1] + 1) * sizes[1:])[:-1])
+    tables = [part.reshape(-1, n_out) for part, n_out in zip(parts, sizes[1:], strict=True)]
+    return [(table[:-1].T, table[-1]) for table in tables]
+
+
+def predict(network: LayeredNetwork, X: Array) -> Array:
+    """Return the output layer's values for each row."""
+    result = np.empty((len(X), network.sizes[-1]), network.parameters.dtype)
+    work = _workspace(network, len(X))
+    kernels.predict(network, X, np.arange(len(X)), work, _NO_DROPOUT, result.reshape(-1))
+    return result
+
+
+def propagations(
+    network: LayeredNetwork, objective: Objective, block: Rows
+) -> Iterator[Propagation]:
+    """Cut rows in memory into runs that stay in the cache. Each takes over the last one's room."""
+    batch, work = objective.batch(block), _workspace(network, block.n_rows)
+    for start in range(0, block.n_rows, CHUNK):
+        yield Propagation(network, batch, np.arange(start, min(start + CHUNK, block.n_rows)), work)
+
+
+def summed_loss(network: LayeredNetwork, objective: Objective, block: Rows) -> tuple[float]:
+    """Return the loss on rows in memory, without dropout."""
+    loss = 0.0
+    for part in propagations(network, objective, block):
+        part.forward()
+        loss += part.loss()
+    return (loss,)
+
+
+def total(
+    statistics: Callable[[Rows], Sums], network: LayeredNetwork, rows: Rows, ops: Ops
+) -> Sums:
+    """`Ops.total`, for statistics that pass the rows through a network."""
+    return rows.total(statistics, block_rows(network.parameters.size / 4, least=CHUNK), ops.n_jobs)
+
+
+def update(
+    network: LayeredNetwork, gradient: Array, n_rows: int, rule: UpdateRule, rate: float
+) -> None:
+    """Step down the mean gradient of so many rows, in place."""
+    kernels.update(network, gradient, float(n_rows), rule, rate)
+
+
+class Minibatches(NamedTuple):
+    """Rows ``indices`` in runs of ``size``, with a rate for each run."""
+
+    rows: Rows
+    indices: Array
+    size: int
+    rates: Array
+    first_step: int
+
+
+def descend(
+    network: LayeredNetwork,
+    objective: Objective,
+    minibatches: Minibatches,
+    rule: UpdateRule,
+    totals: Totals,
+) -> tuple[float, Array]:
+    """Go forward, backward and `update` on each mini-batch, in place.
+
+    Return the last one's mean loss, and a line for each layer that starts with its last values.
+    """
+    rows, indices, size, rates, first_step = minibatches
+    work, plan = _workspace(network, size), (first_step, size, rates)
+    gradient = aligned_zeros(network.parameters.shape, network.parameters.dtype)
+    batch = objective.batch(rows)
+    return kernels.descend(
+        network, batch, indices, plan, rule, work, gradient, totals.values
+    ), work[0]
+
+
+def descend_in_slices(
+    network: LayeredNetwork, objective: Objective, minibatches: Minibatches, rule: UpdateRule
+) -> None:
+    """`descend` outside the training loop, with turns for Ctrl-C."""
+    rows, indices, size, rates, first = minibatches
+    for start, stop in slices(len(rates), size * network.parameters.size):
+        chosen = indices[start * size : stop * size]
+        part = Minibatches(rows, chosen, size, rates[start:stop], first + start)
+        descend(network, objective, part, rule, Totals(TOTALS))
+
+
+def _workspace(network: LayeredNetwork, n_rows: int) -> Workspace:
+    sizes, dtype = network.sizes.tolist(), network.parameters.dtype
+    room = np.empty((3, len(sizes), min(n_rows, CHUNK) * max(sizes)), dtype)
+    largest = max(map(operator.mul, sizes[1:-1], sizes[2:]), default=0)
+    return room[0], room[1], room[2], aligned_zeros((largest,), dtype)
