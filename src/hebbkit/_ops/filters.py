@@ -4,9 +4,12 @@ Rows are windows on one flat array, a fixed stride apart. So the rows of a matri
 overlapping rows of a delay line run through the same instructions, and give the same bits.
 """
 
-from numpy.lib.stride_tricks import as_strided
+from typing import NamedTuple
 
-from hebbkit._engine.arrays import Array, read_only
+import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.jit import inline, lean_kernel
 
 LMS, NLMS, RLS, AUTO_LMS, TABLE_RLS = range(5)
@@ -15,22 +18,83 @@ LMS, NLMS, RLS, AUTO_LMS, TABLE_RLS = range(5)
 _SILENCE = 1e-290
 # The rows over which the mean energy is taken.
 _ENERGY_MEMORY = 10_000
-# Shares of the mean energy: NLMS' automatic epsilon, and RLS' least pivot at first and later.
+# Fractions of the mean energy: NLMS' automatic epsilon, and RLS' least pivot at first and later.
 _NLMS_EPSILON, _FIRST_PIVOT, _LEAST_PIVOT = 0.1, 3e-3, 1e-10
-# RLS' least pivot as a share of its input's square, when the error is as large as the signal.
+# RLS' least pivot as a fraction of its input's square, when the error is as large as the signal.
 _CAUTION = 1e-2
-# In a table each column has its own scale: the least pivot's share of the mean energy is tiny.
+# In a table each column has its own scale: the least pivot is tiny beside the mean energy.
 _TABLE_PIVOT = 1e-26
 # An onset has this many times the mean energy. An output is wild, or has diverged, at this many
 # times the largest desired value so far.
 _ONSET, _WILD, _DIVERGED = 16.0, 4.0, 100.0
+# Rows become float64 in pieces of this many values, which stay in the cache.
+_PIECE_VALUES = 1 << 17
+_NO_FACTORS = np.empty((0, 0))
+
+#: The running mean of the rows' energy, the rows that were not silent, and the largest ``abs(d)``.
+Levels = tuple[float, int, float]
 
 
-def flatten(rows: Array) -> tuple[Array, int, int]:
+class FilterSettings(NamedTuple):
+    """A rule, as one of the codes above, with its constants."""
+
+    rule: int
+    #: Below 0 for the automatic one.
+    epsilon: float
+    forgetting: float
+    #: Whether the weights start again when a faint lead-in ends.
+    may_restart: bool
+
+
+def delayed_rows(signal: Array, n_taps: int, past: Array | None) -> tuple[Array, Array]:
+    """Return a view with the row of taps at each sample, and the delay line after the last."""
+    n_samples, n_channels = signal.shape
+    require_memory(8 * (n_samples + n_taps) * n_channels, f"A delay line of {n_taps:,} taps")
+    newest_first = np.zeros((n_samples + n_taps - 1, n_channels))
+    newest_first[:n_samples] = signal[::-1]
+    if past is not None:
+        newest_first[n_samples:] = past[::-1]
+    windows = sliding_window_view(newest_first.reshape(-1), n_taps * n_channels)
+    return windows[::-n_channels], newest_first[: n_taps - 1][::-1].copy()
+
+
+def predict(weights: Array, rows: Array) -> Array:
+    """Return ``rows @ weights``, in float64."""
+    outputs = np.empty(len(rows))
+    _write_outputs(*_flatten(rows), read_only(weights), outputs)
+    return outputs
+
+
+def adapt(
+    weights: Array,
+    factors: Array | None,
+    levels: Levels,
+    settings: FilterSettings,
+    rows: Array,
+    desired: Array,
+    rates: Array,
+    outputs: Array,
+) -> Levels | None:
+    """Write each row's output and learn from it, in place. Return None if LMS diverged."""
+    size = len(rows) if rows.dtype == np.float64 else _PIECE_VALUES // len(weights) + 1
+    rates, scratch = read_only(rates, np.float64), np.empty((2, len(weights)))
+    factors = _NO_FACTORS if factors is None else factors
+    for first in range(0, len(rows), size):
+        at = slice(first, first + size)
+        piece = *_flatten(rows[at]), desired[at], rates[at]
+        result = _adapt(*piece, settings, levels, weights, factors, outputs[at], scratch)
+        if result[0]:
+            return None
+        levels = result[1:]
+    return levels
+
+
+def _flatten(rows: Array) -> tuple[Array, int, int]:
     """Return the samples under ``rows``, where the first row starts in them, and the stride.
 
     ``rows`` is C-ordered, or a view of overlapping windows that run backwards through memory.
     """
+    rows = rows.astype(np.float64, copy=False)
     if rows.flags.c_contiguous:
         return read_only(rows.reshape(-1)), 0, rows.shape[1]
     stride = rows.strides[0] // rows.itemsize
@@ -64,10 +128,10 @@ def _fit_row(
     for i in range(len(rest)):
         lead, old = rest[i], factors[i, i]
         factors[i, i] = old + weight * lead * lead
-        share = weight / factors[i, i] if factors[i, i] else 0.0
-        gain[i] = share * lead
-        if lead and share:
-            weight = share * old
+        fraction = weight / factors[i, i] if factors[i, i] else 0.0
+        gain[i] = fraction * lead
+        if lead and fraction:
+            weight = fraction * old
             upper, tail, pull = factors[i, i + 1 :], rest[i + 1 :], gain[i]
             for j in range(len(tail)):
                 tail[j] -= lead * upper[j]
@@ -108,7 +172,7 @@ def _step_rls(
 
 
 @lean_kernel
-def respond(samples: Array, first: int, stride: int, weights: Array, outputs: Array) -> None:
+def _write_outputs(samples: Array, first: int, stride: int, weights: Array, outputs: Array) -> None:
     """Set each row's output, without learning."""
     for step in range(len(outputs)):
         at = first + step * stride
@@ -116,14 +180,14 @@ def respond(samples: Array, first: int, stride: int, weights: Array, outputs: Ar
 
 
 @lean_kernel
-def adapt(
+def _adapt(
     samples: Array,
     first: int,
     stride: int,
     desired: Array,
     rates: Array,
-    settings: tuple[int, float, float, bool],
-    levels: tuple[float, int, float],
+    settings: FilterSettings,
+    levels: Levels,
     weights: Array,
     factors: Array,
     outputs: Array,
@@ -131,7 +195,7 @@ def adapt(
 ) -> tuple[bool, float, int, float]:
     """Set each row's output and learn from it. Return whether LMS diverged, and the new levels.
 
-    An epsilon below 0 stands for the automatic one. ``scratch`` has two rows of taps.
+    ``scratch`` has two rows of taps.
     """
     rule, epsilon, forgetting, may_restart = settings
     mean_energy, n_active, peak = levels
