@@ -241,8 +241,7 @@ def follows_streams(name):
 
 def assert_followed(name, change):
     """After a change, a stream ends as well as one that never knew anything else."""
-    # A filter forgets at a fixed pace, so its time grows with the size of the change.
-    later = change(draw(name, 30_000 if name == "AdaptiveFilter" else 15_000, seed=1))
+    later = change(draw(name, 15_000, seed=1))
     unseen = change(draw(name, 2000, seed=99))
     model = streamed(default(name), draw(name, 3000), 250)
     streamed(model, later.take(slice(50)), 1)
@@ -266,7 +265,7 @@ def test_a_stream_follows_its_target(name, unit, shift):
 
 @models(follows_streams)
 def test_a_wild_value_in_a_column_that_was_flat(name):
-    task = draw(name, 30_000 if name == "AdaptiveFilter" else 15_000)
+    task = draw(name, 15_000)
     task.X[:600, 0] = 0
     task.X[400, 0] = 1e6
     assert_as_good(streamed(default(name), task, 200))

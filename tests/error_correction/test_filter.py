@@ -167,3 +167,32 @@ def test_fit_takes_a_signal():
     whole.filter(x, d)
     parts = AdaptiveFilter(8).fit(x[:90], d[:90]).partial_fit(x[90:], d[90:])
     np.testing.assert_array_equal(parts.predict(x), whole.apply(x))
+
+
+@pytest.mark.parametrize("rows_a_call", [1, 100])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [([1e-3, 1, 1], 1), (1e-3, 1), (1, 1e-3)])
+def test_a_table_follows_a_smaller_unit_within_1500_rows(rows_a_call, x_unit, y_unit):
+    X, model = noise((3000, 3)), AdaptiveFilter()
+    y = X.sum(axis=1) + 0.1 * noise(3000, 1)
+    X[1500:] *= x_unit
+    y[1500:] *= y_unit
+    for rows in np.split(np.arange(3000), 3000 // rows_a_call):
+        model.partial_fit(X[rows], y[rows])
+    assert model.score(X[1500:], y[1500:]) > 0.98
+
+
+def test_a_steady_table_never_starts_afresh():
+    X, model = 100 + noise((2500, 3)), AdaptiveFilter()
+    for row in X:
+        model.partial_fit(row[None], row[:1])
+    assert model.n_steps_ == model.n_active_ == len(X)
+
+
+def test_a_signal_may_follow_the_first_rows_of_a_table():
+    x = noise(100)
+    rows, d = reference.tap_rows(x, 4), echo(x)
+    model = AdaptiveFilter().partial_fit(rows[:20], d[:20])
+    model.filter(x[20:40], d[20:40], adapt=False)
+    model.partial_fit(rows[20:40], d[20:40])
+    assert np.abs(model.filter(x[40:], d[40:])[1]).max() < 0.05
+    assert model.n_steps_ == 100

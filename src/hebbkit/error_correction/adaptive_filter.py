@@ -18,11 +18,12 @@ from hebbkit._data.checks import as_floats, check_matrix, check_same_length
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._ops import Totals, filters, wild
+from hebbkit._ops import Totals, bands, filters, wild
 from hebbkit._ops.scaling import is_rounding_noise
 from hebbkit._schema import params
 from hebbkit._schema.params import LearningRate
 from hebbkit._schema.record import Tensor
+from hebbkit._train import warmup
 from hebbkit._train.learn import Algorithm
 from hebbkit._train.loop import Run
 from hebbkit._train.state import State
@@ -46,6 +47,10 @@ class FilterState(State):
     mean_energy: Annotated[float, params.number(0)] = 0.0
     n_active: Annotated[int, params.integer(0)] = 0
     peak_desired: Annotated[float, params.number(0)] = 0.0
+    #: See `bands`. None unless the filter started from a table.
+    target_watch: Annotated[
+        Array | None, Tensor("float64", f"{bands.WATCH_SIZE} 1", optional=True)
+    ] = None
 
     def check(self, domain: Domain) -> None:
         if (self.correlation_factors is None) == (self.rule == "rls"):
@@ -304,9 +309,11 @@ class AdaptiveFilter(RegressorMixin, Model[FilterState]):
 
         def train(state: FilterState, rows: Rows, run: Run) -> None:
             state.delay_line = delay_line
-            self._adapt(state, rows, run, outputs)
+            self._adapt(state, rows, run, outputs, warmup_rows=0)
 
         run = self._new_run(domain, progress, windows, partial)
+        # The first rows of a table must not be learned again as part of a signal.
+        warmup.release(progress, run.settings)
         self._run(Algorithm(self._start, train), state, run)
         return outputs
 
@@ -328,13 +335,28 @@ class AdaptiveFilter(RegressorMixin, Model[FilterState]):
             require_memory(16 * width**2, f"RLS with {width:,} weights", "Use rule='nlms'.")
             start = 0.0 if self.epsilon == "auto" else float(self.epsilon)
             state.correlation_factors = np.diag(np.full(width, start))
+        if run.progress.fence is not None:
+            state.target_watch = bands.watch_targets(run.tame(rows).sample(1024, seed=0))
         return state
 
     def _train(self, state: FilterState, rows: Rows, run: Run) -> None:
-        rows = rows.mapped(_as_least_squares) if self._takes_table() else rows
-        self._adapt(state, rows, run, np.empty(0))
+        if not self._takes_table():
+            self._adapt(state, rows, run, np.empty(0), warmup_rows=0)
+            return
+        if state.target_watch is not None and not run.is_fresh:
+            revision, watch = bands.follow_targets(run.tame(rows), state.target_watch)
+            if revision is not None:
+                # Forgetting the old unit would take many times as long.
+                state.assign(self._start(rows, run))
+            state.target_watch = watch
+        if run.is_stream and self._fitted:
+            # Rows leave the delay line alone, even if the weights start afresh.
+            state.delay_line = self._state.delay_line
+        self._adapt(state, rows.mapped(_as_least_squares), run, np.empty(0), warmup.WARMUP_ROWS)
 
-    def _adapt(self, state: FilterState, rows: Rows, run: Run, outputs: Array) -> None:
+    def _adapt(
+        self, state: FilterState, rows: Rows, run: Run, outputs: Array, warmup_rows: int
+    ) -> None:
         """Train, and leave the last pass's outputs in ``outputs`` if it has their length."""
         rate = _AUTO_RATE if isinstance(self.learning_rate, str) else self.learning_rate
         settings = self._settings(state)
@@ -354,7 +376,7 @@ class AdaptiveFilter(RegressorMixin, Model[FilterState]):
         work = 3.0 * rows.n_features ** (2 if state.rule == "rls" else 1)
         update = Update(apply, work, totals=("squared_error",), advice=_RESCALE)
         if run.is_stream:
-            run.stream(state, rows, update, horizon=10_000, warmup_rows=0)
+            run.stream(state, rows, update, horizon=10_000, warmup_rows=warmup_rows)
         else:
             run.epochs(state, rows, update, auto_epochs=1, summarise=summarise)
 
@@ -370,6 +392,12 @@ class AdaptiveFilter(RegressorMixin, Model[FilterState]):
 
     def _tolerance(self) -> wild.Tolerance | None:
         return wild.OF_REGRESSORS if self._takes_table() else None
+
+    def _restart_fraction(self, state: FilterState) -> float | None:
+        if not self._takes_table():
+            return None
+        # In RLS a column's old rows count as the square of their size, however small its part.
+        return 0.0 if state.rule == "rls" else 0.5
 
     def _require_fixed_params(self, state: FilterState) -> None:
         if self.rule != "auto":
