@@ -91,7 +91,7 @@ def test_a_readouts_columns_are_units_although_as_many_as_the_features(draw, bir
     assert model.model_.weights_.shape[1] == model.n_features_in_
     draw(model, ax=ax).figure.draw_without_rendering()
     assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1"]
-    assert ax.get_title(loc="left").startswith("Weights")
+    assert ax.get_title().startswith("Weights")
 
 
 def test_curves_hold_the_recorded_numbers(ax):

@@ -1,6 +1,8 @@
 """A TableModel has the methods of its model, and answers in the table's own terms."""
 
+import inspect
 import pickle
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -50,6 +52,14 @@ def pets(rng):
 def test_it_has_a_method_if_its_model_does(name):
     model = model_class(name)()
     assert [m for m in SHARED if hasattr(hk.TableModel(model), m) != hasattr(model, m)] == []
+
+
+@pytest.mark.parametrize("wrapper", [hk.TableModel, hk.PictureModel])
+def test_methods_say_what_they_return(wrapper):
+    for name, method in inspect.getmembers(wrapper, inspect.isroutine):
+        if not name.startswith("_") and method.__module__.startswith("hebbkit"):
+            returned = inspect.signature(method).return_annotation
+            assert returned is Self or "Returns\n-" in inspect.getdoc(method), name
 
 
 @pytest.mark.parametrize("model", [hk.SOM((3, 3)), hk.RBM(8), hk.ModernHopfield()])

@@ -30,7 +30,7 @@ class Traits(NamedTuple):
     takes_signal: bool = False
     #: Whether its targets are values of any kind, which it gives back as they came.
     holds_values: bool = False
-    #: Whether each output is a weighted sum of the features, by ``weights_`` and ``bias_``.
+    #: Whether it is one layer of units, each with a weighted sum of the features and a ``bias_``.
     is_linear: bool = False
     #: Whether it is a `Wrapper`, which codes raw input for another model.
     wraps_model: bool = False
