@@ -68,19 +68,31 @@ def find_fence(data: Rows, tolerance: Tolerance, ops: Ops = SERIAL) -> tuple[Arr
     # Only rows beyond this inner fence can push the final one further out.
     fence[1] *= _GAP / _FAR
     outside = functools.partial(_outside, fence, tolerance.targets == "classes")
-    reach, moves, codes, totals = data.total(outside, block_rows(4 * fence.shape[1]), ops.n_jobs)
+    block = block_rows(4 * fence.shape[1])
+    reach, moves, codes, totals = data.total(outside, block, ops.n_jobs)
     reach, moves, codes = map(np.concatenate, (reach, moves, codes))
     last_tame = _last_tame(reach, data.n_rows, tolerance.share)
     limits = np.full(fence.shape[1], min(last_tame, _last_unscattered(reach, moves, data.n_rows)))
     if limits[0] < last_tame and tolerance.targets == "numbers" and not tolerance.is_isotropic:
         # Far values do no harm in a column that says nothing of y, and they show that it does not.
-        limits[: data.n_features][~_are_telling(fence, data)] = last_tame
+        far_cells = functools.partial(_far_cells, fence)
+        sizes, columns = map(np.concatenate, data.total(far_cells, block, ops.n_jobs))
+        for column in np.intersect1d(columns, np.flatnonzero(~_are_telling(fence, data))):
+            own = _last_tame(sizes[columns == column], data.n_rows, 0)
+            limits[column] = max(limits[column], own)
     for code in np.unique(codes):
         own = reach[codes == code]
         if len(own) > max(totals[code] / 2, 1):
             limits = np.maximum(limits, np.median(own))
     fence[1] /= _GAP * limits
     return fence, bool(reach.max(initial=0) > _GAP * limits.min())
+
+
+def _far_cells(fence: Array, block: Rows) -> tuple[list[Array], list[Array]]:
+    """Return the reach and the column of each value of X outside the fence."""
+    centre, gain = fence[:, : block.n_features]
+    sizes = np.abs(block.X[reaches(fence, block) > 0] - centre) * gain
+    return [sizes[sizes > 1]], [np.nonzero(sizes > 1)[1]]
 
 
 def _are_telling(fence: Array, data: Rows) -> Array:
