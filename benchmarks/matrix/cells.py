@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 import hebbkit
 from benchmarks.matrix.data import SHAPES, VARIANTS, Data
-from hebbkit._engine.threads import map_blocks
 from hebbkit._data.blocks import select
+from hebbkit._engine.threads import map_blocks
 
 _ROW_ARGUMENTS = ("X", "cues", "queries")
 # These need arguments of their own kind, change the model, or are two other methods in a row.

@@ -20,7 +20,7 @@ _SYNAPSE_ARGUMENTS = ("w", "pre", "post")
 _LAYER_ARGUMENTS = ("w", "pre", "post", "rate", "state")
 
 
-class RuleTraits(NamedTuple):
+class Traits(NamedTuple):
     """What `rule` records. The last six settle a layer's parameters that are left at "auto"."""
 
     #: The rule's further named numbers with their defaults, None where there is none.
@@ -70,15 +70,15 @@ def rule(function: Any = None, /, **traits: Any) -> Any:
         return lambda function: rule(function, **traits)
     if not inspect.isfunction(function):
         raise ValueError(f"A rule must be a plain Python function, not {function!r}.")
-    if unknown := traits.keys() - set(RuleTraits._fields[1:]):
-        raise ValueError(f"rule() has no option {min(unknown)!r}. It has {RuleTraits._fields[1:]}.")
+    if unknown := traits.keys() - set(Traits._fields[1:]):
+        raise ValueError(f"rule() has no option {min(unknown)!r}. It has {Traits._fields[1:]}.")
     if traits.get("state", "units") not in ("units", "synapses") or traits.get("degree", 2) not in (
         0,
         1,
         2,
     ):
         raise ValueError("A rule's state is 'units' or 'synapses', and its degree 0, 1 or 2.")
-    function.traits = RuleTraits(_named_numbers(function, traits.get("layer", False)), **traits)  # type: ignore[attr-defined]
+    function.traits = Traits(_named_numbers(function, traits.get("layer", False)), **traits)  # type: ignore[attr-defined]
     return function
 
 
@@ -106,9 +106,9 @@ def _named_numbers(function: Callable[..., Any], is_layer_rule: bool) -> dict[st
     return numbers
 
 
-def traits_of(function: Any) -> RuleTraits:
+def traits_of(function: Any) -> Traits:
     """Return a rule's traits. A function that was not decorated is a rule for one synapse."""
-    return getattr(function, "traits", None) or RuleTraits(_named_numbers(function, False))
+    return getattr(function, "traits", None) or Traits(_named_numbers(function, False))
 
 
 @rule(center=False, normalize=True)

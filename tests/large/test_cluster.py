@@ -9,10 +9,10 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from hebbkit._train.callbacks import Callback
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit as hk
+from hebbkit._train.callbacks import Callback
 from hebbkit.optimize import solve_ising
 
 X = np.random.default_rng(0).normal(size=(20_000, 8))

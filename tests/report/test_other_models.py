@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import hebbkit as hk
 from hebbkit import plot
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit.report import model_report, model_sections
 
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -18,7 +18,7 @@ y = (X[:, 0] > 0) * 1
 class Readout(hk.BackpropClassifier):
     """Its weights read 25 inner units, as those of a radial basis network do."""
 
-    _traits = Traits()
+    _traits = ModelTraits()
     weights_ = np.arange(50.0).reshape(2, 25)
 
 

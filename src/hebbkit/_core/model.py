@@ -13,7 +13,7 @@ from hebbkit import _data
 from hebbkit._core import reading
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.parameters import parameters_of
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.class_weights import CLASS_WEIGHT, ClassWeight
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
@@ -42,7 +42,7 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
     """
 
     _state_type: type[S]
-    _traits = Traits()
+    _traits = ModelTraits()
     #: What each parameter may be. It adds to the tables of the parents.
     _params: ClassVar[dict[str, params.Allowed]] = params.COMMON | {"class_weight": CLASS_WEIGHT}
     #: The parameters of which the state has a copy, and that cannot change while training goes on.

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Traits(NamedTuple):
+class ModelTraits(NamedTuple):
     """A model's kind. scikit-learn's tags say whether it is a classifier or a regressor."""
 
     #: How to read what it has learned:

@@ -22,7 +22,7 @@ TARGET_RADIUS_SHARE = 0.4
 _BATCH_REACH = 500.0
 
 
-class Lattice(Hashable, Protocol):
+class Geometry(Hashable, Protocol):
     """Where the units sit in the plane, and after what lengths x and y wrap round."""
 
     @property
@@ -42,7 +42,7 @@ class Neighborhood(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def _lay_out(lattice: Lattice, kind: str, dtype: Any = np.float64) -> Neighborhood:
+def _lay_out(lattice: Geometry, kind: str, dtype: Any = np.float64) -> Neighborhood:
     positions = read_only(padded_rows(lattice.positions.T, dtype))
     return Neighborhood(positions, lattice.periods, len(lattice.positions), KINDS[kind])
 
@@ -50,7 +50,7 @@ def _lay_out(lattice: Lattice, kind: str, dtype: Any = np.float64) -> Neighborho
 def move_neighborhoods(
     weights: Array,
     shown: Presentation,
-    lattice: Lattice,
+    lattice: Geometry,
     kind: str,
     radii: Array,
     taught: tuple[Array, Array] | None = None,
@@ -71,7 +71,7 @@ def move_neighborhoods(
 
 
 def spread(
-    lattice: Lattice,
+    lattice: Geometry,
     kind: str,
     radius: float,
     values: list[Array],

@@ -31,7 +31,7 @@ class Choice(NamedTuple):
     alpha: float
 
 
-class Categories(NamedTuple):
+class Tiles(NamedTuple):
     """Templates, with their norms, classes and counts, and room for more."""
 
     tiles: Array
@@ -40,17 +40,17 @@ class Categories(NamedTuple):
     counts: Array
 
 
-def lay_out(templates: Array, is_packed: bool, room: int = 0) -> Categories:
+def lay_out(templates: Array, is_packed: bool, room: int = 0) -> Tiles:
     """Arrange coded templates for the search. Classes and counts start at zero."""
     count, n_words = templates.shape
     capacity = round_up(max(count + room, 1), TILE)
     require_memory(12 * capacity * n_words, f"{capacity:,} categories", "Set max_categories.")
     tiles, sizes = as_tiles(templates, TILE, np.int32, capacity), np.zeros(capacity, np.int32)
     sizes[:count] = norms(templates, is_packed)
-    return Categories(tiles, sizes, np.zeros(capacity, np.int64), np.zeros(capacity, np.int64))
+    return Tiles(tiles, sizes, np.zeros(capacity, np.int64), np.zeros(capacity, np.int64))
 
 
-def _templates_of(categories: Categories, count: int) -> Array:
+def _templates_of(categories: Tiles, count: int) -> Array:
     """Return the first ``count`` coded templates, one a row."""
     used = categories.tiles[: -(-count // TILE)]
     return used.transpose(0, 2, 1).reshape(-1, used.shape[1])[:count]
@@ -127,12 +127,12 @@ def _choose(overlaps: Array, slot: int, sizes: Array, count: int, need: int, rul
     return int(simd.least(simd.select(least == simd.least(least), winners, count)))
 
 
-def _room_for_overlaps(categories: Categories) -> Array:
+def _room_for_overlaps(categories: Tiles) -> Array:
     """Return the scratch in which a group of rows is measured."""
     return aligned_zeros((GROUP, len(categories.sizes)), np.int32)
 
 
-def search(categories: Categories, count: int, rows: Array, needs: Array, rule: Choice) -> Array:
+def search(categories: Tiles, count: int, rows: Array, needs: Array, rule: Choice) -> Array:
     """Return the category that resonates with each coded row, or -1. Nothing is learned."""
     winners, rows, needs = np.empty(len(rows), np.int64), read_only(rows), read_only(needs)
     _search(categories, count, rows, needs, rule, _room_for_overlaps(categories), winners)
@@ -140,7 +140,7 @@ def search(categories: Categories, count: int, rows: Array, needs: Array, rule: 
 
 
 def shortfalls(
-    categories: Categories, classes: Array, n_classes: int, rows: Array, rule: Choice
+    categories: Tiles, classes: Array, n_classes: int, rows: Array, rule: Choice
 ) -> Array:
     """Return one minus the best choice among each class's categories, for each coded row."""
     least, overlaps = np.full((len(rows), n_classes), np.inf), _room_for_overlaps(categories)
@@ -149,14 +149,14 @@ def shortfalls(
 
 
 def map_searches(
-    function: Callable[[Array], Array], X: Array, categories: Categories, ops: Ops
+    function: Callable[[Array], Array], X: Array, categories: Tiles, ops: Ops
 ) -> Array:
     """Apply a function that searches these categories to blocks of X."""
     block = block_rows(categories.tiles.size / 4 + X.shape[1] * 8, least=GROUP)
     return map_rows(function, X, block, ops.n_jobs)
 
 
-class Network(NamedTuple):
+class CodedNetwork(NamedTuple):
     """Coded templates, with the class of each and how often it has resonated."""
 
     templates: Array
@@ -164,7 +164,7 @@ class Network(NamedTuple):
     counts: Array
 
 
-class Samples(NamedTuple):
+class CodedRows(NamedTuple):
     """Coded rows, each with its norm, the overlap that it needs, its class and its rate."""
 
     rows: Array
@@ -175,8 +175,8 @@ class Samples(NamedTuple):
 
 
 def learn(
-    network: Network, samples: Samples, rule: Choice, most: int, n_classes: int
-) -> tuple[Network, int, int, int]:
+    network: CodedNetwork, samples: CodedRows, rule: Choice, most: int, n_classes: int
+) -> tuple[CodedNetwork, int, int, int]:
     """Return the network, how many rows changed it, and the last row's winner and resets."""
     rest, n_changed = tuple(map(read_only, samples)), 0
     while len(rest[0]):
@@ -188,14 +188,16 @@ def learn(
             categories, count, most, rest, is_waiting, rule, _room_for_overlaps(categories)
         )
         classes, counts = categories.classes[:count].copy(), categories.counts[:count].copy()
-        network = Network(np.ascontiguousarray(_templates_of(categories, count)), classes, counts)
+        network = CodedNetwork(
+            np.ascontiguousarray(_templates_of(categories, count)), classes, counts
+        )
         rest, n_changed = tuple(part[taken:] for part in rest), n_changed + n_changes
     return network, n_changed, winner, resets
 
 
 @lean_kernel
 def _search(
-    categories: Categories,
+    categories: Tiles,
     count: int,
     rows: Array,
     needs: Array,
@@ -213,7 +215,7 @@ def _search(
 
 @lean_kernel
 def _least_shortfalls(
-    categories: Categories, classes: Array, rows: Array, alpha: float, overlaps: Array, least: Array
+    categories: Tiles, classes: Array, rows: Array, alpha: float, overlaps: Array, least: Array
 ) -> None:
     """Lower ``least`` to one minus the best choice among each class's categories, for each row."""
     for row in range(len(rows)):
@@ -257,7 +259,7 @@ def _count_resets(
 
 @lean_kernel
 def _learn(
-    categories: Categories,
+    categories: Tiles,
     count: int,
     most: int,
     steps: tuple[Array, ...],

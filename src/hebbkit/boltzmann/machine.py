@@ -14,7 +14,7 @@ from hebbkit import schedules
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._core.transformer import Transformer
 from hebbkit._data import alphabet as alphabets
 from hebbkit._data.checks import as_floats, check_matrix, float_dtype
@@ -212,7 +212,7 @@ class BoltzmannMachine(Transformer, Model[MachineState]):
     verbose: bool = False
 
     _state_type = MachineState
-    _traits = Traits(answer="transform", fills_gaps="complete", takes_bits=True)
+    _traits = ModelTraits(answer="transform", fills_gaps="complete", takes_bits=True)
     _params = {
         "n_hidden": params.integer(0),
         "mask": params.ARRAY | params.NONE,

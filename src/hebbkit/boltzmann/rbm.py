@@ -15,7 +15,7 @@ from hebbkit import schedules
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._core.transformer import Transformer
 from hebbkit._data import alphabet as alphabets
 from hebbkit._data.checks import check_matrix, float_dtype
@@ -204,7 +204,7 @@ class RBM(Transformer, Model[RBMState]):
     verbose: bool = False
 
     _state_type = RBMState
-    _traits = Traits(answer="transform", fills_gaps="complete")
+    _traits = ModelTraits(answer="transform", fills_gaps="complete")
     _params = {
         "n_hidden": params.integer(1),
         "visible": params.AUTO | KINDS,

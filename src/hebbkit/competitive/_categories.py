@@ -42,16 +42,16 @@ class Categories(State):
         """Return the least overlap with which each row passes the vigilance test."""
         raise NotImplementedError
 
-    def network(self) -> resonance.Network:
+    def network(self) -> resonance.CodedNetwork:
         """Return the categories as the search takes them. Without a teacher, all are of class 0."""
         raise NotImplementedError
 
-    def keep(self, network: resonance.Network) -> None:
+    def keep(self, network: resonance.CodedNetwork) -> None:
         """Store what the search has learned."""
         raise NotImplementedError
 
     @derived
-    def laid_out(self) -> resonance.Categories:
+    def laid_out(self) -> resonance.Tiles:
         """The templates, arranged for answers."""
         return resonance.lay_out(self.network().templates, self.weights.dtype == bool)
 
@@ -81,10 +81,12 @@ class Templates(Categories):
         needs = np.ceil(self.vigilance * row_sizes - 1e-9).astype(np.int64)
         return np.maximum(needs, row_sizes > 0)
 
-    def network(self) -> resonance.Network:
-        return resonance.Network(self.code(self.weights), np.zeros_like(self.counts), self.counts)
+    def network(self) -> resonance.CodedNetwork:
+        return resonance.CodedNetwork(
+            self.code(self.weights), np.zeros_like(self.counts), self.counts
+        )
 
-    def keep(self, network: resonance.Network) -> None:
+    def keep(self, network: resonance.CodedNetwork) -> None:
         packed, n_bits = network.templates.view(np.uint8), self.weights.shape[1]
         self.weights = np.unpackbits(packed, axis=1, count=n_bits).astype(bool)
         self.counts = network.counts
@@ -127,11 +129,11 @@ class Boxes(Categories):
         slack = self.bounds.shape[1] if self.vigilance < 1 else 0
         return np.maximum(np.ceil(self.vigilance * row_sizes).astype(np.int64) - slack, 0)
 
-    def network(self) -> resonance.Network:
+    def network(self) -> resonance.CodedNetwork:
         templates = (self.weights * np.float32(self.unit)).astype(np.int32)
-        return resonance.Network(templates, np.zeros_like(self.counts), self.counts)
+        return resonance.CodedNetwork(templates, np.zeros_like(self.counts), self.counts)
 
-    def keep(self, network: resonance.Network) -> None:
+    def keep(self, network: resonance.CodedNetwork) -> None:
         self.weights = network.templates.astype(np.float32) / np.float32(self.unit)
         self.counts = network.counts
 

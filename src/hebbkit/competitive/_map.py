@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from hebbkit import schedules
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise, summed
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import (
     check_sample_weight,
 )
@@ -107,7 +107,7 @@ class Map(Prototypes[M]):
     n_jobs: int | None = None
     verbose: bool = False
 
-    _traits = Traits(weights="prototypes", topology="lattice", fills_gaps="impute")
+    _traits = ModelTraits(weights="prototypes", topology="lattice", fills_gaps="impute")
     _params = {
         "shape": _SHAPE | _LENGTH | params.NONE,
         "algorithm": params.one_of("auto", "batch", "online"),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise, summed
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._core.transformer import Transformer
 from hebbkit._data.checks import as_floats, as_floats_or_bytes, check_sample_weight, float_dtype
 from hebbkit._data.domain import Data, Domain
@@ -32,7 +32,7 @@ C = TypeVar("C", bound=Codebook)
 class Prototypes(Model[C]):
     """A row with no values at all has the unit -1 and the distance NaN, and is in no mean."""
 
-    _traits = Traits(weights="prototypes", fills_gaps="impute")
+    _traits = ModelTraits(weights="prototypes", fills_gaps="impute")
     _params = {"metric": _codebook.METRIC, "n_units": params.integer(1)}
     _fixed_params = ("metric",)
     _scores = ("error", "squared_error")

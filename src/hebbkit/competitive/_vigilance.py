@@ -23,7 +23,7 @@ def start_from(state: Boxes, rows: Array, alpha: float, may_found: bool) -> None
     state.vigilance = _choose_vigilance(state, rows, alpha)
     templates = resonance.cluster_once(rows, state.vigilance, state.choice(alpha))[1]
     zeros = np.zeros(len(templates), np.int64)
-    state.keep(resonance.Network(np.ascontiguousarray(templates), zeros, zeros))
+    state.keep(resonance.CodedNetwork(np.ascontiguousarray(templates), zeros, zeros))
 
 
 def _choose_vigilance(state: Boxes, rows: Array, alpha: float) -> float:

@@ -13,7 +13,7 @@ from sklearn.base import ClusterMixin
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import is_large
 from hebbkit._data.alphabet import read_bits
 from hebbkit._data.checks import (
@@ -59,7 +59,7 @@ def online_steps(
     rows = state.code(steps.rows.X[indices])
     sizes = resonance.norms(rows, choice.is_packed)
     labels = np.zeros(len(rows), np.int64) if steps.rows.y is None else steps.rows.y[indices]
-    samples = resonance.Samples(rows, sizes, state.needs(sizes), labels, rates)
+    samples = resonance.CodedRows(rows, sizes, state.needs(sizes), labels, rates)
     network, n_changed, winner, resets = resonance.learn(
         state.network(), samples, choice, most, n_classes
     )
@@ -229,7 +229,7 @@ class ART1(Clusterer[Templates]):
     verbose: bool = False
 
     _state_type = Templates
-    _traits = Traits(takes_bits=True)
+    _traits = ModelTraits(takes_bits=True)
     _params = {
         "vigilance": params.number(0, 1),
         "L": params.number(above=1, most=1e12),
@@ -314,7 +314,7 @@ class FuzzyART(Clusterer[ClusterBoxes]):
     verbose: bool = False
 
     _state_type = ClusterBoxes
-    _traits = Traits(weights="boxes")
+    _traits = ModelTraits(weights="boxes")
     _params = BOX_PARAMS
 
     boxes_ = Exposed[Array]()

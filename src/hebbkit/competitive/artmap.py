@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.scores import ClassifierMixin
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import class_weights
 from hebbkit._data.checks import as_floats_or_bytes
 from hebbkit._data.class_weights import ClassWeight
@@ -33,10 +33,10 @@ class ClassBoxes(Boxes):
 
     category_classes: Annotated[Array, Tensor("int64", "categories", indexes="classes")]
 
-    def network(self) -> resonance.Network:
+    def network(self) -> resonance.CodedNetwork:
         return super().network()._replace(classes=self.category_classes)
 
-    def keep(self, network: resonance.Network) -> None:
+    def keep(self, network: resonance.CodedNetwork) -> None:
         super().keep(network)
         self.category_classes = network.classes
 
@@ -46,7 +46,7 @@ class ClassBoxes(Boxes):
         return np.argsort(-self.counts, kind="stable")
 
     @derived
-    def laid_out(self) -> resonance.Categories:
+    def laid_out(self) -> resonance.Tiles:
         return resonance.lay_out(self.network().templates[self.by_use], is_packed=False)
 
     @derived
@@ -114,7 +114,7 @@ class FuzzyARTMAP(ClassifierMixin, Resonator[ClassBoxes]):
     verbose: bool = False
 
     _state_type = ClassBoxes
-    _traits = Traits(weights="boxes")
+    _traits = ModelTraits(weights="boxes")
     _params = BOX_PARAMS
 
     classes_ = Exposed[Array]("domain")

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hebbkit import schedules
 from hebbkit._core.exposed import Exposed
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.domain import Domain
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
@@ -121,7 +121,7 @@ class GrowingNeuralGas(Quantizer[GraphState]):
     verbose: bool = False
 
     _state_type = GraphState
-    _traits = Traits(weights="prototypes", topology="graph", fills_gaps="impute")
+    _traits = ModelTraits(weights="prototypes", topology="graph", fills_gaps="impute")
     _params = {
         "n_units": params.integer(2),
         "insert_every": params.AUTO | params.integer(1),

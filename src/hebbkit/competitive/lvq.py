@@ -14,7 +14,7 @@ from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import (
     as_floats,
     as_floats_or_bytes,
@@ -182,7 +182,7 @@ class LVQ(Classifier, Model[LVQState]):
     verbose: bool = False
 
     _state_type = LVQState
-    _traits = Traits(weights="prototypes")
+    _traits = ModelTraits(weights="prototypes")
     _params = {
         "prototypes_per_class": _COUNT | _COUNTS,
         "rule": params.one_of(*lvq.RULES),

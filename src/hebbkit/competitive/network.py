@@ -15,7 +15,7 @@ from hebbkit import schedules
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._core.transformer import Transformer
 from hebbkit._data.alphabet import read_bits
 from hebbkit._data.checks import (
@@ -207,7 +207,7 @@ class CompetitiveNetwork(Transformer, Model[NetworkState]):
     verbose: bool = False
 
     _state_type = NetworkState
-    _traits = Traits(takes_bits=True)
+    _traits = ModelTraits(takes_bits=True)
     _params = {
         "layers": params.Allowed(
             "a list of each layer's cluster sizes, such as [[4, 4], [2]]",

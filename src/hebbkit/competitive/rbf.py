@@ -14,7 +14,7 @@ from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier, Regressor
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import (
     as_floats_or_bytes,
     check_sample_weight,
@@ -138,7 +138,7 @@ class RBFNetwork(Model[RBFState]):
     verbose: bool = False
 
     _state_type = RBFState
-    _traits = Traits(weights="readout")
+    _traits = ModelTraits(weights="readout")
     _params = {
         "n_centers": params.AUTO | params.integer(1),
         "width": params.AUTO | params.number(above=0),

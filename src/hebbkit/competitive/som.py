@@ -35,7 +35,7 @@ from hebbkit.competitive.lattice import Lattice
 _AUTO_RATE = schedules.exponential(0.5, 0.02)
 
 
-class Plan(NamedTuple):
+class MapSettings(NamedTuple):
     """The neighbourhood h, and how its radius and the online rate change with the step."""
 
     neighborhood: str
@@ -43,25 +43,25 @@ class Plan(NamedTuple):
     rate: LearningRate
 
 
-def online_steps(state: MapState, steps: Steps, plan: Plan) -> Notes:
+def online_steps(state: MapState, steps: Steps, settings: MapSettings) -> Notes:
     """For each row x in turn, and its winner c: ``w[i] += rate * h[i, c] * (x - w[i])``.
 
     The outputs of a supervised map follow the rows' targets in the same way.
     """
-    shown = _codebook.present(state, steps, rate_or(_AUTO_RATE, plan.rate))
-    radii = steps.values(plan.radius)
+    shown = _codebook.present(state, steps, rate_or(_AUTO_RATE, settings.rate))
+    radii = steps.values(settings.radius)
     taught = (steps.rows.targets, state.outputs) if isinstance(state, TaughtMapState) else None
     state.weights, winner = kohonen.move_neighborhoods(
-        state.weights, shown, state.lattice, plan.neighborhood, radii, taught
+        state.weights, shown, state.lattice, settings.neighborhood, radii, taught
     )
     return {"radius": radii[-1], "winner": winner}
 
 
-def batch_step(state: MapState, steps: Steps, plan: Plan, ops: Ops) -> Notes:
+def batch_step(state: MapState, steps: Steps, settings: MapSettings, ops: Ops) -> Notes:
     """Move each unit to the mean of the rows that its neighbourhood wins."""
-    (radius,) = steps.values(plan.radius)
+    (radius,) = steps.values(settings.radius)
     cells = ops.sum_by_nearest(steps.rows, state.weights, state.metric)
-    state.weights = smooth(state.weights, cells, state.lattice, plan.neighborhood, radius, ops)
+    state.weights = smooth(state.weights, cells, state.lattice, settings.neighborhood, radius, ops)
     _codebook.count_errors(cells, steps.totals)
     return {"radius": radius}
 
@@ -83,7 +83,7 @@ def organize(
     state: MapState,
     rows: Rows,
     run: Run,
-    plan: Plan,
+    settings: MapSettings,
     *,
     is_online: bool,
     stream_steps: int,
@@ -92,12 +92,14 @@ def organize(
     """Train a map by one of the two rules. A stream is always learned online."""
     n_units = len(state.weights)
     if is_online or run.is_stream:
-        rule = functools.partial(online_steps, plan=plan)
+        rule = functools.partial(online_steps, settings=settings)
         update = Update(rule, work=2 * state.weights.size + 512, totals=ERRORS)
         n_epochs = _codebook.epochs_for(250 * n_units, rows)
     else:
         update = Update(
-            functools.partial(batch_step, plan=plan, ops=run.ops), batch_size=None, totals=ERRORS
+            functools.partial(batch_step, settings=settings, ops=run.ops),
+            batch_size=None,
+            totals=ERRORS,
         )
         # The more rows a unit has, the more one epoch achieves.
         n_epochs = int(np.clip(4000 * n_units / rows.n_rows, 15, 50))
@@ -293,7 +295,7 @@ class SOM(Transformer, Map[SOMState]):
             state,
             rows,
             run,
-            Plan(self.neighborhood, self._radii(state, 1.0), self.learning_rate),
+            MapSettings(self.neighborhood, self._radii(state, 1.0), self.learning_rate),
             is_online=self._is_online,
             stream_steps=50 * len(state.weights),
             warmup_rows=self._count_warmup_rows(state),

@@ -23,7 +23,7 @@ from hebbkit._train.warmup import WARMUP_ROWS
 from hebbkit.competitive import _codebook
 from hebbkit.competitive._codebook import nearest_unit
 from hebbkit.competitive._map import Map, MapState, TaughtMapState
-from hebbkit.competitive.som import Plan, organize, smooth
+from hebbkit.competitive.som import MapSettings, organize, smooth
 
 # A unit's output is drawn towards the mean around it, over one of these radii and by the weight of
 # one of these numbers of rows. That mean has a little of the mean of all rows in it.
@@ -105,7 +105,7 @@ class TaughtMap(Map[T]):
             state,
             rows,
             run,
-            Plan(self.neighborhood, radii, self.learning_rate),
+            MapSettings(self.neighborhood, radii, self.learning_rate),
             is_online=self._is_online,
             # Under a wide radius, each row overwrites what its neighbours knew of other targets.
             stream_steps=5 * len(state.weights),

@@ -13,7 +13,7 @@ from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.scores import RegressorMixin
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import as_floats, check_matrix, check_same_length
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
@@ -188,7 +188,7 @@ class AdaptiveFilter(RegressorMixin, Model[FilterState]):
     n_epochs: int | str = 1
 
     _state_type = FilterState
-    _traits = Traits(takes_signal=True)
+    _traits = ModelTraits(takes_signal=True)
     _params = {
         "n_taps": params.integer(1) | params.NONE,
         "rule": params.AUTO | params.one_of(*_RULES),

@@ -11,7 +11,7 @@ from hebbkit._core.exposed import fitted_property
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier, Regressor
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import check_sample_weight
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
@@ -143,7 +143,7 @@ class _Backprop(Model[BackpropState]):
     verbose: bool = False
 
     _state_type = BackpropState
-    _traits = Traits(weights="layers")
+    _traits = ModelTraits(weights="layers")
     _params = {
         "hidden": _SIZE | _SIZES,
         "activation": _backprop_state.ACTIVATION,

@@ -13,7 +13,7 @@ from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier, Regressor
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import check_sample_weight
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
@@ -135,7 +135,7 @@ class _DeltaRule(Model[DeltaState]):
     verbose: bool = False
 
     _state_type = DeltaState
-    _traits = Traits(is_linear=True)
+    _traits = ModelTraits(is_linear=True)
     _params = {
         "weight_decay": params.AUTO | params.number(0),
         "batch_size": params.integer(1) | params.one_of("full"),

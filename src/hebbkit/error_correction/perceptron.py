@@ -11,7 +11,7 @@ from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import check_sample_weight
 from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
@@ -220,7 +220,7 @@ class Perceptron(Classifier, Model[PerceptronState]):
     verbose: bool = False
 
     _state_type = PerceptronState
-    _traits = Traits(is_linear=True)
+    _traits = ModelTraits(is_linear=True)
     _params = {"algorithm": _ALGORITHM, "init": _linear.INIT}
     _fixed_params = ("algorithm",)
     _scores = ("error", "mistakes", "corrections")

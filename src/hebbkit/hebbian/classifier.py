@@ -12,7 +12,7 @@ from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
 from hebbkit._core.supervised import Classifier
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import Blocks, alphabet
 from hebbkit._data.checks import check_same_length, check_sample_weight
 from hebbkit._data.class_weights import ClassWeight
@@ -197,7 +197,7 @@ class HebbClassifier(Classifier, Model[HebbState]):
     n_jobs: int | None = None
 
     _state_type = HebbState
-    _traits = Traits(takes_bits=True, is_linear=True, learns_in_epochs=False)
+    _traits = ModelTraits(takes_bits=True, is_linear=True, learns_in_epochs=False)
     _params = {"readout": params.one_of("bayes", "sum")}
 
     weights_ = Exposed[Array]()

@@ -14,7 +14,7 @@ from hebbkit import rules
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._core.transformer import Transformer
 from hebbkit._data.checks import as_floats, check_matrix, first_place, float_dtype
 from hebbkit._data.domain import Data, Domain
@@ -254,7 +254,7 @@ class HebbianLayer(Transformer, Model[LayerState]):
     verbose: bool = False
 
     _state_type = LayerState
-    _traits = Traits(answer="transform", may_take_targets=True)
+    _traits = ModelTraits(answer="transform", may_take_targets=True)
     _params = {
         "n_units": params.integer(1),
         "rule": params.one_of(*rules.BUILT_IN) | params.Allowed("a function", inspect.isfunction),

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from hebbkit._core.exposed import Exposed, fitted_property
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import Blocks
 from hebbkit._data import alphabet as alphabets
 from hebbkit._data.checks import as_floats, one_or_each
@@ -249,9 +249,9 @@ class SymmetricMemory(Memory[HopfieldState]):
         return self._adopt(fitted)
 
     @property
-    def _traits(self) -> Traits:  # type: ignore[override]
+    def _traits(self) -> ModelTraits:  # type: ignore[override]
         keeps_rows = self.rule not in _LINEAR_RULES
-        return Traits(
+        return ModelTraits(
             answer="recall", takes_bits=True, learns_in_epochs=False, keeps_rows=keeps_rows
         )
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from hebbkit._core.exposed import Exposed, fitted_property
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import Blocks
 from hebbkit._data import alphabet as alphabets
 from hebbkit._data.domain import Data, Domain
@@ -233,8 +233,10 @@ class _Associator(Memory[AssociatorState]):
         return self._state.completed().bias
 
     @property
-    def _traits(self) -> Traits:  # type: ignore[override]
-        return Traits(answer="recall", takes_bits=self.rule == "willshaw", learns_in_epochs=False)
+    def _traits(self) -> ModelTraits:  # type: ignore[override]
+        return ModelTraits(
+            answer="recall", takes_bits=self.rule == "willshaw", learns_in_epochs=False
+        )
 
     def _unused_params(self, *, partial: bool) -> dict[str, str]:
         rules = {"ridge": "pseudoinverse", "learning_rate": "delta"}

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import check_matrix, check_same_length
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
@@ -233,7 +233,7 @@ class BAM(Memory[BAMState]):
     n_jobs: int | None = None
 
     _state_type = BAMState
-    _traits = Traits(answer="recall", takes_bits=True, learns_in_epochs=False, keeps_rows=True)
+    _traits = ModelTraits(answer="recall", takes_bits=True, learns_in_epochs=False, keeps_rows=True)
     _takes_targets = "always"
     _params = {
         "rule": params.one_of("pseudoinverse", "hebb"),

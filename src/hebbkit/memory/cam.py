@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.growing import Room
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import Blocks
 from hebbkit._data.alphabet import read_bits
 from hebbkit._data.checks import check_same_length
@@ -170,7 +170,7 @@ class CAM(Memory[CAMState]):
     n_jobs: int | None = None
 
     _state_type = CAMState
-    _traits = Traits(
+    _traits = ModelTraits(
         weights="examples",
         answer="recall",
         may_take_targets=True,

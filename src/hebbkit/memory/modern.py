@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.checks import as_floats
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows
@@ -272,7 +272,7 @@ class ModernHopfield(Memory[DenseState]):
     n_jobs: int | None = None
 
     _state_type = DenseState
-    _traits = Traits(
+    _traits = ModelTraits(
         weights="examples",
         answer="recall",
         may_take_targets=True,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hebbkit._core.exposed import Exposed, fitted_property
 from hebbkit._core.model import Model
 from hebbkit._core.rowwise import rowwise
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data import Blocks
 from hebbkit._data.domain import Data
 from hebbkit._data.rows import Rows
@@ -38,7 +38,7 @@ class Neighbors(Model[R]):
     max_neighbors: int = 30
     n_jobs: int | None = None
 
-    _traits = Traits(weights="examples", learns_in_epochs=False, keeps_rows=True)
+    _traits = ModelTraits(weights="examples", learns_in_epochs=False, keeps_rows=True)
     _params = {
         "n_neighbors": params.integer(1) | params.AUTO,
         "weights": params.one_of(*WEIGHTINGS),

@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hebbkit._core.exposed import Exposed
 from hebbkit._core.model import Model
-from hebbkit._core.traits import Traits
+from hebbkit._core.traits import ModelTraits
 from hebbkit._data.domain import Domain
 from hebbkit._engine.arrays import Array
 from hebbkit._schema import params
@@ -109,7 +109,7 @@ def recall_rows(model: Model[Any], cues: Array, **options: Any) -> Any:
 class Wrapper(Model[W]):
     """A model and the coding of its input. A subclass supplies `_prepare` and ``encode``."""
 
-    _traits = Traits(wraps_model=True, learns_in_epochs=False)
+    _traits = ModelTraits(wraps_model=True, learns_in_epochs=False)
     _params = {"model": _MODEL}
 
     model: Model[Any]

@@ -106,4 +106,6 @@ def _in_turn(
         step(params, state)
 
 
-MIGRATIONS: dict[str, Any] = {name: functools.partial(_in_turn, steps) for name, steps in _STEPS.items()}
+MIGRATIONS: dict[str, Any] = {
+    name: functools.partial(_in_turn, steps) for name, steps in _STEPS.items()
+}
