@@ -1,6 +1,7 @@
 """A fitted model as plots, reports and commands see it, with or without a wrapper.
 
-They ask the view, which asks the model's `ModelTraits`. Only the view uses a model's private methods.
+They ask the view, which reads the model's `ModelTraits`. Nothing else up here calls private
+methods of a model.
 """
 
 import contextlib
