@@ -10,9 +10,3 @@ EXAMPLES = [
     Example(RBFRegressor(6, width=2, random_state=0), ROWS.astype(np.float32), np.sin(ROWS[:, :2])),
 ]
 FOR_SKLEARN = [RBFClassifier(), RBFRegressor()]
-EXPECTED_FAILURES = {
-    type(model).__name__: {
-        "check_sample_weight_equivalence_on_dense_data": "Repeating a row changes the random draws."
-    }
-    for model in FOR_SKLEARN
-}

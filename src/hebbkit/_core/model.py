@@ -87,7 +87,13 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
     # What few models change.
 
     def _algorithm(self) -> Algorithm[S]:
-        return Algorithm(self._start, self._train, self._tolerance(), self._restart_fraction)
+        return Algorithm(
+            self._start,
+            self._train,
+            self._tolerance(),
+            self._restart_fraction,
+            self._has_left_behind,
+        )
 
     def _check_params(self) -> None:
         parameters_of(type(self)).check(self)
@@ -95,6 +101,10 @@ class Model(BaseEstimator, Generic[S]):  # type: ignore[misc]
     def _restart_fraction(self, state: S) -> float | None:
         """See `Algorithm.restart_fraction`."""
         return None
+
+    def _has_left_behind(self, state: S, rows: Rows) -> bool:
+        """See `Algorithm.has_left_behind`."""
+        return False
 
     def _row_class_weight(self) -> ClassWeight:
         """Return the weights of the classes, if they act through those of the rows."""

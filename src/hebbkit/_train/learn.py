@@ -26,6 +26,9 @@ class Algorithm(NamedTuple, Generic[S]):
     #: Returns the fraction of the variance past which columns whose unit has shrunk start a stream
     #: afresh; None in an algorithm that follows them by itself.
     restart_fraction: Callable[[S], float | None] = lambda state: None
+    #: Says whether a stream's rows have gone where the state cannot follow, so that it must start
+    #: afresh. It may keep a count in the state.
+    has_left_behind: Callable[[S, Rows], bool] = lambda state, rows: False
     #: The fraction of the rows that ``fit`` keeps back, as ``Run.held_out``.
     validation_fraction: float = 0.0
 
@@ -40,7 +43,10 @@ def learn(algorithm: Algorithm[S], state: S | None, run: Run) -> S:
         state = None
     run.is_fresh = state is None
     rows = _discount(run, algorithm.tolerance)
-    if state is not None and _is_outdated(run, rows, algorithm.restart_fraction(state)):
+    if state is not None and (
+        _is_outdated(run, rows, algorithm.restart_fraction(state))
+        or algorithm.has_left_behind(state, run.tame(rows))
+    ):
         state, run.is_fresh = None, True
         rows = _discount(run, algorithm.tolerance)
     if algorithm.validation_fraction and not run.is_stream:

@@ -23,25 +23,21 @@ from hebbkit._data.class_weights import ClassWeight
 from hebbkit._data.domain import Data, Domain
 from hebbkit._data.rows import Rows, Sums
 from hebbkit._engine.arrays import Array, read_only, require_memory
-from hebbkit._engine.distinct import distinct_rows
 from hebbkit._ops import SERIAL, Nearest, Ops, bands, wild
 from hebbkit._ops.quantization import ERRORS
 from hebbkit._schema import params
 from hebbkit._schema.params import RandomState
 from hebbkit._schema.record import Tensor
+from hebbkit._train import holdout
 from hebbkit._train.loop import Run
 from hebbkit._train.state import State
 from hebbkit._train.steps import Notes, Steps, Update
 from hebbkit._train.warmup import WARMUP_ROWS
-from hebbkit.competitive import _codebook, _seeding
+from hebbkit.competitive import _codebook, _readout, _seeding
 
-# The widths that are tried, in root mean square radii of the scaled rows.
-_WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
-_PENALTIES = np.geomspace(1, 1e-11, 45)[:, None]
-# A stream remembers this many rows for each centre.
-_MEMORY = 50
-# Fewer kinds of row are a table of categories, whose later rows will be of the same kinds.
-_LEAST_KINDS = 50
+_MOST_CENTERS, _SAMPLE_ROWS, _MOST_WIDTHS = 400, 3000, 12
+# A stream remembers this many rows for each centre, and expects this share to be far from all.
+_MEMORY, _STRANGERS = 50, 0.03
 
 
 class RBFState(State):
@@ -50,14 +46,19 @@ class RBFState(State):
     offset: Annotated[Array, Tensor("float64", "features")]
     scale: Annotated[Array, Tensor("float64", "features")]
     centers: Annotated[Array, Tensor("float64", "centers features")]
-    #: The weight of the rows that each centre stands for.
-    hits: Annotated[Array, Tensor("float64", "centers")]
     width: Annotated[float, params.number(above=0)]
     #: The targets' offset, and what `bands` knows of them in a stream.
     target_watch: Annotated[Array, Tensor("float64", f"{bands.WATCH_SIZE} units")]
-    #: The sums of products of the columns (activations, 1, targets), and the rows behind them.
+    #: The `_readout.products` of the rows. Each output's penalty grows with their weight's root.
     products: Annotated[Array, Tensor("float64", "columns columns")]
-    n_rows: Annotated[float, params.number(0)]
+    penalties: Annotated[Array, Tensor("float64", "units")]
+    #: The least and the greatest of each scaled column and each target. Answers keep to these,
+    #: since large weights that cancel among the rows do not cancel beyond them.
+    box: Annotated[Array, Tensor("float64", "2 features")]
+    extremes: Annotated[Array, Tensor("float64", "2 units")]
+    #: A row this far from all centres is a stranger. A stream counts those that it did not expect.
+    reach: Annotated[float, params.number(0)]
+    n_strangers: Annotated[float, params.number(0)]
     weights: Annotated[Array, Tensor("float64", "units centers")]
     bias: Annotated[Array, Tensor("float64", "units")]
 
@@ -65,10 +66,12 @@ class RBFState(State):
         """Return rows in memory as the centres see them."""
         return Rows(read_only((rows.X - self.offset) / self.scale), rows.y, rows.sample_weight)
 
-    def activations(self, scaled: Array) -> Array:
-        """Return ``exp(-|x - c|^2 / (2 width^2))`` for each scaled row x and centre c."""
-        distances = SERIAL.distances(Nearest(self.centers), scaled)
-        return np.exp(-np.square(distances / self.width) / 2)
+    def distances(self, scaled: Array) -> Array:
+        """Return the distance from each scaled row to each centre."""
+        return SERIAL.distances(Nearest(self.centers), scaled)
+
+    def snapshot(self) -> dict[str, Array]:
+        return super().snapshot() | {"centers": self.centers * self.scale + self.offset}
 
     def check(self, domain: Domain) -> None:
         n_units, n_centers = self.weights.shape
@@ -77,52 +80,64 @@ class RBFState(State):
             raise ValueError("weights_ does not lead from the centres to the outputs.")
 
 
-def move_centers(state: RBFState, steps: Steps, keep: float, ops: Ops) -> Notes:
-    """Move each centre to the mean of the rows that it wins. Earlier rows count ``keep`` times."""
-    cells, kept = ops.sum_by_nearest(steps.rows, state.centers, "euclidean"), keep * state.hits
-    state.hits = kept + cells.hits
-    sums = kept[:, None] * state.centers + cells.sums
-    state.centers = cells._replace(sums=sums, weights=state.hits[:, None]).means(state.centers)
-    if (idle := np.flatnonzero((cells.hits == 0) & (kept < 1e-3 * state.hits.mean()))).size:
-        strays = _seeding.stray_rows(steps.rows, state.centers, "euclidean", idle.size, steps.first)
-        state.centers[idle[: len(strays)]] = strays
+def gaussians(distances: Array, width: float) -> Array:
+    """Return the hidden units' activations, ``exp(-|x - c|^2 / (2 width^2))``."""
+    return np.exp(-np.square(distances / width) / 2)
+
+
+def move_centers(state: RBFState, steps: Steps, ops: Ops) -> Notes:
+    """Move each centre to the mean of the rows that it wins."""
+    cells = ops.sum_by_nearest(steps.rows, state.centers, "euclidean")
+    state.centers = cells.means(state.centers)
     _codebook.count_errors(cells, steps.totals)
     return {}
 
 
-def _products(state: RBFState, rows: Rows) -> Sums:
-    columns = state.activations(rows.X), np.ones(rows.n_rows), rows.targets - state.target_watch[0]
-    weighted = np.column_stack(columns) * np.sqrt(rows.weights)[:, None]
-    return (weighted.T @ weighted,)
+def fit_readout(state: RBFState, rows: Rows, keep: float, ops: Ops) -> None:
+    """Fit each output by ridge regression. Earlier rows count ``keep`` times."""
+    products, ends = ops.total(functools.partial(_sums, state), rows, 4 * state.centers.size)
+    ends = _ends(np.vstack([*ends, np.hstack([state.box, state.extremes])]))
+    state.box, state.extremes = np.hsplit(ends, [len(state.offset)])
+    state.products, count = keep * state.products + products, len(state.centers)
+    penalties = state.penalties * np.sqrt(state.products[count, count])
+    state.weights, bias = _readout.Spectrum.of(state.products, count).solve(penalties)
+    state.bias = state.target_watch[0] + bias
 
 
-def _count_evidence(rows: Rows) -> int:
-    """Count the rows without their copies, which would make learning by heart seem to pay."""
-    if rows.is_large:
-        return rows.n_rows
-    rows = rows.with_weight()
-    n_kinds = len(distinct_rows(np.column_stack([rows.X, rows.targets])).firsts)
-    return n_kinds if n_kinds >= _LEAST_KINDS else rows.n_rows
+def _sums(state: RBFState, rows: Rows) -> Sums:
+    hidden = gaussians(state.distances(rows.X), state.width)
+    products = _readout.products(hidden, rows.targets - state.target_watch[0], rows.weights)
+    seen = np.hstack([rows.X, rows.targets])[rows.weights > 0]
+    return products, [_ends(seen)] if len(seen) else []
 
 
-def solve_readout(state: RBFState) -> float:
-    """Fit each output by ridge regression, under the penalty with most evidence (MacKay, 1992).
+def _ends(rows: Array) -> Array:
+    return np.array([rows.min(axis=0), rows.max(axis=0)])
 
-    Return minus twice the logarithm of that evidence, up to a constant.
-    """
-    k, products = len(state.centers), state.products
-    means = products[k] / products[k, k]
-    centred = products - np.outer(means, products[k])
-    powers, axes = np.linalg.eigh(centred[:k, :k])
-    powers, along = np.maximum(powers, 0), axes.T @ centred[:k, k + 1 :]
-    penalties = _PENALTIES * max(powers[-1], 1e-3 * products[k, k])
-    gains, squares = 1 / (powers + penalties), centred.diagonal()[k + 1 :]
-    unexplained = np.maximum(squares - gains @ along**2, 1e-12 * squares + 1e-200)
-    complexity = np.log1p(powers / penalties).sum(axis=1, keepdims=True)
-    costs = (state.n_rows - 1) * np.log(unexplained) + complexity
-    state.weights = (gains[costs.argmin(axis=0)] * along.T) @ axes.T
-    state.bias = state.target_watch[0] + means[k + 1 :] - state.weights @ means[:k]
-    return float(costs.min(axis=0).sum())
+
+def _tune(state: RBFState, sample: Rows, width: float | str, radius: float, run: Run) -> None:
+    """Set the reach, and the width and penalties that best predict rows which are left out."""
+    distances, count = state.distances(sample.X), len(state.centers)
+    spacings = np.sort(state.distances(state.centers))[:, min(1, count - 1)]
+    state.reach = 2 * float(max(np.quantile(x, 0.95) for x in (distances.min(axis=1), spacings)))
+    spacing = min(float(np.median(spacings)), radius) or radius
+    if not holdout.can_judge(sample, len(state.bias)):
+        state.width = spacing if width == "auto" else float(width)
+        state.penalties = np.full(len(state.bias), 1e-6 * np.sqrt(sample.weights.mean()))
+        return
+    widths = [4 * radius / 2**n for n in range(_MOST_WIDTHS)]
+    widths = [w for w in widths if w > spacing / 3] if width == "auto" else [float(width)]
+    has_classes = len(run.domain.classes) > 0
+    level = 0 if has_classes else state.target_watch[0]
+    sample = Rows(sample.X, sample.targets - level, sample.sample_weight)
+
+    def trial(at: slice) -> tuple[float, Array]:
+        hidden = gaussians(distances, widths[at.start])
+        return _readout.choose_penalties(hidden, sample, has_classes)
+
+    trials = run.ops.map_slices(trial, len(widths), math.inf)
+    best = int(np.argmin([cost for cost, _ in trials]))
+    state.width, state.penalties = widths[best], trials[best][1] / np.sqrt(sample.weights.sum())
 
 
 @dataclass(eq=False, repr=False)
@@ -158,51 +173,41 @@ class RBFNetwork(Model[RBFState]):
         state, X = self._state, self._domain.read_rows(X)
 
         def outputs(block: Array) -> Array:
-            hidden = state.activations(state.scaled(Rows(block)).X)
+            inside = state.scaled(Rows(block)).X.clip(*state.box)
+            hidden = gaussians(state.distances(inside), state.width)
             return (np.vecdot(hidden[:, None], state.weights) + state.bias).astype(block.dtype)
 
         return self._ops.map_floats(outputs, X, 32 * len(state.centers) + state.centers.size)
 
     def _start(self, rows: Rows, run: Run) -> RBFState:
-        n_rows = _count_evidence(rows)
-        auto = min(int(6 * math.sqrt(n_rows)), n_rows, 400)
-        count = auto if self.n_centers == "auto" else int(self.n_centers)
-        watch, columns = bands.watch_targets(run.tame(rows)), run.measure(rows)
-        size, seed = count + 1 + watch.shape[1], run.progress.seed
+        tame, seed, count = run.tame(rows), run.progress.seed, self.n_centers
+        most = max(_SAMPLE_ROWS, 0 if count == "auto" else 5 * int(count))
+        sample = holdout.merge_copies(holdout.stratified_sample(tame, most, run).with_weight())
+        if count == "auto":
+            n_rows = rows.n_rows if sample.n_rows > 0.9 * most else sample.n_rows
+            count = min(int(6 * math.sqrt(n_rows)), n_rows, _MOST_CENTERS)
+        watch, columns, count = bands.watch_targets(tame), run.measure(rows), int(count)
+        size = count + 1 + watch.shape[1]
         require_memory(8.0 * size * (40 * size + rows.n_features), f"{count:,} centres")
         state = RBFState(
             offset=columns.mean,
             scale=columns.scale,
             centers=np.zeros((0, rows.n_features)),
-            hits=np.zeros(count),
             width=1.0,
             target_watch=watch,
             products=np.zeros((size, size)),
-            n_rows=0.0,
+            penalties=np.zeros(watch.shape[1]),
+            box=np.zeros((2, rows.n_features)),
+            extremes=watch[[0, 0]],
+            reach=0.0,
+            n_strangers=0.0,
             weights=np.zeros((watch.shape[1], count)),
             bias=watch[0],
         )
-        # Without its rare classes, a sample would give them no centres.
-        tame, most = run.tame(rows), max(1900, 5 * count)
-        sample = (
-            tame.sample_classes(most, 20, seed)
-            if len(run.domain.classes)
-            else tame.sample(most, seed)
-        )
-        sample = state.scaled(sample.with_weight())
+        sample = state.scaled(sample)
         state.centers = _seeding.spread_prototypes(sample.X, count, seed, sample.sample_weight)
-
-        def cost(width: float) -> float:
-            trial = state.copy()
-            trial.width = width
-            (trial.products,), trial.n_rows = _products(trial, sample), min(n_rows, sample.n_rows)
-            return solve_readout(trial)
-
-        if self.width == "auto":
-            radius = float(np.linalg.norm(columns.deviation / columns.scale)) or 1.0
-            state.width = min((radius * factor for factor in _WIDTHS), key=cost)
-        else:
-            state.width = float(self.width)
+        radius = float(np.linalg.norm(columns.deviation / columns.scale)) or 1.0
+        _tune(state, sample, self.width, radius, run)
         return state
 
     def _train(self, state: RBFState, rows: Rows, run: Run) -> None:
@@ -210,19 +215,26 @@ class RBFNetwork(Model[RBFState]):
         for name, fitted in (("n_centers", count), ("width", state.width)):
             if (value := getattr(self, name)) != "auto":
                 params.require_same(name, value, fitted)
-        keep = math.exp(-rows.n_rows / (_MEMORY * count)) if run.is_stream else 0.0
-        rule = functools.partial(move_centers, keep=keep, ops=run.ops)
-        update = Update(rule, batch_size=None, totals=ERRORS)
         if run.is_stream:
-            run.stream(state, rows, update, horizon=1, warmup_rows=max(WARMUP_ROWS, 2 * count))
-        else:
-            run.epochs(state, rows, update, auto_epochs=5, summarise=_codebook.mean_errors)
-        (products,) = run.ops.total(
-            functools.partial(_products, state), rows, 4 * state.centers.size
+            # The centres stay, since the sums of earlier rows hold for them only.
+            def refit(state: RBFState, steps: Steps) -> Notes:
+                fit_readout(state, steps.rows, math.exp(-rows.n_rows / (_MEMORY * count)), run.ops)
+                return {}
+
+            update, warmup_rows = Update(refit, batch_size=None), max(WARMUP_ROWS, 2 * count)
+            run.stream(state, rows, update, horizon=1, warmup_rows=warmup_rows)
+            return
+        update = Update(
+            functools.partial(move_centers, ops=run.ops), batch_size=None, totals=ERRORS
         )
-        state.products = keep * state.products + products
-        state.n_rows = keep * state.n_rows + _count_evidence(rows)
-        solve_readout(state)
+        run.epochs(state, rows, update, auto_epochs=5, summarise=_codebook.mean_errors)
+        fit_readout(state, rows, 0, run.ops)
+
+    def _has_left_behind(self, state: RBFState, rows: Rows) -> bool:
+        distances = SERIAL.nearest(Nearest(state.centers), state.scaled(rows).X)[0][:, 0]
+        surplus = (distances[rows.weights > 0] > state.reach) - _STRANGERS
+        state.n_strangers = max(0.0, state.n_strangers + float(surplus.sum()))
+        return state.n_strangers > max(25, len(state.centers) / 2)
 
     def _restart_fraction(self, state: RBFState) -> float:
         # The centres and the readout hold for the first scale of every column.
@@ -236,15 +248,15 @@ class RBFRegressor(Regressor, RBFNetwork):
     .. math:: y = b + \sum_j w_j \exp\big(-\lVert x - c_j \rVert^2 / 2 \sigma^2\big)
 
     The columns are standardised. The centres c are learned by k-means, and w by ridge regression,
-    whose penalty has the most Bayesian evidence. In a stream both forget all but about
-    50 rows for each centre.
+    with the penalty that best predicts rows left out of a sample. A stream refits w from about the
+    last 50 rows for each centre, and starts afresh if its rows leave the centres behind.
 
     Parameters
     ----------
     n_centers : "auto" or int
         "auto" is :math:`6 \sqrt n`, and at most 400.
     width : "auto" or float
-        Sigma, in standard deviations. "auto" is the best of five on a sample.
+        Sigma, in standard deviations. "auto" is chosen with the penalty.
     n_epochs : "auto" or int
         The steps of k-means. "auto" is 5.
     random_state, n_jobs, verbose
@@ -271,13 +283,15 @@ class RBFRegressor(Regressor, RBFNetwork):
 
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
-        """Give the outputs.
+        """Give the outputs, which stay within a quarter of the targets' range beyond it.
 
         Returns
         -------
         array of shape (rows,) or (rows, outputs), as y was
         """
-        return self._domain.like_targets(self._outputs(X))
+        outputs, (low, high) = self._outputs(X), self._state.extremes
+        outputs.clip(low - (high - low) / 4, high + (high - low) / 4, out=outputs)
+        return self._domain.like_targets(outputs)
 
     def _read(self, data: Data, domain: Domain, state: RBFState | None) -> Rows:
         X = as_floats_or_bytes(domain.read_rows(data.X))
@@ -290,7 +304,7 @@ class RBFRegressor(Regressor, RBFNetwork):
         if not run.is_fresh:
             revision, state.target_watch = bands.follow_targets(run.tame(rows), state.target_watch)
             if revision is not None:
-                state.products, state.n_rows = np.zeros_like(state.products), 0.0
+                state.products, state.extremes = 0 * state.products, state.target_watch[[0, 0]]
         super()._train(state, rows, run)
 
 

@@ -14,10 +14,10 @@ from scipy.special import expit, log_softmax
 
 from hebbkit._data.rows import Rows
 from hebbkit._engine.arrays import Array
-from hebbkit._engine.distinct import distinct_rows
 from hebbkit._engine.random import sample_rows
 from hebbkit._ops import linear
 from hebbkit._ops.activations import ACTIVATIONS
+from hebbkit._train.holdout import can_judge, stratified_sample
 from hebbkit._train.loop import Run
 from hebbkit.error_correction._linear import count_units
 
@@ -25,7 +25,6 @@ _LEAST_PRECISION, _MOST_PRECISION = 0.01, 1e5
 _MOST_ROUNDS, _ITERATIONS = 12, 12
 # The precision has settled once a round changes it by less than this factor.
 _SETTLED = 1.1
-_LEAST_ROWS, _ROWS_A_CLASS = 10, 50
 _MOST_OUTPUTS, _MOST_TRIED_CLASSES = 64, 4
 # The penalty is found from this many rows, or from ten for each input if that is more.
 _LEAST_SAMPLE_ROWS, _SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 400, 1000, 2000
@@ -42,31 +41,6 @@ class Prior(NamedTuple):
     slope: float
     #: Linear units have one each, of which ``precision`` is the least.
     of_units: Array | None = None
-
-
-def can_judge(rows: Rows, n_outputs: int) -> bool:
-    """Say whether held-out rows can show what penalty to use.
-
-    They cannot if rows are few, or if the task is a table to learn by heart: one picture for each
-    letter, or a whole truth table such as parity, whose rows say nothing of each other.
-    """
-    if rows.n_rows < max(_LEAST_ROWS, 2 * n_outputs):
-        return False
-    width = rows.n_features
-    if rows.is_large or rows.n_rows < 2**width:
-        return True
-    is_on = rows.X.max(axis=0) == rows.X
-    if not (is_on | (rows.X.min(axis=0) == rows.X)).all() or len(np.unique(rows.targets)) > 2:
-        return True
-    n_inputs = len(distinct_rows(is_on).firsts)
-    n_pairs = len(distinct_rows(np.column_stack([is_on, rows.targets])).firsts)
-    return not n_inputs == n_pairs == 2**width
-
-
-def stratified_sample(rows: Rows, count: int, run: Run) -> Rows:
-    """Return about ``count`` rows. Without its rare class, a sample would show nothing to learn."""
-    has_classes = len(run.domain.classes) > 0
-    return rows.sample_classes(count, _ROWS_A_CLASS, 0) if has_classes else rows.sample(count, 0)
 
 
 def choose_prior(rows: Rows, run: Run, scaling: Array, activation: str) -> Prior:

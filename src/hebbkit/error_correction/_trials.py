@@ -11,10 +11,10 @@ from hebbkit._engine import random
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.distinct import distinct_rows
 from hebbkit._ops import backprop
+from hebbkit._train.holdout import can_judge, stratified_sample
 from hebbkit._train.loop import Run
 from hebbkit.error_correction._backprop_state import BackpropState
 from hebbkit.error_correction._optimizers import Optimizer
-from hebbkit.error_correction._penalty import can_judge, stratified_sample
 
 #: The penalties that are tried: weight decays times the number of rows.
 PRECISIONS = np.geomspace(0.01, 300, 10)
