@@ -1,18 +1,18 @@
 """The one nearest-prototype search. `online` has its entry for one row inside a kernel.
 
 Results are those of a float64 scan with `metrics.between`, ties going to the lowest index. Which
-route finds them (a scan, a screen, a screen in principal axes, a tree, packed bits) is a matter of
-speed only.
+route finds them (a scan, a screen in floats, bytes or principal axes, a tree, packed bits) is a
+matter of speed only.
 """
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from hebbkit._engine import metrics, pairwise, topk
+from hebbkit._engine import byte_codes, metrics, pairwise, simd, topk
 from hebbkit._engine.arrays import Array, read_only, require_memory
 from hebbkit._engine.blas import serial_blas
 from hebbkit._engine.hamming import Bits, HammingIndex
@@ -24,7 +24,9 @@ from hebbkit._engine.threads import block_rows, map_blocks
 _NO_INDEX = np.iinfo(np.int64).max
 # Up to this many multiply-adds, a plain scan is over before a screen is laid out.
 _SMALL_SEARCH = 1 << 19
-_MOST_AXES = 80
+_MOST_AXES, _MOST_BYTE_AXES = 80, 120
+_LEAST_BYTE_FEATURES, _LEAST_BYTE_RIVALS = 24, 128
+_BYTE_EXACT_COST = 16
 # One exact distance costs about as much as screening this many pairs in full.
 _EXACT_COST = 16
 
@@ -64,7 +66,7 @@ class Nearest:
     def __init__(self, prototypes: Array, metric: str = "euclidean") -> None:
         self._prototypes, self._metric = read_only(prototypes), metrics.METRICS[metric]
         self._n_queries = 0
-        self._screens: dict[tuple[bool, bool], Screen | None] = {}
+        self._screens: dict[str, Screen | None] = {}
 
     @functools.cached_property
     def _has_gaps(self) -> bool:
@@ -137,10 +139,11 @@ class Nearest:
     def _scanner(self, has_gaps: bool) -> Route:
         return lambda X, *heaps: _scan(X, self._prototypes, self._metric, has_gaps, *heaps)
 
-    def _screen(self, has_gaps: bool, n_jobs: int | None) -> Screen:
-        if (screen := self._screens.get((has_gaps, False))) is None:
-            screen = Screen(self._prototypes, self._metric, has_gaps, n_jobs)
-            self._screens[has_gaps, False] = screen
+    def _screen(self, kind: Literal["floats", "gaps", "bytes"], n_jobs: int | None) -> Screen:
+        if (screen := self._screens.get(kind)) is None:
+            has_gaps, in_bytes = kind == "gaps", kind == "bytes"
+            screen = Screen(self._prototypes, self._metric, has_gaps, n_jobs, None, in_bytes)
+            self._screens[kind] = screen
         return screen
 
     def _choose_route(self, X: Array, k: int, has_gaps: bool, n_jobs: int | None) -> Route:
@@ -155,42 +158,65 @@ class Nearest:
             return self._route_with_gaps(n_jobs)
         if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
             return self._search_bits
-        if pruned := self._pruned_screen(self._n_queries, k, n_jobs):
-            return self._pruning_route(pruned)
-        return self._screen(False, n_jobs).search
+        route = self._deferred("floats")
+        if in_bytes := self._bytes_pay(k):
+            route = self._with_fallback(self._deferred("bytes"), route, _BYTE_EXACT_COST)
+        if pruned := self._pruned_screen(self._n_queries, k, in_bytes, n_jobs):
+            return self._with_fallback(pruned.search, route, _EXACT_COST * (4 if in_bytes else 1))
+        self._screen("bytes" if in_bytes else "floats", n_jobs)
+        return route
+
+    def _deferred(self, kind: Literal["floats", "bytes"]) -> Callable[..., bool]:
+        """Return the search of a screen that is laid out only if it is needed."""
+        return lambda *arguments: self._screen(kind, 1).search(*arguments)
+
+    def _bytes_pay(self, k: int) -> bool:
+        """Say whether quicker products make up for the exact distances that looser bounds cost."""
+        n_prototypes, n_features = self._prototypes.shape
+        is_suited = simd.HAS_BYTE_DOT and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
+        is_large = n_prototypes >= _LEAST_BYTE_RIVALS * k and self._n_queries >= QUERIES
+        return (
+            is_suited
+            and is_large
+            and _LEAST_BYTE_FEATURES <= n_features <= byte_codes.MOST_FEATURES
+        )
 
     def _route_with_gaps(self, n_jobs: int | None) -> Route:
         # Each pair of rows has lengths of its own, so nothing bounds their cosine.
         if self._metric == metrics.COSINE:
             return self._scanner(True)
-        return self._screen(True, n_jobs).search
+        return self._screen("gaps", n_jobs).search
 
-    def _pruned_screen(self, n_queries: int, k: int, n_jobs: int | None) -> Screen | None:
+    def _pruned_screen(
+        self, n_queries: int, k: int, in_bytes: bool, n_jobs: int | None
+    ) -> Screen | None:
         n_prototypes, n_features = self._prototypes.shape
         n_axes = min(_MOST_AXES, n_features // 4, n_prototypes // 12)
+        if in_bytes:
+            n_axes = min(_MOST_BYTE_AXES, n_features // 4, n_prototypes // 48) // 4 * 4
         is_large = n_axes >= 20 and n_prototypes >= 8 * _EXACT_COST * k
         is_suited = is_large and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
         # Finding the axes costs about as much as some thousand queries against their sample.
         is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 2048 * min(n_prototypes, 2048)
-        if is_suited and is_repaid and (False, True) not in self._screens:
+        if is_suited and is_repaid and "axes" not in self._screens:
             subspace, screen = Subspace.of(self._prototypes, self._metric, n_axes), None
             if subspace.share > 0.6:
-                screen = Screen(self._prototypes, self._metric, False, n_jobs, subspace)
-            self._screens[False, True] = screen
-        return self._screens.get((False, True))
+                screen = Screen(self._prototypes, self._metric, False, n_jobs, subspace, in_bytes)
+            self._screens["axes"] = screen
+        return self._screens.get("axes")
 
-    def _pruning_route(self, pruned: Screen) -> Route:
+    def _with_fallback(self, search: Callable[..., bool], fallback: Route, cost: int) -> Route:
+        """Return a route that gives up once one pair in ``cost`` has needed its exact distance."""
         failures: list[bool] = []
 
         def route(X: Array, distances: Array, indices: Array) -> None:
-            budget = len(X) * len(self._prototypes) // _EXACT_COST
             if len(failures) < 3:
-                if pruned.search(X, distances, indices, budget):
+                if search(X, distances, indices, len(X) * len(self._prototypes) // cost):
                     return
                 # The bounds are too loose for these queries.
                 failures.append(True)
                 _empty(distances, indices)
-            self._screen(False, 1).search(X, distances, indices)
+            fallback(X, distances, indices)
 
         return route
 
@@ -226,7 +252,7 @@ class Nearest:
             if not rows.size:
                 return
         heaps = distances[rows], indices[rows]
-        self._screen(False, 1).search(read_only(X[rows]), *heaps)
+        self._screen("floats", 1).search(read_only(X[rows]), *heaps)
         distances[rows], indices[rows] = heaps
 
     @functools.cached_property

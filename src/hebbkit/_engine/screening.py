@@ -1,6 +1,7 @@
 """The kernel of the nearest-prototype search: cheap lower bounds first, exact distances for few.
 
-A register tile holds a vector of queries against six prototypes, and gives float32 *scores* with
+A register tile holds a vector of queries against six prototypes, as floats or as `byte_codes`. It
+gives float32 *scores* with
 ``unit * distance >= score + base`` whatever the rounding, ``unit`` and ``base`` being the query's.
 Only prototypes whose score leaves them a chance are measured exactly, so the result is exact.
 """
@@ -13,6 +14,7 @@ import numpy as np
 
 from hebbkit._engine import metrics, simd, topk
 from hebbkit._engine.arrays import Array
+from hebbkit._engine.byte_codes import HUGE, TINY, ByteCodes
 from hebbkit._engine.jit import inline, lean_kernel
 
 QUERIES = simd.N_REGISTERS // 8 * simd.REGISTER_BYTES // 4
@@ -20,13 +22,12 @@ TILE = 6
 # Scores are kept for a chunk of prototypes, so that the most promising can be measured first.
 CHUNK = 72 * TILE
 
-# What a tile sums over the features. All but the first pass over NaN.
-PRODUCTS, SQUARES, ABSOLUTES, MISMATCHES = range(4)
+# What a tile sums over the features. Products do not pass over NaN.
+PRODUCTS, BYTE_PRODUCTS, SQUARES, ABSOLUTES, MISMATCHES = range(5)
 
-# Sizes are near 1. Beyond these, float32 overflows or loses its relative precision.
-HUGE, _TINY = 1e30, 1e-30
 # Queries are turned feature-major through a square that stays in the nearest cache.
 TURN = 64
+_SIGN_BITS = np.int32(-0x7F7F7F80)
 
 
 class Frame(NamedTuple):
@@ -45,9 +46,11 @@ class Workspace(NamedTuple):
     turned: Array
     staged: Array
     scores: Array
+    #: The least score of each tile, and of each of k groups of tiles.
+    tile_minima: Array
     minima: Array
     limits: Array
-    #: Each query's ``unit`` and ``base``.
+    #: Each query's ``unit`` and ``base``, and for bytes minus twice its step.
     terms: Array
     found: tuple[Array, Array]
 
@@ -62,7 +65,7 @@ def move(rows: Array, centre: Array, scale: float, moved: Array) -> None:
 
 def share_of_bound(sizes: Array, slope: float) -> Array:
     """Return the term of the lower bound that depends on one prototype alone."""
-    return np.where(sizes < HUGE, slope * np.minimum(sizes, HUGE, dtype=float) - _TINY, -4 * HUGE)
+    return np.where(sizes < HUGE, slope * np.minimum(sizes, HUGE, dtype=float) - TINY, -4 * HUGE)
 
 
 @inline
@@ -91,7 +94,7 @@ def _stage(rows: Array, first_row: int, frame: Frame, is_linear: bool, work: Wor
             absent = simd.select(values != values, absent + 1, absent)
     present = simd.maximum(n_features - simd.convert(absent, np.float64), 1)
     simd.store(work.terms, (0, 0), present * (frame.unit / n_features))
-    simd.store(work.terms, (1, 0), simd.convert(sizes, np.float64) * frame.slope - _TINY)
+    simd.store(work.terms, (1, 0), simd.convert(sizes, np.float64) * frame.slope - TINY)
     lanes = simd.bits(sizes >= HUGE)
     while lanes:
         # Nothing can be ruled out for such a query.
@@ -100,6 +103,46 @@ def _stage(rows: Array, first_row: int, frame: Frame, is_linear: bool, work: Wor
         work.terms[1, lane] = -np.inf
         for j in range(n_features):
             staged[j, lane] = 0
+
+
+@inline
+def _stage_bytes(
+    codes: ByteCodes, first_row: int, frame: Frame, is_linear: bool, work: Workspace
+) -> None:
+    """Like `_stage`. The instruction takes one side unsigned, so 128 is added to each byte."""
+    staged, last = work.staged, len(codes.words) - 1
+    for lane in range(QUERIES):
+        row = min(first_row + lane, last)
+        for j in range(len(staged)):
+            staged[j, lane] = simd.item(codes.words, (row, j)) ^ _SIGN_BITS
+        work.terms[0, lane], work.terms[1, lane] = frame.unit, codes.terms[row]
+        work.terms[2, lane] = -2 * codes.steps[row]
+
+
+@inline
+def _start(layout: Any, prototype: int, staged: Array) -> Any:
+    return simd.zeros(staged, QUERIES) + simd.item(layout[1], prototype)
+
+
+@inline
+def _start_bytes(codes: ByteCodes, prototype: int, staged: Array) -> Any:
+    return simd.zeros(staged, QUERIES) - 128 * simd.item(codes.sums, prototype)
+
+
+@inline
+def _finish(total: Any, layout: Any, prototype: int, gains: Any) -> Any:
+    return total
+
+
+@inline
+def _finish_bytes(total: Any, codes: ByteCodes, prototype: int, gains: Any) -> Any:
+    products = simd.convert(total, np.float32) * simd.item(codes.steps, prototype)
+    return simd.fma(products, gains, simd.splat(simd.item(codes.terms, prototype), gains))
+
+
+@inline
+def _add_byte_products(x: Any, value: Any, total: Any) -> Any:
+    return simd.byte_dot(x, value, total)
 
 
 @inline
@@ -123,17 +166,20 @@ def _add_mismatch(x: Any, value: Any, total: Any) -> Any:
 
 
 @inline
-def _collect(scores: Array, first: int, count: int, low: Any, high: Any, found: Any, n: int) -> int:
+def _collect(work: Workspace, first: int, count: int, low: Any, high: Any, n: int) -> int:
     """Append the pairs whose score is above ``low`` and at most ``high``."""
-    pairs, bounds = found
-    for offset in range(count):
-        vector = simd.load(scores, (offset, 0), QUERIES)
-        lanes = simd.bits((vector <= high) & (vector > low))
-        while lanes:
-            lane = simd.lowest_bit(lanes)
-            lanes &= lanes - 1
-            pairs[n], bounds[n] = (first + offset) * QUERIES + lane, scores[offset, lane]
-            n += 1
+    scores, (pairs, bounds) = work.scores, work.found
+    for at in range(0, count, TILE):
+        if not simd.bits(simd.load(work.tile_minima, (at // TILE, 0), QUERIES) <= high):
+            continue
+        for offset in range(at, min(at + TILE, count)):
+            vector = simd.load(scores, (offset, 0), QUERIES)
+            lanes = simd.bits((vector <= high) & (vector > low))
+            while lanes:
+                lane = simd.lowest_bit(lanes)
+                lanes &= lanes - 1
+                pairs[n], bounds[n] = (first + offset) * QUERIES + lane, scores[offset, lane]
+                n += 1
     return n
 
 
@@ -159,18 +205,22 @@ def _measure(
 @functools.cache
 def searcher(form: int) -> Callable[..., bool]:
     """Return the search kernel for one form of tile."""
-    add = (_add_product, _add_square, _add_absolute, _add_mismatch)[form]
+    add = (_add_product, _add_byte_products, _add_square, _add_absolute, _add_mismatch)[form]
+    stage: Any = _stage_bytes if form == BYTE_PRODUCTS else _stage
+    start: Any = _start_bytes if form == BYTE_PRODUCTS else _start
+    finish: Any = _finish_bytes if form == BYTE_PRODUCTS else _finish
 
     def search(
-        rows: Array, frame: Frame, layout: Any, exact: Any, best: Any, work: Workspace, budget: int
+        rows: Any, frame: Frame, layout: Any, exact: Any, best: Any, work: Workspace, budget: int
     ) -> bool:
         """Fill the heaps, or give up once more than ``budget`` pairs have been measured."""
-        (table, offsets), (_, staged, scores, minima, limits, terms, found) = layout, work
+        table, (_, staged, scores, tile_minima, minima, limits, terms, found) = layout[0], work
         heaps = best[0], best[1], terms
         n_rows, n_prototypes, k = len(exact[0]), len(exact[1]), len(minima)
         zero = simd.zeros(scores, QUERIES)
         for first_row in range(0, n_rows, QUERIES):
-            _stage(rows, first_row, frame, form == ABSOLUTES, work)
+            stage(rows, first_row, frame, form == ABSOLUTES, work)
+            gains = simd.convert(simd.load(terms, (2, 0), QUERIES), np.float32)
             for lane in range(QUERIES):
                 limits[lane] = np.inf if first_row + lane < n_rows else -np.inf
             for group in range(k):
@@ -180,16 +230,20 @@ def searcher(form: int) -> Callable[..., bool]:
                 count = min(CHUNK, n_prototypes - first)
                 for at in range(0, count, TILE):
                     p = first + at
-                    s0, s1, s2 = zero + offsets[p], zero + offsets[p + 1], zero + offsets[p + 2]
-                    s3, s4, s5 = zero + offsets[p + 3], zero + offsets[p + 4], zero + offsets[p + 5]
+                    t0, t1 = start(layout, p, staged), start(layout, p + 1, staged)
+                    t2, t3 = start(layout, p + 2, staged), start(layout, p + 3, staged)
+                    t4, t5 = start(layout, p + 4, staged), start(layout, p + 5, staged)
                     for j in range(len(staged)):
                         x = simd.load(staged, (j, 0), QUERIES)
-                        s0 = add(x, simd.item(table, (p, j)), s0)
-                        s1 = add(x, simd.item(table, (p + 1, j)), s1)
-                        s2 = add(x, simd.item(table, (p + 2, j)), s2)
-                        s3 = add(x, simd.item(table, (p + 3, j)), s3)
-                        s4 = add(x, simd.item(table, (p + 4, j)), s4)
-                        s5 = add(x, simd.item(table, (p + 5, j)), s5)
+                        t0 = add(x, simd.item(table, (p, j)), t0)
+                        t1 = add(x, simd.item(table, (p + 1, j)), t1)
+                        t2 = add(x, simd.item(table, (p + 2, j)), t2)
+                        t3 = add(x, simd.item(table, (p + 3, j)), t3)
+                        t4 = add(x, simd.item(table, (p + 4, j)), t4)
+                        t5 = add(x, simd.item(table, (p + 5, j)), t5)
+                    s0, s1 = finish(t0, layout, p, gains), finish(t1, layout, p + 1, gains)
+                    s2, s3 = finish(t2, layout, p + 2, gains), finish(t3, layout, p + 3, gains)
+                    s4, s5 = finish(t4, layout, p + 4, gains), finish(t5, layout, p + 5, gains)
                     simd.store(scores, (at, 0), s0)
                     simd.store(scores, (at + 1, 0), s1)
                     simd.store(scores, (at + 2, 0), s2)
@@ -198,6 +252,7 @@ def searcher(form: int) -> Callable[..., bool]:
                     simd.store(scores, (at + 5, 0), s5)
                     least = simd.minimum(simd.minimum(s0, s1), simd.minimum(s2, s3))
                     least = simd.minimum(least, simd.minimum(s4, s5))
+                    simd.store(tile_minima, (at // TILE, 0), least)
                     least = simd.minimum(least, simd.load(minima, (group, 0), QUERIES))
                     simd.store(minima, (group, 0), least)
                     group = group + 1 if group + 1 < k else 0
@@ -208,11 +263,11 @@ def searcher(form: int) -> Callable[..., bool]:
                 for other in range(k):
                     cut = simd.maximum(cut, simd.load(minima, (other, 0), QUERIES))
                 high = simd.minimum(cut, simd.load(limits, 0, QUERIES))
-                n = _collect(scores, first, count, zero - np.inf, high, found, n_waiting)
+                n = _collect(work, first, count, zero - np.inf, high, n_waiting)
                 budget -= _measure(found, n_waiting, n, first_row, limits, exact, heaps)
                 high = simd.load(limits, 0, QUERIES)
                 if simd.bits(high > cut):
-                    n_waiting = _collect(scores, first, count, cut, high, found, n_waiting)
+                    n_waiting = _collect(work, first, count, cut, high, n_waiting)
                 if first + count == n_prototypes or n_waiting > len(found[0]) - CHUNK * QUERIES:
                     budget -= _measure(found, 0, n_waiting, first_row, limits, exact, heaps)
                     n_waiting = 0

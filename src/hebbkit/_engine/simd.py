@@ -24,6 +24,10 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 N_REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
+#: The instruction that multiplies bytes and adds them up in fours, if the processor has one.
+_BYTE_DOT = {64: "+avx512vnni", 32: "+avxvnni"}.get(REGISTER_BYTES)
+HAS_BYTE_DOT = _BYTE_DOT in _FEATURES.split(",")
+
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -223,6 +227,33 @@ def fma(_: Any, a: Any, b: Any, addend: Any) -> Any:
         return e.call("fmuladd.{}", v[2].type, *factors, v[2])
 
     return _emits(addend, (a, b, addend), emit)
+
+
+@_operation
+def byte_dot(_: Any, unsigned: Any, signed: Any, addend: Any) -> Any:
+    """Add to each int32 lane the dot product of its four ``unsigned`` bytes with a ``signed`` word.
+
+    Only where `HAS_BYTE_DOT`: LLVM's portable form of this is no faster than float32.
+    """
+    width = REGISTER_BYTES // 4
+
+    def emit(e: _Emitter, v: Any) -> Any:
+        register = ir.VectorType(_INT32, width)
+        words, parts = e.spread(v[1], signed, Vector(types.int32, width)), []
+        for first in range(0, addend.count, width):
+            pick = register(list(range(first, first + width)))
+            total, bytes_ = (e.builder.shuffle_vector(whole, whole, pick) for whole in (v[2], v[0]))
+            parts.append(
+                e.call(f"x86.avx512.vpdpbusd.{32 * width}", register, total, bytes_, words)
+            )
+        while len(parts) > 1:
+            count = 2 * parts[0].type.count
+            pick = ir.VectorType(_INT32, count)(list(range(count)))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [e.builder.shuffle_vector(low, high, pick) for low, high in pairs]
+        return parts[0]
+
+    return _emits(addend, (unsigned, signed, addend), emit)
 
 
 @_operation
