@@ -1,15 +1,30 @@
 """The public data sets that benchmarks read from ``--data``."""
 
+import functools
 import gzip
+import tarfile
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 
 class MissingDataError(Exception):
     pass
+
+
+@functools.cache
+def _grey_pictures(path):
+    found = {"train": [], "test": []}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if member.isfile():
+                part, label, _ = member.name.split("/")
+                picture = Image.open(archive.extractfile(member)).convert("L").crop((2, 2, 30, 30))
+                found[part].append((np.ravel(picture), label))
+    return found
 
 
 class Datasets:
@@ -29,6 +44,25 @@ class Datasets:
             np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784),
             np.frombuffer(labels, np.uint8, offset=8),
         )
+
+    def cifar(self, part="train"):
+        """Return the middle 28 x 28 grey pixels and the labels of "train" or "test", shuffled."""
+        found = _grey_pictures(self.path("cifar10/cifar10-jpeg.tar.xz"))[part]
+        pixels, names = map(np.array, zip(*found, strict=True))
+        order = np.random.default_rng(0).permutation(len(names))
+        return pixels[order], np.unique(names, return_inverse=True)[1][order]
+
+    def pictures(self):
+        """Yield sparse and then dense pictures from 0 to 1: name, X, y, test X and test y."""
+        for name, read, held_out in (("MNIST", self.mnist, "t10k"), ("CIFAR", self.cifar, "test")):
+            (X, y), (test, truth) = read(), read(held_out)
+            yield name, X / np.float32(255), y, test / np.float32(255), truth
+
+    def embeddings(self):
+        """Yield the name and the shuffled rows, of length 1, of each array in ``embeddings``."""
+        for path in sorted(self.path("embeddings").glob("*.npy")):
+            rows = np.random.default_rng(0).permutation(np.load(path))
+            yield path.stem, normalize(rows).astype(np.float32)
 
     def letter(self):
         """Return the 16 standardised features and the labels. The first 16,000 rows train."""

@@ -8,6 +8,8 @@ import tempfile
 import time
 from typing import Any, NamedTuple
 
+from benchmarks.strength import require_full_strength
+
 REGISTRY = {}
 # BLAS and OpenMP threads spin for a while after a call, and would slow whoever runs next.
 _SETTLE_SECONDS = 0.25
@@ -37,6 +39,7 @@ def race(*contestants, rounds=5, budget=20.0):
                 began = time.perf_counter()
                 answer = contestant()
                 earlier.append(Timing(time.perf_counter() - began, answer))
+                require_full_strength()
     return [min(earlier, key=lambda timing: timing.seconds) for earlier in timings]
 
 

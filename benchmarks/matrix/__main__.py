@@ -8,17 +8,39 @@ import pandas as pd
 
 from benchmarks.matrix.cells import PLACES, cells_of, machine
 from benchmarks.matrix.subject import all_subjects
+from benchmarks.strength import require_full_strength
 
-# A quicker peer's time is mostly overhead, which the tiny and one-row cells are there to judge.
-_SLOW_PEER = 0.01
+# Where both sides are quicker, their times are mostly overhead.
+_LONG_MS = 10
 
 
 def _describe(cell):
     line = f"{cell.subject:26}{cell.method:22}{cell.data:11}{cell.seconds * 1e3:11.3f} ms"
     line += f"  floor {cell.floor * 1e3:9.3f}"
     if np.isfinite(cell.ratio):
-        line += f"  {cell.ratio:8.2f}x {cell.peer}{'  LOST' * (cell.ratio < 1)}"
+        line += f"  {cell.ratio:8.2f}x {cell.peer}{'  LOST' if cell.ratio < 1 else ''}"
     return line
+
+
+def _as_table(cells):
+    table = pd.DataFrame(cells)
+    return table[["subject", "method", "data"]].assign(
+        ms=1e3 * table.seconds,
+        floor_ms=1e3 * table.floor,
+        ratio=table.peer_seconds / table.seconds,
+        peer=table.peer,
+    )
+
+
+def _summarise(table):
+    raced = table.dropna(subset="ratio")
+    is_long = raced.ms * np.maximum(raced.ratio, 1) > _LONG_MS
+    for name, part in (
+        ("either side takes over", raced[is_long]),
+        ("both take under", raced[~is_long]),
+    ):
+        mean, n_lost = np.exp(np.log(part.ratio).mean()), (part.ratio < 1).sum()
+        print(f"{len(part)} cells where {name} {_LONG_MS} ms: {mean:.1f}x, {n_lost} lost")
 
 
 def main():
@@ -28,6 +50,7 @@ def main():
     parser.add_argument("--methods", nargs="+", default=())
     parser.add_argument("--csv", type=Path, help="write all cells here")
     options = parser.parse_args()
+    require_full_strength()
     rate, bandwidth = machine()
     print(f"This machine: {2 * rate / 1e9:.0f} GFLOP/s in float32, {bandwidth / 1e9:.0f} GB/s")
     cells = []
@@ -37,14 +60,11 @@ def main():
                 for cell in cells_of(subject, place, options.methods):
                     print(_describe(cell), flush=True)
                     cells.append(cell)
+            require_full_strength()
+    table = _as_table(cells)
     if options.csv:
-        pd.DataFrame(cells).to_csv(options.csv, index=False, float_format="%.3g")
-    if ratios := [cell.ratio for cell in cells if cell.peer_seconds > _SLOW_PEER]:
-        print(
-            f"{len(cells)} cells. Of the {len(ratios)} whose peer takes over 10 ms, "
-            f"{sum(ratio < 1 for ratio in ratios)} are lost; the geometric mean is "
-            f"{np.exp(np.log(ratios).mean()):.1f}x."
-        )
+        table.to_csv(options.csv, index=False, float_format="%.4g")
+    _summarise(table)
 
 
 main()

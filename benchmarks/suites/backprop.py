@@ -1,26 +1,72 @@
 """Backpropagation."""
 
+import functools
+import itertools
 import warnings
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks.harness import benchmark, figure, race, speedup, versioned
+from benchmarks.harness import benchmark, figure, race, require, speedup, versioned
 from hebbkit import BackpropClassifier
+
+BATCH, RATE = 200, 0.001
+
+
+def _ours(X, y, hidden, n_epochs):
+    settings = {"batch_size": BATCH, "learning_rate": RATE, "n_epochs": n_epochs}
+    return BackpropClassifier(hidden, random_state=0, **settings).fit(X, y).predict
+
+
+def _with_sklearn(X, y, hidden, n_epochs):
+    model = MLPClassifier(hidden, batch_size=BATCH, max_iter=n_epochs, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(X, y).predict
+
+
+def _with_torch(X, y, hidden, n_epochs):
+    import torch
+
+    torch.manual_seed(0)
+    rows, labels = torch.from_numpy(X), torch.tensor(y, dtype=torch.int64)
+    sizes, layers = (X.shape[1], *hidden, int(y.max()) + 1), []
+    for n_in, n_out in itertools.pairwise(sizes):
+        layers += [torch.nn.Linear(n_in, n_out), torch.nn.ReLU()]
+    network = torch.nn.Sequential(*layers[:-1])
+    adam = torch.optim.Adam(network.parameters(), RATE, fused=True)
+    for _ in range(n_epochs):
+        for batch in torch.randperm(len(rows)).split(BATCH):
+            adam.zero_grad()
+            torch.nn.functional.cross_entropy(network(rows[batch]), labels[batch]).backward()
+            adam.step()
+    return lambda test: network(torch.from_numpy(test)).argmax(dim=1).numpy()
+
+
+PEERS = {"scikit-learn": _with_sklearn, "torch": _with_torch}
+
+
+def _against_peers(data, hidden, n_epochs):
+    for name, X, y, test, truth in data.pictures():
+        fits = (functools.partial(f, X, y, hidden, n_epochs) for f in (_ours, *PEERS.values()))
+        ours, *theirs = race(*fits, rounds=3, budget=8)
+        accuracy = (ours.answer(test) == truth).mean()
+        for peer, timing in zip(PEERS, theirs, strict=True):
+            peer_accuracy = (timing.answer(test) == truth).mean()
+            require(accuracy > peer_accuracy - 0.02, f"less accurate than {peer}")
+            line = speedup(versioned(peer), ours.seconds, timing.seconds, 2)
+            yield f"{name}: {line}; {accuracy:.1%} right against {peer_accuracy:.1%}"
 
 
 @benchmark
-def mnist_speed(data):
-    """784-100-10, batches of 200, Adam at 0.001, float32, 5 epochs of MNIST"""
-    (X, y), (test, truth) = data.mnist(), data.mnist("t10k")
-    X, test = X.astype(np.float32) / 255, test.astype(np.float32) / 255
-    model = BackpropClassifier(batch_size=200, learning_rate=0.001, n_epochs=5, random_state=0)
-    peer = MLPClassifier(batch_size=200, max_iter=5, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        ours, theirs = race(lambda: model.fit(X, y), lambda: peer.fit(X, y), rounds=3)
-    yield speedup(versioned("scikit-learn"), ours.seconds, theirs.seconds, 2)
-    yield figure("accuracy", model.score(test, truth), ".2%", least=peer.score(test, truth))
+def narrow(data):
+    """784-100-10, batches of 200, Adam at 0.001, float32, 5 epochs"""
+    yield from _against_peers(data, (100,), 5)
+
+
+@benchmark
+def wide(data):
+    """784-1024-512-10, batches of 200, Adam at 0.001, float32, one epoch"""
+    yield from _against_peers(data, (1024, 512), 1)
 
 
 @benchmark

@@ -1,5 +1,7 @@
 """Self-organising maps."""
 
+import functools
+
 import numpy as np
 
 from benchmarks.harness import benchmark, figure, race, speedup, versioned
@@ -10,23 +12,25 @@ def _errors(som, X):
     return som.quantization_error(X), som.topographic_error(X)
 
 
-def _batch(X, target, rounds):
+def _batch(X, target, rounds, side=20):
     import fastersom
 
     ours, peer = race(
-        lambda: SOM((20, 20), n_epochs=10).fit(X),
-        lambda: fastersom.SOM(20, 20, n_epochs=10, random_state=0, device="cpu").fit(X),
+        lambda: SOM((side, side), n_epochs=10).fit(X),
+        lambda: fastersom.SOM(side, side, n_epochs=10, random_state=0, device="cpu").fit(X),
         rounds=rounds,
     )
     yield speedup(versioned("fastersom"), ours.seconds, peer.seconds, target)
-    fit, order = _errors(SOM.from_weights(np.asarray(peer.answer.weights_), (20, 20)), X)
+    fit, order = _errors(SOM.from_weights(np.asarray(peer.answer.weights_), (side, side)), X)
     yield "our default: quantization error {:.4f}, topographic error {:.4f}".format(
         *_errors(ours.answer, X)
     )
     yield f"the peer:    quantization error {fit:.4f}, topographic error {order:.4f}"
     # The final radius moves along the trade-off, and does not change the time.
     for radius in (0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 1.0):
-        ours_fit, ours_order = _errors(SOM((20, 20), n_epochs=10, final_radius=radius).fit(X), X)
+        ours_fit, ours_order = _errors(
+            SOM((side, side), n_epochs=10, final_radius=radius).fit(X), X
+        )
         if ours_order <= order:
             break
     yield figure(f"final radius {radius}: topographic error", ours_order, ".4f", most=order)
@@ -36,13 +40,24 @@ def _batch(X, target, rounds):
 @benchmark
 def batch_narrow(data):
     """batch SOM, 20 x 20, 10 epochs, MNIST in 32 principal components"""
-    yield from _batch(data.mnist_components()[0], 2.5, 5)
+    yield from _batch(data.mnist_components()[0], 6, 5)
 
 
 @benchmark
 def batch_wide(data):
-    """batch SOM, 20 x 20, 10 epochs, MNIST's 784 pixels"""
-    yield from _batch(data.mnist()[0].astype(np.float32) / 255, 2, 2)
+    """batch SOM, 20 x 20, 10 epochs, 784 pixels"""
+    for name, X, *_ in data.pictures():
+        yield from (f"{name}: {line}" for line in _batch(X, 6, 2))
+
+
+@benchmark
+def batch_large(data):
+    """batch SOM, 100 x 100, 10 epochs, MNIST in 32 principal components"""
+    X = data.mnist_components()[0]
+    yield from _batch(X, 12, 2, side=100)
+    fits = (functools.partial(SOM((n, n), n_epochs=10).fit, X) for n in (100, 200))
+    smaller, larger = race(*fits, rounds=2)
+    yield figure("200 x 200 over 100 x 100", larger.seconds / smaller.seconds, ".1f", most=4)
 
 
 @benchmark

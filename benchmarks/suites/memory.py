@@ -33,12 +33,11 @@ def hopfield(data):
     cues = flip_bits(truth, 0.1, 1)
 
     def with_numpy():
-        weights = patterns.T @ patterns
-        np.fill_diagonal(weights, 0)
         states, active = cues.copy(), np.arange(len(cues))
         for _ in range(20):
             old = states[active]
-            new = np.sign(old @ weights + np.float32(0.5) * old)
+            # Through the patterns, which takes a sixth of the arithmetic of whole weights.
+            new = np.sign((old @ patterns.T) @ patterns - np.float32(len(patterns) - 0.5) * old)
             states[active] = new
             if not (active := active[(new != old).any(axis=1)]).size:
                 break
@@ -62,7 +61,7 @@ def hopfield(data):
     for rule, timing in zip(("Hebb", "default"), ours, strict=True):
         best_peer = max(_exact(numpy.answer, truth), _exact(peer.answer, truth))
         require(_exact(timing.answer, truth) >= best_peer - 0.02, "fewer cues recalled")
-        yield f"{rule} rule: " + speedup("a NumPy loop", timing.seconds, numpy.seconds, 2)
+        yield f"{rule} rule: " + speedup("a NumPy loop", timing.seconds, numpy.seconds, 5)
         yield f"{rule} rule: " + speedup(
             versioned("hopfieldnetwork"), timing.seconds, peer.seconds, 300
         )

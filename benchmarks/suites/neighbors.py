@@ -41,11 +41,6 @@ def _against(peers, X, y, queries, target, budget=3.0):
         yield speedup(versioned(peer), ours.seconds, timing.seconds, target)
 
 
-def _digits(data):
-    (train, labels), (test, truth) = data.mnist(), data.mnist("t10k")
-    return train.astype(np.float32) / 255, labels, test.astype(np.float32) / 255, truth
-
-
 def _random(n_features, n_rows, n_queries):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows + n_queries, n_features), np.float32)
@@ -53,15 +48,20 @@ def _random(n_features, n_rows, n_queries):
 
 
 @benchmark
-def mnist_faiss(data):
-    """60,000 x 784 MNIST as float32 from 0 to 1, 10,000 queries"""
-    yield from _against(["faiss-cpu"], *_digits(data)[:3], target=4)
+def pictures(data):
+    """784 pixels as float32: 60,000 digits or 50,000 photographs, and 10,000 queries"""
+    for name, X, y, queries, _ in data.pictures():
+        for line in _against(PEERS, X, y, queries, target=8):
+            yield f"{name}: {line}"
 
 
 @benchmark
-def mnist_sklearn(data):
-    """60,000 x 784 MNIST as float32 from 0 to 1, 10,000 queries"""
-    yield from _against(["scikit-learn"], *_digits(data)[:3], target=4)
+def embeddings(data):
+    """normalised embeddings, of which 5,000 are queries"""
+    for name, rows in data.embeddings():
+        X, y = rows[5000:], np.arange(len(rows) - 5000) % 2
+        for line in _against(PEERS, X, y, rows[:5000], target=4):
+            yield f"{name}, {len(X):,} x {X.shape[1]}: {line}"
 
 
 @benchmark
@@ -74,8 +74,8 @@ def components(data):
 @benchmark
 def incompressible(data):
     """20,000 rows of Gaussian noise, 4,000 queries"""
-    for n_features in (16, 128, 784):
-        for line in _against(PEERS, *_random(n_features, 20_000, 4_000), target=1):
+    for n_features, target in ((16, 2), (128, 4), (784, 2)):
+        for line in _against(PEERS, *_random(n_features, 20_000, 4_000), target=target):
             yield f"{n_features} features: {line}"
 
 

@@ -1,9 +1,12 @@
 """The restricted Boltzmann machine."""
 
+from functools import partial
+
 import numpy as np
+from scipy.special import expit
 from sklearn.neural_network import BernoulliRBM
 
-from benchmarks.harness import benchmark, figure, race, speedup, versioned
+from benchmarks.harness import benchmark, figure, race, require, speedup, versioned
 from hebbkit import RBM
 
 
@@ -17,13 +20,29 @@ def likelihood(data):
     yield figure("nats between AIS and the exact ln Z", abs(gap), ".2f", most=0.5)
 
 
+def _reconstruction_error(X, weights, hidden_bias, visible_bias):
+    hidden = expit(X @ weights.T + hidden_bias)
+    return np.abs(expit(hidden @ weights + visible_bias) - X).mean()
+
+
 @benchmark
 def speed(data):
-    """256 hidden units, one epoch of MNIST thresholded at 127, float32"""
-    X = (data.mnist()[0] > 127).astype(np.float32)
-    for size, target in ((100, 2), (10, 4)):
-        model = RBM(256, n_epochs=1, batch_size=size, random_state=0)
-        peer = BernoulliRBM(256, n_iter=1, batch_size=size, random_state=0)
-        ours, theirs = race(lambda m=model: m.fit(X), lambda m=peer: m.fit(X), rounds=3, budget=8)
-        line = speedup(versioned("scikit-learn"), ours.seconds, theirs.seconds, target)
-        yield f"batches of {size}: {line}"
+    """256 hidden units, one epoch of pictures thresholded at a half, float32"""
+    for name, pixels, _, held_out, _ in data.pictures():
+        X, test = (pixels > 0.5).astype(np.float32), held_out > 0.5
+        for size, target in ((100, 2), (10, 4)):
+            model = RBM(256, n_epochs=1, batch_size=size, random_state=0)
+            peer = BernoulliRBM(256, n_iter=1, batch_size=size, random_state=0)
+            ours, theirs = race(partial(model.fit, X), partial(peer.fit, X), rounds=3, budget=8)
+            errors = (
+                _reconstruction_error(
+                    test, model.weights_, model.bias_, model.visible_bias_
+                ),
+                _reconstruction_error(
+                    test, peer.components_, peer.intercept_hidden_, peer.intercept_visible_
+                ),
+            )
+            require(errors[0] < 1.25 * errors[1], f"reconstruction errors of {errors}")
+            line = speedup(versioned("scikit-learn"), ours.seconds, theirs.seconds, target)
+            yield f"{name}, {X.mean():.0%} on, batches of {size}: {line}"
+            yield "    reconstruction error {:.3f} against {:.3f}".format(*errors)

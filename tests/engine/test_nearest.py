@@ -4,11 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hebbkit._engine import nearest
+from hebbkit._engine import metrics, nearest, pairwise, simd
+from hebbkit._engine.arrays import read_only
 from hebbkit._engine.nearest import Nearest
+from hebbkit._engine.screens import Screen
 from tests.reference import nearest as reference
 
 METRICS = ("euclidean", "manhattan", "cosine", "hamming")
+needs_bytes = pytest.mark.skipif(not simd.HAS_BYTE_DOT, reason="the processor multiplies no bytes")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -51,22 +54,71 @@ def test_scale_offset_and_outliers_do_not_matter(rng, metric, scale, offset):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_pruning_is_exact_and_gives_way_when_it_does_not_pay(rng, metric):
+@pytest.mark.parametrize("full", ["floats", pytest.param("bytes", marks=needs_bytes)])
+def test_pruning_is_exact_and_gives_way_when_it_does_not_pay(rng, metric, full, monkeypatch):
+    monkeypatch.setattr(Nearest, "_bytes_pay", lambda *_: full == "bytes")
     basis = rng.normal(size=(12, 100))
     rows = (rng.normal(size=(6800, 12)) @ basis + rng.normal(3, 0.3, (6800, 100))).astype("f4")
     index = Nearest(rows[800:], metric)
     index.search(rows[:800], 3)
-    assert index._screens[False, True]
-    assert (False, False) not in index._screens
+    assert index._screens["axes"]
+    assert full not in index._screens
     check(rows[:40], rows[800:], 3, metric, index)
 
     # One axis holds most of the variance, but only the noise tells neighbours apart.
     rows = (rng.choice([-2, 2], (6800, 1)) + rng.normal(size=(6800, 100))).astype("f4")
     index = Nearest(rows[800:], metric)
     index.search(rows[:800], 3)
-    assert index._screens[False, True]
-    assert index._screens[False, False]
+    assert index._screens["axes"]
+    assert index._screens[full]
     check(rows[:40], rows[800:], 3, metric, index)
+
+
+def _awkward_rows(kind, rng, width):
+    rows = rng.normal(size=(500, width))
+    if kind == "ties":
+        return np.round(rows / 2)
+    if kind == "twins":
+        return rows[rng.integers(30, size=500)] + 1e-7 * rows
+    if kind == "one wide column":
+        return rows * np.r_[1e4, np.ones(width - 1)]
+    if kind == "lengths":
+        return rows * 10.0 ** rng.uniform(-25, 25, (500, 1))
+    if kind == "extremes":
+        return np.sign(rows)
+    if kind == "far rows":
+        rows[[3, 300]] += 1e9
+        rows[[4, 301]] *= -1e40
+        rows[[5, 302]] = 0
+    return rows
+
+
+@needs_bytes
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "ties", "twins", "one wide column", "lengths", "extremes", "far rows"]
+)
+def test_bytes_rule_out_no_true_neighbour(rng, metric, kind):
+    for width, scale, offset in [(1, 1, 0), (7, 1e-60, 0), (33, 1e60, 0), (130, 1e-3, 1e3)]:
+        rows = read_only(_awkward_rows(kind, rng, width) * scale + offset)
+        X, prototypes, code = rows[:70], rows[70:], metrics.METRICS[metric]
+        exact = np.empty((70, 430))
+        pairwise.fill_by_pairs(X, prototypes, code, exact)
+        for k in (1, 4):
+            distances, indices = np.full((70, k), np.inf), np.full((70, k), 1 << 62)
+            Screen(prototypes, code, False, 1, in_bytes=True).search(X, distances, indices)
+            expected = np.argsort(exact, axis=1, kind="stable")[:, :k]
+            assert_array_equal(np.sort(indices), np.sort(expected))
+
+
+@needs_bytes
+def test_bytes_are_used_and_give_way_when_they_are_too_coarse(rng):
+    rows = rng.normal(size=(2400, 64)).astype("f4")
+    check(rows[:400], rows[400:], 2, index=(index := Nearest(rows[400:])))
+    assert list(index._screens) == ["bytes"]
+    rows[:, 0] += rng.choice([-300, 300], len(rows))
+    check(rows[:400], rows[400:], 2, index=(index := Nearest(rows[400:])))
+    assert list(index._screens) == ["bytes", "floats"]
 
 
 @pytest.mark.parametrize("metric", METRICS[:2])

@@ -1,58 +1,117 @@
 """Greedy k-means++. scikit-learn's has no slices for Ctrl-C, and costs more than a small fit."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hebbkit._engine import pairwise
 from hebbkit._engine.arrays import Array
 from hebbkit._engine.driver import slices
-from hebbkit._engine.jit import lean_kernel
+from hebbkit._engine.jit import inline, lean_kernel
 from hebbkit._engine.metrics import EUCLIDEAN
 
 _fill_distances = pairwise.filler(EUCLIDEAN)
+
+# Among many centres, one more changes little. So a round picks one for every 16 that there are,
+# from trials that they share, and ends early if that has lowered the error by a tenth.
+_CENTRES_A_PICK, _MOST_PICKS, _TRIALS_A_PICK = 16, 16, 3
+_STALE = 0.9
+
+
+class _Work(NamedTuple):
+    #: Each row's squared distance to the nearest centre, and the weighted running sum of those.
+    errors: Array
+    shares: Array
+    #: For each trial: its row, that row's values and distances, and the error that it would save.
+    trials: Array
+    points: Array
+    distances: Array
+    gains: Array
 
 
 def kmeans_plus_plus(rows: Array, weights: Array, count: int, seed: int) -> Array:
     """Return the rows that greedy k-means++ picks (Arthur and Vassilvitskii, 2007)."""
     (n_rows, n_features), n_trials = rows.shape, 2 + int(np.log(count))
     uniform = np.random.RandomState(seed % (1 << 32)).random_sample
-    # The first centre is one plain draw, so all its trials are the same.
-    draws = np.vstack([np.full(n_trials, uniform()), uniform((count - 1, n_trials))])
-    tiles, chosen = pairwise.lay_out(rows, EUCLIDEAN), np.empty(count, np.int64)
-    by_trial = np.empty((n_trials, n_features)), np.empty((n_trials, n_rows))
-    work = np.full(n_rows, np.inf), np.empty(n_rows), np.empty(n_trials, np.int64), *by_trial
-    for start, stop in slices(count, n_trials * n_rows * (n_features + 16)):
-        _draw_rows(rows, tiles, weights, draws[start:stop], chosen[start:stop], work)
+    chosen = np.empty(count, np.int64)
+    chosen[0] = _draw(np.cumsum(weights), uniform())
+    most = n_trials + _TRIALS_A_PICK * min(count // _CENTRES_A_PICK, _MOST_PICKS)
+    draws, tiles = uniform(count * n_trials + most), pairwise.lay_out(rows, EUCLIDEAN)
+    work = _Work(
+        errors=np.empty(n_rows),
+        shares=np.empty(n_rows),
+        trials=np.empty(most, np.int64),
+        points=np.empty((most, n_features)),
+        distances=np.empty((most, n_rows)),
+        gains=np.empty(most),
+    )
+    pairwise.fill(rows[chosen[:1]], tiles, EUCLIDEAN, work.distances[:1])
+    np.square(work.distances[0], out=work.errors)
+    n_chosen = 1
+    for _, stop in slices(count, n_trials * n_rows * (n_features + 16)):
+        n_chosen = _pick(rows, tiles, weights, draws, n_trials, chosen, n_chosen, stop, work)
     return chosen
 
 
 @lean_kernel
-def _draw_rows(
-    rows: Array, tiles: Array, weights: Array, draws: Array, chosen: Array, work: Any
-) -> None:
-    """For each line of ``draws``, choose the one of as many rows that lowers the error most."""
-    errors, shares, trials, points, distances = work
-    for step in range(len(chosen)):
-        total = 0.0
+def _draw(shares: Array, uniform: float) -> int:
+    return min(np.searchsorted(shares, uniform * shares[-1], side="right"), len(shares) - 1)
+
+
+@inline
+def _gain(trial: int, weights: Array, work: _Work) -> float:
+    errors, distances, total = work.errors, work.distances, 0.0
+    for row in range(len(errors)):
+        total += weights[row] * max(errors[row] - distances[trial, row] ** 2, 0.0)
+    return total
+
+
+@inline
+def _best_trial(n_trials: int, weights: Array, work: _Work) -> int:
+    """Return the trial that gains most. Gains only fall, so few need to be brought up to date."""
+    gains = work.gains[:n_trials]
+    while True:
+        best = int(np.argmax(gains))
+        earlier, gains[best] = gains[best], _gain(best, weights, work)
+        if not gains[best] < earlier or np.argmax(gains) == best:
+            return best
+
+
+@lean_kernel
+def _pick(
+    rows: Array,
+    tiles: Array,
+    weights: Array,
+    draws: Array,
+    least_trials: int,
+    chosen: Array,
+    n_chosen: int,
+    stop: int,
+    work: _Work,
+) -> int:
+    """Run rounds until at least ``stop`` centres are chosen, and return how many are."""
+    errors, shares, trials, points, distances, gains = work
+    while n_chosen < stop:
+        n_picks = max(1, min(n_chosen // _CENTRES_A_PICK, _MOST_PICKS))
+        n_trials = least_trials + _TRIALS_A_PICK * (n_picks - 1)
+        # The last clusters without a centre are the hardest to hit, so they get more trials.
+        n_picks = max(1, min(n_picks, (len(chosen) - n_chosen) // 4))
+        error = 0.0
         for row in range(len(rows)):
-            total += weights[row] * errors[row] if errors[row] < np.inf else weights[row]
-            shares[row] = total
-        for trial in range(len(trials)):
-            place = 0
-            for row in range(len(rows) - 1):
-                place += shares[row] <= draws[step, trial] * total
-            trials[trial] = place
+            error += weights[row] * errors[row]
+            shares[row] = error
+        for trial in range(n_trials):
+            trials[trial] = _draw(shares, draws[(n_chosen - 1) * least_trials + trial])
             for j in range(rows.shape[1]):
-                points[trial, j] = rows[place, j]
-        _fill_distances(points, tiles, distances)
-        best, least = 0, np.inf
-        for trial in range(len(trials)):
-            total = 0.0
+                points[trial, j] = rows[trials[trial], j]
+            gains[trial] = np.inf
+        _fill_distances(points[:n_trials], tiles, distances)
+        for _ in range(n_picks):
+            best = _best_trial(n_trials, weights, work)
+            chosen[n_chosen], n_chosen = trials[best], n_chosen + 1
             for row in range(len(rows)):
-                total += weights[row] * min(errors[row], distances[trial, row] ** 2)
-            if total < least:
-                best, least = trial, total
-        chosen[step] = trials[best]
-        for row in range(len(rows)):
-            errors[row] = min(errors[row], distances[best, row] ** 2)
+                errors[row] = min(errors[row], distances[best, row] ** 2)
+            error -= gains[best]
+            if error <= _STALE * shares[-1]:
+                break
+    return n_chosen

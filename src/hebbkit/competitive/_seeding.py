@@ -12,6 +12,7 @@ from hebbkit._ops import SERIAL, Nearest
 from hebbkit._ops.kmeans_plus_plus import kmeans_plus_plus
 
 _CLEARLY_BETTER = 0.8
+_SKETCH_AXES = 64
 
 
 def complete_sample(data: Rows, most: int, seed: int) -> tuple[Array, Array]:
@@ -64,12 +65,24 @@ def spread_prototypes(
         rows /= scale
     chosen = np.arange(len(rows))
     if count < len(rows):
-        centred = rows - weights @ rows
+        sketch = _sketch(rows, count, seed)
+        centred = sketch - weights @ sketch
         centred /= max(centred.max(), -centred.min()) or 1
         chosen = kmeans_plus_plus(read_only(centred), weights, count, seed)
     sample = Rows(read_only(rows), None, weights)
     prototypes = _lloyd(sample, rows[np.resize(chosen, count)], n_iterations)
     return prototypes.astype(float_dtype(X.dtype)) if scale is None else prototypes * scale
+
+
+def _sketch(rows: Array, count: int, seed: int) -> Array:
+    """Return wide rows along a few random axes, if many centres are to be picked from them.
+
+    That keeps all distances within about a tenth, which is enough to spread centres.
+    """
+    if min(rows.shape[1], count) <= 1.5 * _SKETCH_AXES:
+        return rows
+    axes = random.generator(seed, 2).standard_normal((rows.shape[1], _SKETCH_AXES))
+    return SERIAL.product(rows, axes)
 
 
 def _lloyd(sample: Rows, prototypes: Array, n_iterations: int) -> Array:
