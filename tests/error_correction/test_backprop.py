@@ -284,3 +284,26 @@ def test_a_stream_does_not_rescale_the_targets_of_logistic_outputs():
     for rows in np.split(np.arange(len(X)), 200):
         model.partial_fit(X[rows], y[rows])
     assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("batch_size", [40, 130, 330])
+def test_a_wide_network_takes_the_plain_steps_on_any_number_of_threads(rng, batch_size):
+    X, y = rng.normal(size=(400, 501)), rng.normal(size=(400, 3))
+    init = expected = random_layers([501, 333, 470, 3])
+    for first in range(0, 400, batch_size):
+        values, layers = [X[first : first + batch_size]], expected
+        for matrix, bias in layers[:-1]:
+            values.append(np.tanh(values[-1] @ matrix.T + bias))
+        delta = values[-1] @ layers[-1][0].T + layers[-1][1] - y[first : first + batch_size]
+        delta, expected = 0.01 * delta / len(delta), []
+        for (matrix, bias), below in zip(layers[::-1], values[::-1], strict=True):
+            expected.insert(0, (matrix - delta.T @ below, bias - delta.sum(axis=0)))
+            delta = (delta @ matrix) * (1 - below**2)
+
+    settings = {"activation": "tanh", "batch_size": batch_size, "learning_rate": 0.01, **ONE_STEP}
+    one, three = (
+        BackpropRegressor((333, 470), init=init, n_jobs=n_jobs, **settings).fit(X, y)
+        for n_jobs in (1, 3)
+    )
+    assert_allclose(flat(layers_of(one)), flat(expected), atol=1e-12)
+    assert_array_equal(flat(layers_of(one)), flat(layers_of(three)))

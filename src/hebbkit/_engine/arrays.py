@@ -1,6 +1,7 @@
 """Arrays as kernels want them: aligned, padded, of one layout, and known to fit in memory."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,17 @@ def round_up(count: int, multiple: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return zeros that start on a cache line: a vector that straddles two costs two loads."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Like `aligned_zeros`, with any values."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    raw = allocate(n_bytes + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + n_bytes].view(dtype).reshape(shape)
 

@@ -1,19 +1,25 @@
 """Layered networks: their flat parameters, and their passes over rows."""
 
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hebbkit._data.rows import Rows, Sums
-from hebbkit._engine.arrays import Array, aligned_zeros, read_only, require_memory
+from hebbkit._engine.arrays import (
+    Array,
+    aligned_empty,
+    aligned_zeros,
+    padded_rows,
+    read_only,
+    require_memory,
+)
 from hebbkit._engine.driver import slices
-from hebbkit._engine.threads import block_rows
-from hebbkit._ops import Ops, Totals
+from hebbkit._engine.threads import block_rows, map_blocks
+from hebbkit._ops import SERIAL, Ops, Totals
 from hebbkit._ops import backprop_kernels as kernels
-from hebbkit._ops.backprop_kernels import CHUNK, Batch, Workspace
+from hebbkit._ops.backprop_kernels import CHUNK, PANEL, Batch, Workspace
 from hebbkit._ops.backprop_kernels import LayeredNetwork as LayeredNetwork
 from hebbkit._ops.backprop_kernels import UpdateRule as UpdateRule
 
@@ -21,6 +27,9 @@ from hebbkit._ops.backprop_kernels import UpdateRule as UpdateRule
 Layers = list[tuple[Array, Array]]
 TOTALS = ("loss",)
 
+# From so many multiply-adds a step, and so many rows each, threads repay their turns in Python.
+_LEAST_SHARED_WORK, _LEAST_SHARE, _MOST_SHARES = 1 << 25, 48, 8
+_SPAN = 1 << 17
 _NO_DROPOUT = (0.0, 0)
 _NO_LABELS, _NO_TARGETS = read_only(np.zeros(0, np.int64)), read_only(np.zeros((0, 0)))
 _NO_WEIGHTS = read_only(np.zeros(0))
@@ -82,7 +91,7 @@ def count_parameters(sizes: list[int]) -> int:
 def zero_parameters(sizes: list[int], dtype: np.dtype[np.floating]) -> Array:
     """Return the flat parameters of a new network, if there is the memory to train it."""
     count = count_parameters(sizes)
-    n_numbers = 8 * count + 3 * len(sizes) * max(sizes) * CHUNK
+    n_numbers = (7 + _MOST_SHARES) * count + 3 * len(sizes) * max(sizes) * CHUNK
     require_memory(n_numbers * dtype.itemsize, f"A network with hidden={tuple(sizes[1:-1])}")
     return np.zeros(count, dtype)
 
@@ -131,7 +140,8 @@ def update(
     network: LayeredNetwork, gradient: Array, n_rows: int, rule: UpdateRule, rate: float
 ) -> None:
     """Step down the mean gradient of so many rows, in place."""
-    kernels.update(network, gradient, float(n_rows), rule, rate)
+    scale = kernels.gradient_scale(gradient, n_rows, rule)
+    kernels.update(network, gradient, scale, rule, rate, (0, gradient.size))
 
 
 class Minibatches(NamedTuple):
@@ -150,18 +160,58 @@ def descend(
     minibatches: Minibatches,
     rule: UpdateRule,
     totals: Totals,
+    ops: Ops,
 ) -> tuple[float, Array]:
     """Go forward, backward and `update` on each mini-batch, in place.
 
     Return the last one's mean loss, and a line for each layer that starts with its last values.
     """
     rows, indices, size, rates, first_step = minibatches
-    work, plan = _workspace(network, size), (first_step, size, rates)
-    gradient = aligned_zeros(network.parameters.shape, network.parameters.dtype)
     batch = objective.batch(rows)
-    return kernels.descend(
-        network, batch, indices, plan, rule, work, gradient, totals.values
-    ), work[0]
+    if size >= 2 * _LEAST_SHARE and size * network.parameters.size >= _LEAST_SHARED_WORK:
+        return _descend_in_shares(network, batch, minibatches, rule, totals, ops)
+    gradient = aligned_zeros(network.parameters.shape, network.parameters.dtype)
+    work, plan = _workspace(network, size), (first_step, size, rates)
+    loss = kernels.descend(network, batch, indices, plan, rule, work, gradient, totals.values)
+    return loss, work[0]
+
+
+def _descend_in_shares(
+    network: LayeredNetwork,
+    batch: Batch,
+    minibatches: Minibatches,
+    rule: UpdateRule,
+    totals: Totals,
+    ops: Ops,
+) -> tuple[float, Array]:
+    """Share out each mini-batch's rows, and then the parameters. Sizes alone decide the shares."""
+    _, indices, size, rates, first_step = minibatches
+    n_shares, n_parameters = min(max(2, -(-size // CHUNK)), _MOST_SHARES), network.parameters.size
+    share, works = -(-size // n_shares), [_workspace(network, size) for _ in range(n_shares)]
+    gradients = padded_rows(np.zeros((n_shares, n_parameters), np.uint8), network.parameters.dtype)
+    total = gradients[0, :n_parameters]
+
+    def take_step(step: int, rows: Array) -> float:
+        def add_gradient(at: slice) -> float:
+            own = at.start // share
+            work, gradient = works[own], gradients[own, :n_parameters]
+            return kernels.add_gradient(network, batch, rows[at], first_step + step, work, gradient)
+
+        def gather(at: slice) -> None:
+            kernels.gather(gradients, at.start, at.stop)
+
+        def update(at: slice) -> None:
+            kernels.update(network, total, scale, rule, rates[step], (at.start, at.stop))
+
+        loss = sum(map_blocks(add_gradient, len(rows), share, ops.n_jobs))
+        map_blocks(gather, n_parameters, _SPAN, ops.n_jobs)
+        scale = kernels.gradient_scale(total, len(rows), rule)
+        map_blocks(update, n_parameters, _SPAN, ops.n_jobs)
+        totals.add(loss=loss)
+        return loss / len(rows)
+
+    losses = [take_step(step, indices[step * size :][:size]) for step in range(len(rates))]
+    return losses[-1], works[-1][0]
 
 
 def descend_in_slices(
@@ -172,11 +222,11 @@ def descend_in_slices(
     for start, stop in slices(len(rates), size * network.parameters.size):
         chosen = indices[start * size : stop * size]
         part = Minibatches(rows, chosen, size, rates[start:stop], first + start)
-        descend(network, objective, part, rule, Totals(TOTALS))
+        descend(network, objective, part, rule, Totals(TOTALS), SERIAL)
 
 
 def _workspace(network: LayeredNetwork, n_rows: int) -> Workspace:
     sizes, dtype = network.sizes.tolist(), network.parameters.dtype
     room = np.empty((3, len(sizes), min(n_rows, CHUNK) * max(sizes)), dtype)
-    largest = max(map(operator.mul, sizes[1:-1], sizes[2:]), default=0)
-    return room[0], room[1], room[2], aligned_zeros((largest,), dtype)
+    panel = aligned_empty((max(*sizes, min(n_rows, CHUNK)) * min(max(sizes), PANEL),), dtype)
+    return room[0], room[1], room[2], panel

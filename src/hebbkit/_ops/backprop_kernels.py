@@ -15,6 +15,9 @@ from hebbkit._ops.activations import LOGISTIC, RELU, SOFTMAX, TANH
 
 #: Rows that pass through the network together: few enough to stay in the cache.
 CHUNK = 102
+#: Columns of a large matrix that are copied side by side, to be used from the cache.
+PANEL = 64
+_LEAST_PANELLED = 1 << 16
 _TILE_ROWS = 6
 _PROBE_STRIDE = 37
 # As a stride, a plain 1 would be a literal, for which Numba compiles the product again.
@@ -68,7 +71,7 @@ class UpdateRule(NamedTuple):
 
 #: The fraction of the hidden units that drop out, and the key of their masks.
 Dropout = tuple[float, int | np.int64]
-#: Room for each layer's values, slopes and deltas, and for one transposed layer.
+#: Room for each layer's values, slopes and deltas, and for one panel.
 Workspace = tuple[Array, Array, Array, Array]
 
 
@@ -79,7 +82,7 @@ def _add_to(out: Array, at: int, width: Any, count: int, sums: Any) -> None:
 
 @inline
 def _add_tile(left: Any, terms: Array, right: Array, out: Any, first: int, width: Any) -> None:
-    (factors, (a, b, c, d, e, f), stride), (sums, rows, n_columns) = left, out
+    (factors, (a, b, c, d, e, f), stride), (sums, rows, n_columns, pitch) = left, out
     count = n_columns - first
     s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(sums, width)
     for k in terms:
@@ -91,7 +94,7 @@ def _add_tile(left: Any, terms: Array, right: Array, out: Any, first: int, width
         s4 = simd.fma(simd.item(factors, e + at), vector, s4)
         s5 = simd.fma(simd.item(factors, f + at), vector, s5)
     for row in range(rows[0], rows[1]):
-        _add_to(sums, row * n_columns + first, width, count, s0)
+        _add_to(sums, row * pitch + first, width, count, s0)
         s0, s1, s2, s3, s4 = s1, s2, s3, s4, s5
 
 
@@ -117,8 +120,8 @@ def _list_terms(left: Any, terms: Array) -> int:
 
 
 @kernel
-def _add_product(left: Array, strides: Any, right: Array, out: Array, shape: Any) -> None:
-    """``out += left @ right`` on flat matrices. ``shape`` is (rows, inner, columns)."""
+def _add_tiles(left: Array, strides: Any, right: Array, out: Array, pitch: int, shape: Any) -> None:
+    """`_add_product` for a contiguous ``right``. The rows of ``out`` lie ``pitch`` apart."""
     wide, double, narrow = simd.lanes(out, _TILE_REGISTERS), simd.lanes(out, 2), simd.lanes(out, 1)
     (n_rows, n_inner, n_columns), step = shape, strides[0]
     skips_zeros = n_columns > double and _is_mostly_zero(left, n_rows * n_inner)
@@ -130,7 +133,7 @@ def _add_product(left: Array, strides: Any, right: Array, out: Array, shape: Any
         a, b, c = row * step, min((row + 1) * step, last), min((row + 2) * step, last)
         d, e = min((row + 3) * step, last), min((row + 4) * step, last)
         factors = left, (a, b, c, d, e, min((row + 5) * step, last)), strides[1]
-        sums = out, (row, min(row + _TILE_ROWS, n_rows)), n_columns
+        sums = out, (row, min(row + _TILE_ROWS, n_rows)), n_columns, pitch
         live, first = terms[: _list_terms(factors, terms) if skips_zeros else n_inner], 0
         while first < n_columns:
             if n_columns - first > wide - narrow:
@@ -142,6 +145,38 @@ def _add_product(left: Array, strides: Any, right: Array, out: Array, shape: Any
             else:
                 _add_tile(factors, live, right, sums, first, narrow)
                 first += narrow
+
+
+@inline
+def _copy_panel(matrix: Array, strides: Any, n_rows: int, n_columns: int, panel: Array) -> None:
+    width = simd.lanes(panel, 1)
+    if strides[1] == 1:
+        for row in range(n_rows):
+            for at in range(0, n_columns, width):
+                part = simd.load_part(matrix, row * strides[0] + at, width, n_columns - at)
+                simd.store_part(panel, row * n_columns + at, part, n_columns - at)
+        return
+    for first in range(0, n_rows, width):
+        for at in range(n_columns):
+            for row in range(first, min(first + width, n_rows)):
+                panel[np.uint64(row * n_columns + at)] = simd.item(matrix, row + at * strides[1])
+
+
+@kernel
+def _add_product(left: Any, right: Any, out: Array, shape: Any, panel: Array) -> None:
+    """``out += left @ right``. Each side is a flat matrix with its two strides.
+
+    ``shape`` is (rows, inner, columns).
+    """
+    (n_rows, n_inner, n_columns), (matrix, strides) = shape, right
+    is_large = n_rows > 2 * _TILE_ROWS and max(n_rows, n_inner) * n_columns > _LEAST_PANELLED
+    if strides[1] == 1 and not (is_large and n_columns > 2 * PANEL):
+        _add_tiles(left[0], left[1], matrix, out, n_columns, shape)
+        return
+    for first in range(0, n_columns, PANEL):
+        count = min(PANEL, n_columns - first)
+        _copy_panel(matrix[first * strides[1] :], strides, n_inner, count, panel)
+        _add_tiles(left[0], left[1], panel, out[first:], n_columns, (n_rows, n_inner, count))
 
 
 @inline
@@ -220,7 +255,8 @@ def forward(net: LayeredNetwork, X: Array, rows: Array, work: Workspace, dropout
             fields = out[row * n_out :]
             for unit in range(n_out):
                 fields[unit] = bias[unit]
-        _add_product(values[layer - 1], (n_in, _ONE), weights, out, (n, n_in, n_out))
+        inputs = values[layer - 1], (n_in, _ONE)
+        _add_product(inputs, (weights, (n_out, _ONE)), out, (n, n_in, n_out), work[3])
         is_hidden = layer < sizes.size - 1
         kind = net.activation if is_hidden else net.output
         if kind == SOFTMAX:
@@ -278,47 +314,81 @@ def output_loss(net: LayeredNetwork, batch: Batch, rows: Array, work: Workspace)
 @lean_kernel
 def backward(net: LayeredNetwork, n: int, work: Workspace, gradient: Array) -> None:
     """After `output_loss`, add the ``n`` rows' gradient of the loss."""
-    values, slopes, deltas, transposed = work
+    values, slopes, deltas, panel = work
     end = gradient.size
     for layer in range(net.sizes.size - 1, 0, -1):
         n_in, n_out, delta = net.sizes[layer - 1], net.sizes[layer], deltas[layer]
         of_bias = gradient[end - n_out :]
         end -= (n_in + 1) * n_out
-        _add_product(values[layer - 1], (_ONE, n_in), delta, gradient[end:], (n_in, n, n_out))
+        inputs, by_row = (values[layer - 1], (_ONE, n_in)), (delta, (n_out, _ONE))
+        _add_product(inputs, by_row, gradient[end:], (n_in, n, n_out), panel)
         for row in range(n):
             of_row = delta[row * n_out :]
             for unit in range(n_out):
                 of_bias[unit] += of_row[unit]
         if layer > 1:
             weights, below, slope = net.parameters[end:], deltas[layer - 1], slopes[layer - 1]
-            for j in range(n_in):
-                for unit in range(n_out):
-                    transposed[unit * n_in + j] = simd.item(weights, j * n_out + unit)
             for at in range(n * n_in):
                 below[at] = 0
-            _add_product(delta, (n_out, _ONE), transposed, below, (n, n_out, n_in))
+            _add_product(by_row, (weights, (_ONE, n_out)), below, (n, n_out, n_in), panel)
             for at in range(n * n_in):
                 below[at] *= slope[at]
 
 
 @lean_kernel
+def add_gradient(
+    net: LayeredNetwork, batch: Batch, rows: Array, step: int, work: Workspace, gradient: Array
+) -> float:
+    """Go forward and backward on some rows of a step, and return their summed loss."""
+    loss, dropout = 0.0, (batch.dropout, np.int64(random.draw(batch.seed, step)))
+    for start in range(0, rows.size, CHUNK):
+        chunk = rows[start : start + CHUNK]
+        forward(net, batch.X, chunk, work, dropout)
+        loss += output_loss(net, batch, chunk, work)
+        backward(net, chunk.size, work, gradient)
+    return loss
+
+
+@lean_kernel
+def gather(gradients: Array, first: int, last: int) -> None:
+    """Move a range of all gradients into the first."""
+    total = gradients[0, first:last]
+    for other in range(1, len(gradients)):
+        part = gradients[other, first:last]
+        for at in range(total.size):
+            total[at] += part[at]
+            part[at] = 0
+
+
+@lean_kernel
+def gradient_scale(gradient: Array, n_rows: int, rule: UpdateRule) -> float:
+    """Return the factor that makes a summed gradient a mean one, no longer than the rule allows."""
+    if rule.max_grad_norm == np.inf:
+        return 1 / n_rows
+    square = 0.0
+    for at in range(gradient.size):
+        square += float(gradient[at]) ** 2
+    return min(1 / n_rows, float(rule.max_grad_norm / np.sqrt(square)))
+
+
+@lean_kernel
 def update(
-    net: LayeredNetwork, gradient: Array, divisor: float, rule: UpdateRule, rate: float
+    net: LayeredNetwork,
+    gradient: Array,
+    scale: float,
+    rule: UpdateRule,
+    rate: float,
+    span: tuple[int, int],
 ) -> None:
-    """Step down ``gradient / divisor`` by the ``rule``, and zero the gradient."""
-    width, scale, end = simd.lanes(gradient, 1), 1 / divisor, 0
+    """Step down ``scale * gradient`` in a ``span`` of the parameters, and zero the gradient."""
+    width, end = simd.lanes(gradient, 1), 0
     parameters, moments, tiny = net.parameters, rule.moments, net.negligible
-    if rule.max_grad_norm < np.inf:
-        square = 0.0
-        for at in range(gradient.size):
-            square += float(gradient[at]) ** 2
-        scale = min(scale, rule.max_grad_norm / np.sqrt(square))
     for part in range(2 * net.sizes.size - 2):
         is_bias, layer, start = part % 2, part // 2, end
         end += net.sizes[layer + 1] * (1 if is_bias else net.sizes[layer])
-        decay = 0.0 if is_bias else rule.weight_decay
-        for at in range(start, end, width):
-            count = end - at
+        decay, stop = 0.0 if is_bias else rule.weight_decay, min(end, span[1])
+        for at in range(max(start, span[0]), stop, width):
+            count = stop - at
             weights = simd.load_part(parameters, at, width, count)
             step = simd.load_part(gradient, at, width, count) * scale + weights * decay
             step = grad = _flushed(step, tiny)
@@ -355,15 +425,10 @@ def descend(
     first_step, batch_size, rates = plan
     loss = 0.0
     for step in range(rates.size):
-        loss = 0.0
         chosen = rows[step * batch_size : (step + 1) * batch_size]
-        dropout = batch.dropout, np.int64(random.draw(batch.seed, first_step + step))
-        for start in range(0, chosen.size, CHUNK):
-            chunk = chosen[start : start + CHUNK]
-            forward(net, batch.X, chunk, work, dropout)
-            loss += output_loss(net, batch, chunk, work)
-            backward(net, chunk.size, work, gradient)
-        update(net, gradient, float(chosen.size), rule, rates[step])
+        loss = add_gradient(net, batch, chosen, first_step + step, work, gradient)
+        scale = gradient_scale(gradient, chosen.size, rule)
+        update(net, gradient, scale, rule, rates[step], (np.int64(0), gradient.size))
         totals[0] += loss
         loss /= chosen.size
     return loss

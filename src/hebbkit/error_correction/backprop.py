@@ -78,11 +78,14 @@ def minibatch_steps(
     rates: Array,
     objective: backprop.Objective,
     rule: backprop.UpdateRule,
+    ops: Ops,
 ) -> Notes:
     """Go forward, take the loss, go backward and update, on each mini-batch in turn."""
     rows, size = steps.rows, min(steps.batch_size, steps.rows.n_rows)
     minibatches = backprop.Minibatches(rows, steps.indices, size, rates, steps.first)
-    loss, values = backprop.descend(state.network(), objective, minibatches, rule, steps.totals)
+    loss, values = backprop.descend(
+        state.network(), objective, minibatches, rule, steps.totals, ops
+    )
     if size > 1:
         return {"loss": loss}
     sizes, target = state.layer_sizes.tolist(), rows.targets[minibatches.indices[-1]]
@@ -206,9 +209,8 @@ class _Backprop(Model[BackpropState]):
             rates = step_rates(state, steps, rate, optimizer)
             decay = _backprop_fit.decay_now(state, run, self.weight_decay, -(-rows.n_rows // size))
             rule = optimizer.rule(state.moments, decay, is_auto=isinstance(rate, str))
-            if self.batch_size == "full":
-                return full_batch_step(state, steps, rates, objective, rule, run.ops)
-            return minibatch_steps(state, steps, rates, objective, rule)
+            step = full_batch_step if self.batch_size == "full" else minibatch_steps
+            return step(state, steps, rates, objective, rule, run.ops)
 
         work = (size + 8) * (state.parameters.size + 256)
         update = Update(apply, work, None if self.batch_size == "full" else size, backprop.TOTALS)
