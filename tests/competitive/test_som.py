@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hebbkit import SOM, SOMClassifier, SOMRegressor
+from hebbkit._ops import SERIAL, kohonen
 from hebbkit.competitive.lattice import Lattice
 from tests.reference import maps as reference
 
@@ -220,9 +221,22 @@ def test_clusters_keep_their_numbers_in_a_stream(rng):
 
 def test_more_clusters_than_kinds_of_row_are_warned_of():
     with pytest.warns(ConvergenceWarning, match="n_clusters is 8, but the rows fall into only 5"):
-        SOM(n_clusters=8).fit(np.eye(5).repeat(20, axis=0))
+        SOM(n_clusters=8).fit(np.vander(np.arange(5.0), 2).repeat(20, axis=0))
 
 
 def test_under_cosine_gaps_are_filled_at_the_rows_own_length():
     som = SOM(2, metric="cosine").fit([[1, 2, 0], [30, 60, 0], [0, 0, 5]] * 9)
     assert_allclose(som.impute([[500, np.nan, 0]]), [[500, 1000, 0]], rtol=0.01)
+
+
+@pytest.mark.parametrize("is_hexagonal", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "is_torus"), [((15, 17), False), ((2, 130), True), ((16, 15), True)]
+)
+def test_a_large_map_spreads_by_the_plain_gaussian(rng, shape, is_hexagonal, is_torus):
+    lattice, units = Lattice(shape, is_hexagonal, is_torus), np.arange(shape[0] * shape[1])
+    values = rng.random((len(units), 3))
+    for radius in (0.4, 6.0):
+        pulls = np.exp(-((lattice.distance(units[:, None], units) / radius) ** 2) / 2)
+        (found,) = kohonen.spread(lattice, "gaussian", radius, [values], SERIAL)
+        np.testing.assert_allclose(found, pulls @ values, rtol=1e-12)

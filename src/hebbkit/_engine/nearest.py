@@ -7,6 +7,7 @@ matter of speed only.
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -24,12 +25,15 @@ from hebbkit._engine.threads import block_rows, map_blocks
 _NO_INDEX = np.iinfo(np.int64).max
 # Up to this many multiply-adds, a plain scan is over before a screen is laid out.
 _SMALL_SEARCH = 1 << 19
-_MOST_AXES, _MOST_BYTE_AXES = 80, 120
-_LEAST_BYTE_FEATURES, _LEAST_BYTE_RIVALS = 24, 128
-_BYTE_EXACT_COST = 16
-# One exact distance costs about as much as screening this many pairs in full.
-_EXACT_COST = 16
+_MOST_AXES, _MOST_BYTE_AXES = 80, 152
+# Axes that hold less of the variance than this rule out too little.
+_LEAST_SHARE = 0.6
+_LEAST_BYTE_FEATURES, _LEAST_BYTE_RIVALS, _LEAST_BYTE_AXES_RIVALS = 24, 128, 768
+_MOST_FAILURES = 3
+# One exact distance costs about as much as screening this many pairs, and this many features.
+_EXACT_COST, _EXACT_OVERHEAD = 16, 4096
 
+Kind = Literal["floats", "gaps", "bytes", "axes"]
 Route = Callable[[Array, Array, Array], Any]
 
 
@@ -66,7 +70,9 @@ class Nearest:
     def __init__(self, prototypes: Array, metric: str = "euclidean") -> None:
         self._prototypes, self._metric = read_only(prototypes), metrics.METRICS[metric]
         self._n_queries = 0
-        self._screens: dict[str, Screen | None] = {}
+        self._screens: dict[Kind, Screen | None] = {}
+        #: Each screen's successes less its failures.
+        self._credit: Counter[Kind] = Counter()
 
     @functools.cached_property
     def _has_gaps(self) -> bool:
@@ -139,7 +145,7 @@ class Nearest:
     def _scanner(self, has_gaps: bool) -> Route:
         return lambda X, *heaps: _scan(X, self._prototypes, self._metric, has_gaps, *heaps)
 
-    def _screen(self, kind: Literal["floats", "gaps", "bytes"], n_jobs: int | None) -> Screen:
+    def _screen(self, kind: Kind, n_jobs: int | None) -> Screen:
         if (screen := self._screens.get(kind)) is None:
             has_gaps, in_bytes = kind == "gaps", kind == "bytes"
             screen = Screen(self._prototypes, self._metric, has_gaps, n_jobs, None, in_bytes)
@@ -158,17 +164,32 @@ class Nearest:
             return self._route_with_gaps(n_jobs)
         if self._metric == metrics.HAMMING and self._bit_index and _is_bits(X):
             return self._search_bits
-        route = self._deferred("floats")
-        if in_bytes := self._bytes_pay(k):
-            route = self._with_fallback(self._deferred("bytes"), route, _BYTE_EXACT_COST)
-        if pruned := self._pruned_screen(self._n_queries, k, in_bytes, n_jobs):
-            return self._with_fallback(pruned.search, route, _EXACT_COST * (4 if in_bytes else 1))
+        in_bytes, (n_prototypes, n_features) = self._bytes_pay(k), self._prototypes.shape
+        route: Route = functools.partial(self._search_screen, "floats")
+        # What an exact distance costs, in pairs that are screened in floats.
+        cost = _EXACT_COST + _EXACT_OVERHEAD // n_features
+        if in_bytes:
+            route = functools.partial(self._try_screen, "bytes", n_prototypes // cost, route)
+        if self._pruned_screen(k, in_bytes, n_jobs):
+            spare = n_prototypes // (cost * (4 if in_bytes else 1))
+            return functools.partial(self._try_screen, "axes", spare, route)
         self._screen("bytes" if in_bytes else "floats", n_jobs)
         return route
 
-    def _deferred(self, kind: Literal["floats", "bytes"]) -> Callable[..., bool]:
-        """Return the search of a screen that is laid out only if it is needed."""
-        return lambda *arguments: self._screen(kind, 1).search(*arguments)
+    def _search_screen(self, kind: Kind, X: Array, distances: Array, indices: Array) -> None:
+        self._screen(kind, 1).search(X, distances, indices)
+
+    def _try_screen(
+        self, kind: Kind, spare: int, fallback: Route, X: Array, distances: Array, indices: Array
+    ) -> None:
+        """Use a screen with loose bounds, unless they cost a row over ``spare`` more distances."""
+        if self._credit[kind] > -_MOST_FAILURES:
+            if self._screen(kind, 1).search(X, distances, indices, spare + 2 * distances.shape[1]):
+                self._credit[kind] = min(self._credit[kind] + 1, _MOST_FAILURES)
+                return
+            self._credit[kind] -= 1
+            _empty(distances, indices)
+        fallback(X, distances, indices)
 
     def _bytes_pay(self, k: int) -> bool:
         """Say whether quicker products make up for the exact distances that looser bounds cost."""
@@ -187,38 +208,27 @@ class Nearest:
             return self._scanner(True)
         return self._screen("gaps", n_jobs).search
 
-    def _pruned_screen(
-        self, n_queries: int, k: int, in_bytes: bool, n_jobs: int | None
-    ) -> Screen | None:
-        n_prototypes, n_features = self._prototypes.shape
-        n_axes = min(_MOST_AXES, n_features // 4, n_prototypes // 12)
-        if in_bytes:
-            n_axes = min(_MOST_BYTE_AXES, n_features // 4, n_prototypes // 48) // 4 * 4
+    def _pruned_screen(self, k: int, in_bytes: bool, n_jobs: int | None) -> Screen | None:
+        (n_prototypes, n_features), n_queries = self._prototypes.shape, self._n_queries
+        # Among few prototypes, finding a query's coordinates is the work, and that is in floats.
+        in_bytes = in_bytes and n_prototypes >= _LEAST_BYTE_AXES_RIVALS
+        most = _MOST_BYTE_AXES if in_bytes else _MOST_AXES
+        n_axes = min(most, n_features // 4, n_prototypes // 12)
         is_large = n_axes >= 20 and n_prototypes >= 8 * _EXACT_COST * k
         is_suited = is_large and self._metric in (metrics.EUCLIDEAN, metrics.COSINE)
         # Finding the axes costs about as much as some thousand queries against their sample.
         is_repaid = n_queries >= 256 and n_queries * n_prototypes >= 2048 * min(n_prototypes, 2048)
         if is_suited and is_repaid and "axes" not in self._screens:
-            subspace, screen = Subspace.of(self._prototypes, self._metric, n_axes), None
-            if subspace.share > 0.6:
-                screen = Screen(self._prototypes, self._metric, False, n_jobs, subspace, in_bytes)
-            self._screens["axes"] = screen
+            self._screens["axes"] = self._screen_in_axes(n_axes, in_bytes, n_jobs)
         return self._screens.get("axes")
 
-    def _with_fallback(self, search: Callable[..., bool], fallback: Route, cost: int) -> Route:
-        """Return a route that gives up once one pair in ``cost`` has needed its exact distance."""
-        failures: list[bool] = []
-
-        def route(X: Array, distances: Array, indices: Array) -> None:
-            if len(failures) < 3:
-                if search(X, distances, indices, len(X) * len(self._prototypes) // cost):
-                    return
-                # The bounds are too loose for these queries.
-                failures.append(True)
-                _empty(distances, indices)
-            fallback(X, distances, indices)
-
-        return route
+    def _screen_in_axes(self, n_axes: int, in_bytes: bool, n_jobs: int | None) -> Screen | None:
+        if Subspace.greatest_share(self._prototypes, self._metric, n_axes) < _LEAST_SHARE:
+            return None
+        subspace = Subspace.of(self._prototypes, self._metric, n_axes)
+        if subspace.share < _LEAST_SHARE:
+            return None
+        return Screen(self._prototypes, self._metric, False, n_jobs, subspace, in_bytes)
 
     def _tree_pays(self, n_queries: int, k: int) -> bool:
         """Compare rough costs in nanoseconds."""

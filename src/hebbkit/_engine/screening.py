@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hebbkit._engine import metrics, simd, topk
-from hebbkit._engine.arrays import Array
+from hebbkit._engine.arrays import CACHE_LINE, Array
 from hebbkit._engine.byte_codes import HUGE, TINY, ByteCodes
 from hebbkit._engine.jit import inline, lean_kernel
 
@@ -190,10 +190,17 @@ def _measure(
     """Measure the pairs that still have a chance, tighten the limits, and count the work."""
     (pairs, bounds), (distances, indices, terms) = found, heaps
     X, prototypes, metric, has_gaps = exact
-    n_measured = 0
+    n_measured, ahead = 0, start
     for entry in range(start, stop):
         unit, lane = divmod(pairs[entry], QUERIES)
         if bounds[entry] <= limits[lane]:
+            # The next prototype that has a chance comes from memory meanwhile.
+            ahead = max(ahead, entry + 1)
+            while ahead < stop and not bounds[ahead] <= limits[pairs[ahead] % QUERIES]:
+                ahead += 1
+            if ahead < stop:
+                for j in range(0, prototypes.shape[1], CACHE_LINE // prototypes.itemsize):
+                    simd.prefetch(prototypes, (pairs[ahead] // QUERIES, j))
             row = first_row + lane
             distance = metrics.between(X, row, prototypes, unit, metric, has_gaps)
             topk.offer(distances, indices, row, distance, unit)
@@ -211,14 +218,15 @@ def searcher(form: int) -> Callable[..., bool]:
     finish: Any = _finish_bytes if form == BYTE_PRODUCTS else _finish
 
     def search(
-        rows: Any, frame: Frame, layout: Any, exact: Any, best: Any, work: Workspace, budget: int
+        rows: Any, frame: Frame, layout: Any, exact: Any, best: Any, work: Workspace, most: int
     ) -> bool:
-        """Fill the heaps, or give up once more than ``budget`` pairs have been measured."""
+        """Fill the heaps, or give up once rows need more than ``most`` exact distances each."""
         table, (_, staged, scores, tile_minima, minima, limits, terms, found) = layout[0], work
         heaps = best[0], best[1], terms
         n_rows, n_prototypes, k = len(exact[0]), len(exact[1]), len(minima)
-        zero = simd.zeros(scores, QUERIES)
+        zero, budget = simd.zeros(scores, QUERIES), most * QUERIES // 2
         for first_row in range(0, n_rows, QUERIES):
+            budget += most * QUERIES
             stage(rows, first_row, frame, form == ABSOLUTES, work)
             gains = simd.convert(simd.load(terms, (2, 0), QUERIES), np.float32)
             for lane in range(QUERIES):

@@ -55,6 +55,19 @@ class Subspace(NamedTuple):
     axes: Array
     share: float
 
+    @staticmethod
+    def greatest_share(prototypes: Array, metric: int, n_axes: int) -> float:
+        """Estimate quickly the most that so many axes can hold.
+
+        By Cauchy's inequality that is the root of ``n_axes`` times the sum of all squared shares,
+        and that sum is about the mean squared cosine between two centred rows.
+        """
+        sample = _spread_sample(prototypes, 96)
+        sample = metrics.unit_rows(sample) if metric == metrics.COSINE else sample
+        units = metrics.unit_rows(sample - sample.mean(axis=0, dtype=np.float64))
+        squares = np.square(units @ units.T)
+        return float(np.sqrt(n_axes * (squares.sum() - squares.trace()) / squares.size))
+
     @classmethod
     def of(cls, prototypes: Array, metric: int, n_axes: int) -> "Subspace":
         """Find them from a sample, by power iteration."""
@@ -160,8 +173,8 @@ class Screen:
         table[~(sizes < HUGE)] = 0 if self._form == screening.PRODUCTS else np.nan
         np.multiply(table, -2 if self._form == screening.PRODUCTS else 1, out=tables[rows])
 
-    def search(self, X: Array, distances: Array, indices: Array, budget: int = 1 << 62) -> bool:
-        """Fill empty heaps for one block of queries. Give up after ``budget`` exact distances."""
+    def search(self, X: Array, distances: Array, indices: Array, most: int = 1 << 30) -> bool:
+        """Fill empty heaps for a block of queries. Give up past ``most`` exact distances a row."""
         rows, centre, scale = self._coordinates(X)
         frame = Frame(centre, float(scale), float(self._slope), self._unit)
         queries: Array | ByteCodes = read_only(rows)
@@ -171,7 +184,7 @@ class Screen:
         table, exact = self._layout[0], (X, self._prototypes, self._metric, self._has_gaps)
         work = _workspace(table.shape[1], table.dtype, distances.shape[1])
         search = screening.searcher(self._form)
-        return search(queries, frame, self._layout, exact, (distances, indices), work, budget)
+        return search(queries, frame, self._layout, exact, (distances, indices), work, most)
 
 
 def _moved(rows: Array, centre: Array, scale: float) -> Array:

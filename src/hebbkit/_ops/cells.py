@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hebbkit._data.rows import Rows
-from hebbkit._engine.arrays import Array, read_only
+from hebbkit._engine.arrays import Array, read_only, round_up
 from hebbkit._engine.jit import kernel
 from hebbkit._engine.nearest import Nearest, has_nan
 
@@ -43,8 +43,10 @@ def _add_rows(rows: Array, winners: Array, weights: Array, sums: Array, present:
                 sums[unit, j] += weight * x[j]
 
 
-def _statistics(index: Nearest, n_units: int, of_targets: bool, block: Rows) -> Cells:
-    distances, winners = (column[:, 0] for column in index.search(block.X))
+def _statistics(
+    index: Nearest, n_units: int, of_targets: bool, n_jobs: int | None, block: Rows
+) -> Cells:
+    distances, winners = (column[:, 0] for column in index.search(block.X, 1, n_jobs))
     is_placed = distances < np.inf
     weights = is_placed * (1.0 if block.sample_weight is None else block.sample_weight)
     distances[~is_placed] = 0
@@ -62,7 +64,12 @@ def sum_by_nearest(
 ) -> Cells:
     """Assign every row to its nearest prototype, and sum up the cells."""
     index = Nearest(prototypes, metric)
-    statistics = functools.partial(_statistics, index, len(prototypes), of_targets)
+    # A lone block's search has the threads to itself.
+    inner_jobs = 1 if rows.is_large else n_jobs
+    statistics = functools.partial(_statistics, index, len(prototypes), of_targets, inner_jobs)
     # Each block has sums of its own, which should stay small beside its rows.
     block = max(index.block_size(), 12 * len(prototypes))
+    if 1 < (n_blocks := -(-rows.n_rows // block)) < 16:
+        # A few blocks keep threads equally busy only if they divide evenly among them.
+        block = -(-rows.n_rows // round_up(n_blocks, 2 if n_blocks == 2 else 4))
     return Cells(*rows.total(statistics, block, n_jobs))

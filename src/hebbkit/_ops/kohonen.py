@@ -1,6 +1,7 @@
 """How a winner pulls its neighbours on the lattice, one row at a time or a whole epoch at once."""
 
 import functools
+import itertools
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
@@ -20,10 +21,15 @@ KINDS = {"gaussian": GAUSSIAN, "bubble": BUBBLE, "mexican_hat": MEXICAN_HAT}
 TARGET_RADIUS_SHARE = 0.4
 # In a batch even a faint pull decides where an idle unit goes, so it reaches as far as float64.
 _BATCH_REACH = 500.0
+# Between so many units and so long a side, a Gaussian spreads faster along one axis at a time.
+_LEAST_SEPARATED_UNITS, _LONGEST_SEPARATED_SIDE = 200, 1000
 
 
 class Geometry(Hashable, Protocol):
     """Where the units sit in the plane, and after what lengths x and y wrap round."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
 
     @property
     def positions(self) -> Array: ...
@@ -83,6 +89,13 @@ def spread(
 
     Unless ``signed``, it is the size of that pull.
     """
+    is_large = len(lattice.positions) >= _LEAST_SEPARATED_UNITS
+    if (
+        kind == "gaussian"
+        and is_large
+        and 1 < min(lattice.shape) <= max(lattice.shape) <= _LONGEST_SEPARATED_SIDE
+    ):
+        return [_spread_by_axes(lattice, radius, matrix) for matrix in values]
     grid, sums = _lay_out(lattice, kind), [np.empty(matrix.shape) for matrix in values]
 
     def fill(units: slice) -> None:
@@ -95,6 +108,24 @@ def spread(
     block = block_rows(grid.n_units * (values[0].shape[1] + 32), least=32)
     map_blocks(fill, grid.n_units, block, ops.n_jobs)
     return sums
+
+
+def _spread_by_axes(lattice: Geometry, radius: float, values: Array) -> Array:
+    """Use that a Gaussian is one along the lattice's rows times one across them."""
+
+    def pulls(to: Array, of: Array, axis: int) -> Array:
+        offsets = np.abs(to[:, None, axis] - of[:, axis])
+        depth = np.square(np.minimum(offsets, lattice.periods[axis] - offsets) / radius) / 2
+        return np.exp(-depth, out=np.zeros_like(depth), where=depth < _BATCH_REACH / 2)
+
+    places, values = (part.reshape(*lattice.shape, -1) for part in (lattice.positions, values))
+    # Odd rows of hexagons are shifted, so they have pulls of their own.
+    n_kinds, sums = 1 if places[0, 0, 0] == places[1, 0, 0] else 2, np.zeros(values.shape)
+    for to, of in itertools.product(range(n_kinds), repeat=2):
+        along = pulls(places[to], places[of], 0) @ values[of::n_kinds]
+        across = pulls(places[to::n_kinds, 0], places[of::n_kinds, 0], 1)
+        sums[to::n_kinds] += np.tensordot(across, along, 1)
+    return sums.reshape(len(lattice.positions), -1)
 
 
 def edge_lengths(weights: Array, edges: Array, metric: str) -> Array:
