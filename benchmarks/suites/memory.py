@@ -25,28 +25,34 @@ def _bipolar_digits(data, part="t10k"):
 
 @benchmark
 def hopfield(data):
-    """fit + recall, 1,024 units, 80 patterns, 10,000 cues with 10% flips"""
+    """1,024 units, 80 patterns, 10,000 cues with 10% flips; hopfieldnetwork on 500, scaled"""
     from hopfieldnetwork import HopfieldNetwork
 
     patterns = np.random.default_rng(0).choice(np.float32([-1, 1]), (80, 1024))
     truth = np.tile(patterns, (125, 1))
     cues = flip_bits(truth, 0.1, 1)
 
-    def with_numpy():
-        states, active = cues.copy(), np.arange(len(cues))
+    def settle(states):
+        active = np.arange(len(states))
         for _ in range(20):
             old = states[active]
             # Through the patterns, which takes a sixth of the arithmetic of whole weights.
-            new = np.sign((old @ patterns.T) @ patterns - np.float32(len(patterns) - 0.5) * old)
-            states[active] = new
+            new = (old @ patterns.T) @ patterns
+            new -= np.float32(len(patterns) - 0.5) * old
+            states[active] = np.copysign(np.float32(1), new, out=new)
             if not (active := active[(new != old).any(axis=1)]).size:
                 break
+
+    def with_numpy():
+        states = cues.copy()
+        for block in np.split(states, 10):
+            settle(block)
         return states
 
     def with_hopfieldnetwork():
         network, states = HopfieldNetwork(1024), []
         network.train_pattern(patterns.T)
-        for cue in cues:
+        for cue in cues[:500]:
             network.set_initial_neurons_state(cue.astype(np.float64))
             network.update_neurons(0, "async", run_max=True)
             states.append(network.S)
@@ -59,11 +65,11 @@ def hopfield(data):
     )
     (peer,) = race(with_hopfieldnetwork, rounds=1)
     for rule, timing in zip(("Hebb", "default"), ours, strict=True):
-        best_peer = max(_exact(numpy.answer, truth), _exact(peer.answer, truth))
+        best_peer = max(_exact(numpy.answer, truth), _exact(peer.answer, truth[:500]))
         require(_exact(timing.answer, truth) >= best_peer - 0.02, "fewer cues recalled")
         yield f"{rule} rule: " + speedup("a NumPy loop", timing.seconds, numpy.seconds, 5)
         yield f"{rule} rule: " + speedup(
-            versioned("hopfieldnetwork"), timing.seconds, peer.seconds, 300
+            versioned("hopfieldnetwork"), timing.seconds, 20 * peer.seconds, 300
         )
 
 

@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 from sklearn.neural_network import BernoulliRBM
 
 from benchmarks.harness import benchmark, figure, race, require, speedup, versioned
@@ -20,11 +19,6 @@ def likelihood(data):
     yield figure("nats between AIS and the exact ln Z", abs(gap), ".2f", most=0.5)
 
 
-def _reconstruction_error(X, weights, hidden_bias, visible_bias):
-    hidden = expit(X @ weights.T + hidden_bias)
-    return np.abs(expit(hidden @ weights + visible_bias) - X).mean()
-
-
 @benchmark
 def speed(data):
     """256 hidden units, one epoch of pictures thresholded at a half, float32"""
@@ -34,15 +28,13 @@ def speed(data):
             model = RBM(256, n_epochs=1, batch_size=size, random_state=0)
             peer = BernoulliRBM(256, n_iter=1, batch_size=size, random_state=0)
             ours, theirs = race(partial(model.fit, X), partial(peer.fit, X), rounds=3, budget=8)
-            errors = (
-                _reconstruction_error(
-                    test, model.weights_, model.bias_, model.visible_bias_
-                ),
-                _reconstruction_error(
-                    test, peer.components_, peer.intercept_hidden_, peer.intercept_visible_
-                ),
+            parameters = peer.components_, peer.intercept_hidden_, peer.intercept_visible_
+            # Annealing can miss a mode of so rough a machine, so the measure is one without ln Z.
+            score, peer_score = (
+                each.pseudo_log_likelihood(test[:500]).mean()
+                for each in (model, RBM.from_parameters(*parameters))
             )
-            require(errors[0] < 1.25 * errors[1], f"reconstruction errors of {errors}")
+            require(score > 1.1 * peer_score, f"a score of {score} against {peer_score}")
             line = speedup(versioned("scikit-learn"), ours.seconds, theirs.seconds, target)
             yield f"{name}, {X.mean():.0%} on, batches of {size}: {line}"
-            yield "    reconstruction error {:.3f} against {:.3f}".format(*errors)
+            yield f"    held-out pseudo-log-likelihood {score:.0f} against {peer_score:.0f}"

@@ -62,13 +62,14 @@ def test_samples_follow_the_distribution(shape, is_enumerable):
 
 
 @pytest.mark.parametrize("center", [True, False])
-def test_a_step_follows_the_gradient(center):
+@pytest.mark.parametrize("copies", [1, 20], ids=["few rows", "many dense rows"])
+def test_a_step_follows_the_gradient(center, copies):
     W, b, _ = parameters(70, 6)
     # Such strong visible biases fix the chains' states, which makes the step deterministic.
     a = np.array([200, -200] * 3)
-    model = RBM.from_parameters(W, b, a, learning_rate=0.2, batch_size=2, center=center)
+    model = RBM.from_parameters(W, b, a, learning_rate=0.2, batch_size=2 * copies, center=center)
     centres = model._state.visible_center * center, model._state.hidden_center * center
-    model.partial_fit(PATTERNS)
+    model.partial_fit(PATTERNS.repeat(copies, axis=0))
     steps = reference.centred_gradient(W, b, PATTERNS, np.array([a > 0]), *centres)
     learned = model.weights_, model.bias_, model.visible_bias_
     for new, old, step in zip(learned, (W, b, a), steps, strict=True):

@@ -18,6 +18,8 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _CENTER_RATE = 0.01
 # The noise stays above this fraction of a column's scale: a repeated value would drive it to zero.
 _LEAST_NOISE = 0.1
+# From so many rows with this share of units on, BLAS is faster than skipping those that are off.
+_LEAST_DENSE_ROWS, _LEAST_DENSITY = 16, 0.18
 
 
 class RBMParameters(NamedTuple):
@@ -114,6 +116,29 @@ def affine(rows: Array, weights: Array, bias: Array, out: Array, active: Array) 
 
 
 @inline
+def _is_dense(rows: Array) -> bool:
+    if len(rows) < _LEAST_DENSE_ROWS:
+        return False
+    n_on = 0
+    for row in range(_LEAST_DENSE_ROWS):
+        for i in range(rows.shape[1]):
+            n_on += rows[row, i] != 0
+    return bool(n_on > _LEAST_DENSITY * _LEAST_DENSE_ROWS * rows.shape[1])
+
+
+@kernel
+def _hidden_fields(visible: Array, rbm: RBMParameters, out: Array) -> None:
+    """Like `affine`, but with bits that may depend on the other rows."""
+    if not _is_dense(visible):
+        affine(visible, rbm.weights, rbm.hidden_bias, out, np.empty(visible.shape[1], np.int64))
+        return
+    np.dot(visible, rbm.weights, out)
+    for row in range(len(out)):
+        for j in range(out.shape[1]):
+            out[row, j] += rbm.hidden_bias[j]
+
+
+@inline
 def _sample_bernoulli(chances: Any, key: Any, at: int) -> Any:
     """Return 1 with each lane's chance and else 0. Two units share 64 random bits."""
     counters = simd.lane_numbers(simd.reinterpret(chances, np.uint64)) + np.uint64(at >> 1)
@@ -150,7 +175,7 @@ def _add_noise(means: Array, states: Array, key: Any) -> None:
 @kernel
 def _sweep(rbm: RBMParameters, chains: Chains, betas: Array, known: Array, key: Any) -> None:
     """Draw the visible layer and then the hidden one. ``known`` is empty, or NaN where free."""
-    weights, bias, hidden_bias, base, is_gaussian = rbm
+    weights, bias, _, base, is_gaussian = rbm
     np.dot(chains.hidden, weights.T, chains.visible_means)
     for row in range(len(betas)):
         means, states = chains.visible_means[row], chains.visible[row]
@@ -167,7 +192,7 @@ def _sweep(rbm: RBMParameters, chains: Chains, betas: Array, known: Array, key: 
         for i in range(means.size):
             log_ratio += (bias[i] - base[i]) * states[i]
         chains.log_ratio[row] = log_ratio
-    affine(chains.visible, weights, hidden_bias, chains.hidden_means, np.empty(bias.size, np.int64))
+    _hidden_fields(chains.visible, rbm, chains.hidden_means)
     for row in range(len(betas)):
         chains.log_ratio[row] += _sample_layer(
             chains.hidden_means[row], chains.hidden[row], betas[row], random.draw(key, 2 * row + 1)
@@ -205,6 +230,24 @@ def _swap_temperatures(chains: Chains, betas: Array, n_chains: int, parity: int,
                 chains.hidden[cold, j], chains.hidden[hot, j] = chains.hidden[hot, j], state
 
 
+@inline
+def _sum_columns(visible: Array, factors: Array, with_squares: bool, sums: Array) -> None:
+    """Write each unit's sums of ``factor * v``, ``factor * v**2`` and ``|factor| * v**2``."""
+    width = simd.lanes(sums, 2)
+    for at in range(0, sums.shape[1], width):
+        count = sums.shape[1] - at
+        gap = square_gap = mean_square = simd.zeros(sums, width)
+        for row in range(len(visible)):
+            values, factor = simd.load_part(visible, (row, at), width, count), factors[row]
+            gap = simd.fma(values, factor, gap)
+            if with_squares:
+                square_gap = simd.fma(values * values, factor, square_gap)
+                mean_square = simd.fma(values * values, abs(factor), mean_square)
+        simd.store_part(sums, (0, at), gap, count)
+        simd.store_part(sums, (1, at), square_gap, count)
+        simd.store_part(sums, (2, at), mean_square, count)
+
+
 @lean_kernel
 def _update(
     rbm: RBMParameters,
@@ -218,26 +261,23 @@ def _update(
 
     ``visible`` stacks v_pos on v_neg, and ``hidden`` the centered h_pos on h_neg. The rows of
     ``hidden`` are already multiplied by their ``factors``: 1/n for data and -1/n for chains.
+    ``products`` is ``visible.T @ hidden``, or empty if that is to be summed here.
     """
-    (visible, hidden, factors), (hidden_gap, hidden_step, active) = phases, scratch
+    (visible, hidden, factors, products), (hidden_gap, hidden_step, active, sums) = phases, scratch
     weights, velocity, centers = rbm.weights, buffers.velocity, buffers.hidden_center
     width, size, error = simd.lanes(weights, 4), weights.shape[1], 0.0
+    _sum_columns(visible, factors, rbm.is_gaussian, sums)
     for i in range(len(weights)):
         values = visible[:, i]
-        live = active[: _list_active(values, active)]
+        live = active[: 0 if len(products) else _list_active(values, active)]
         center = buffers.visible_center[i] * np.float32(settings.is_centered)
-        gap: Any = np.float32(0)
-        square_gap = mean_square = gap
-        for row in live:
-            factor, value = simd.item(factors, row), simd.item(values, row)
-            gap += factor * value
-            if rbm.is_gaussian:
-                square_gap += factor * value * value
-                mean_square += abs(factor) * value * value
+        gap, square_gap, mean_square = sums[0, i], sums[1, i], sums[2, i]
         bias_shift = w_dot_gradient = w_dot_center = simd.zeros(weights, width)
         for at in range(0, size, width):
             count = size - at
             gradient = simd.load_part(hidden_gap, at, width, count) * -center
+            if len(products):
+                gradient += simd.load_part(products, (i, at), width, count)
             gradient = _add_rows(gradient, values, live, hidden, at, width)
             old = simd.load_part(weights, (i, at), width, count)
             hidden_center = simd.load_part(centers, at, width, count)
@@ -283,7 +323,8 @@ def learn(
     visible = np.empty((most, n_features), np.float32)
     hidden, factors = np.empty((most, n_hidden), np.float32), np.empty(most, np.float32)
     gap, hidden_step = np.empty(n_hidden, np.float32), np.empty(n_hidden, np.float32)
-    active, known = np.empty(max(most, n_features), np.int64), np.empty((0, 0), np.float32)
+    scratch = gap, hidden_step, np.empty(most, np.int64), np.empty((3, n_features), np.float32)
+    room, known = np.empty_like(rbm.weights), np.empty((0, 0), np.float32)
     betas = np.empty(len(chains.hidden))
     for row in range(len(betas)):
         betas[row] = 1 - row // n_chains / settings.n_temperatures
@@ -295,7 +336,7 @@ def learn(
             if rbm.is_gaussian:
                 for i in range(n_features):
                     visible[row, i] /= buffers.noise[i]
-        affine(visible[:n_rows], rbm.weights, rbm.hidden_bias, hidden, active)
+        _hidden_fields(visible[:n_rows], rbm, hidden[:n_rows])
         for row in range(n_rows):
             _sample_layer(hidden[row], gap, np.float64(1), key)
         if not settings.is_persistent:
@@ -317,8 +358,11 @@ def learn(
             for j in range(n_hidden):
                 hidden[row, j] = factors[row] * (hidden[row, j] - centers[j])
                 gap[j] += hidden[row, j]
-        phases = visible[: n_rows + n_chains], hidden, factors
-        error = _update(rbm, buffers, settings, phases, rates[step], (gap, hidden_step, active))
+        both, products = visible[: n_rows + n_chains], room[:0]
+        if _is_dense(both):
+            products = np.dot(both.T, hidden[: len(both)], room)
+        phases = both, hidden, factors, products
+        error = _update(rbm, buffers, settings, phases, rates[step], scratch)
         totals[0] += n_rows / n_features * error
         if settings.is_centered:
             for row in range(n_rows):
