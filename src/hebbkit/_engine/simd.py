@@ -77,6 +77,23 @@ class _Emitter:
         limit = self.spread(count, types.int64, Vector(types.int32, width))
         return self.builder.icmp_signed("<", limit.type(list(range(width))), limit)
 
+    def whole_or_part(self, count: Any, source: Any, width: int, whole: Any, part: Any) -> Any:
+        """Emit ``part(mask)`` for ``count`` lanes, or ``whole()`` for all where masks are slow."""
+        if REGISTER_BYTES == 64:
+            return part(self.first_lanes(count, source, width))
+        builder, count = self.builder, self.context.cast(self.builder, count, source, types.int64)
+        with builder.if_else(builder.icmp_signed(">=", count, _INT64(width)), True) as (yes, no):
+            with yes:
+                first = whole(), builder.block
+            with no:
+                second = part(self.first_lanes(count, types.int64, width)), builder.block
+        if isinstance(first[0].type, ir.VoidType):
+            return None
+        merged = builder.phi(first[0].type)
+        merged.add_incoming(*first)
+        merged.add_incoming(*second)
+        return merged
+
     def address(self, kinds: Any, values: Any, vector: Vector, *, whole: bool) -> Any:
         """Point at ``array[index]``, the first two arguments. The last axis must be contiguous."""
         context, builder = self.context, self.builder
@@ -187,8 +204,13 @@ def load_part(_: Any, array: Any, index: Any, width: Any, count: Any) -> Any:
     def emit(e: _Emitter, v: Any) -> Any:
         pointer = e.address(kinds, v, vector, whole=False)
         empty = e.context.get_value_type(vector)(None)
-        mask = e.first_lanes(v[3], count, vector.count)
-        return e.call("masked.load.{}.p0", empty.type, pointer, _INT32(1), mask, empty)
+        return e.whole_or_part(
+            v[3],
+            count,
+            vector.count,
+            lambda: e.builder.load(pointer, align=1),
+            lambda mask: e.call("masked.load.{}.p0", empty.type, pointer, _INT32(1), mask, empty),
+        )
 
     return _emits(vector, kinds, emit)
 
@@ -211,9 +233,14 @@ def store_part(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
 
     def emit(e: _Emitter, v: Any) -> None:
         pointer = e.address(kinds, v, vector, whole=False)
-        mask = e.first_lanes(v[3], count, vector.count)
-        arguments = (v[2], pointer, _INT32(1), mask)
-        e.call("masked.store.{}.p0", ir.VoidType(), *arguments, vector=v[2].type)
+        arguments = "masked.store.{}.p0", ir.VoidType(), v[2], pointer, _INT32(1)
+        e.whole_or_part(
+            v[3],
+            count,
+            vector.count,
+            lambda: e.builder.store(v[2], pointer, align=1),
+            lambda mask: e.call(*arguments, mask, vector=v[2].type),
+        )
 
     return _emits(types.void, kinds, emit) if array.dtype == vector.dtype else None
 

@@ -428,7 +428,7 @@ def descend(
         chosen = rows[step * batch_size : (step + 1) * batch_size]
         loss = add_gradient(net, batch, chosen, first_step + step, work, gradient)
         scale = gradient_scale(gradient, chosen.size, rule)
-        update(net, gradient, scale, rule, rates[step], (np.int64(0), gradient.size))
+        update(net, gradient, scale, rule, rates[step], (0, gradient.size))
         totals[0] += loss
         loss /= chosen.size
     return loss
