@@ -9,8 +9,10 @@ from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import get_tags
 
 import hebbkit
 
@@ -75,6 +77,8 @@ def scores(model, folds, kind):
     model = clone(model)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
+    if folds[0][1].ndim > 1 and not get_tags(model).target_tags.multi_output:
+        model = MultiOutputRegressor(model)
     answers, chances = [], []
     with warnings.catch_warnings(action="ignore"):
         for X, y, unseen, _ in folds:

@@ -13,7 +13,8 @@ def noisy_plane(rng, n_rows):
     return X, X @ [1, -1, 0.5, 0] + 0.3 * rng.normal(size=n_rows)
 
 
-def test_the_cost_is_that_of_leaving_out_each_row(rng):
+def test_the_cost_is_that_of_leaving_out_each_row(rng, monkeypatch):
+    monkeypatch.setattr(_readout, "_CAUTION", 0)
     hidden, y, weights = rng.random((30, 6)), rng.normal(size=(30, 1)), rng.random(30)
     y += 3 * hidden[:, :1]
     cost, (penalty,) = _readout.choose_penalties(hidden, Rows(hidden, y, weights), False)

@@ -9,6 +9,8 @@ from hebbkit._engine.arrays import Array
 
 # As shares of the weight of the rows.
 _PENALTIES = np.geomspace(10, 1e-11, 25)
+# Among many trials on few rows a loose fit may win by luck, so freedom costs a little extra.
+_CAUTION = 1.5
 
 
 def products(hidden: Array, targets: Array, weights: Array) -> Array:
@@ -61,5 +63,5 @@ def choose_penalties(hidden: Array, rows: Rows, has_classes: bool) -> tuple[floa
         if has_classes:
             is_wrong = (targets - residuals).argmax(axis=1) != targets.argmax(axis=1)
             errors[:] = errors.sum() / 4 + weights @ is_wrong / total
-        costs.append(np.log(errors + 1e-200))
+        costs.append(np.log(errors + 1e-200) + _CAUTION * (weights @ leverage) / total)
     return float(np.min(costs, axis=0).sum()), total * _PENALTIES[np.argmin(costs, axis=0)]
