@@ -240,8 +240,9 @@ def bcm(w: Array, pre: Array, post: Array, rate: float, state: Array, memory: fl
         activity, threshold = post[unit], state[unit] or 1.0
         state[unit] = threshold = max(threshold + (activity**2 - threshold) / memory, 1e-20)
         step = w.dtype.type(rate * activity * (activity - threshold) / threshold)
-        for j in range(pre.size if step else 0):
-            w[unit, j] += step * pre[j]
+        if step:
+            for j in range(pre.size):
+                w[unit, j] += step * pre[j]
 
 
 @rule(layer=True, center=False, init="direction", rates=(0.1, 0.002), degree=1)

@@ -61,8 +61,10 @@ def _dot(a: Array, b: Array) -> Any:
 
 @inline
 def _activate(post: Array, activation: int, lengths: Array) -> None:
+    if activation == LINEAR:
+        return
     winner = 0
-    for unit in range(post.size if activation != LINEAR else 0):
+    for unit in range(post.size):
         if activation == RELU:
             post[unit] = max(post[unit], 0)
         elif activation == TANH:
@@ -73,8 +75,9 @@ def _activate(post: Array, activation: int, lengths: Array) -> None:
             # By angle, or the longest weight vector would win every row.
             post[unit] = post[unit] / lengths[unit] if lengths[unit] else 0
             winner = unit if post[unit] > post[winner] else winner
-    for unit in range(post.size if activation == WINNER else 0):
-        post[unit] = unit == winner
+    if activation == WINNER:
+        for unit in range(post.size):
+            post[unit] = unit == winner
 
 
 @kernel
@@ -192,8 +195,9 @@ def trainer(rule: Any, is_layer_rule: bool) -> Callable[..., None]:
                 if Y is not None:
                     for unit in range(len(weights)):
                         post[place, unit] = Y[rows[first + place], unit]
-                for unit in range(len(weights) if step == rates.size - 1 else 0):
-                    layer.output[unit] = post[place, unit]
+                if step == rates.size - 1:
+                    for unit in range(len(weights)):
+                        layer.output[unit] = post[place, unit]
                 tally[0] += shares[first + place] * _dot(post[place], post[place])
                 rate = rates[step]
                 if regime.degree:
@@ -202,8 +206,9 @@ def trainer(rule: Any, is_layer_rule: bool) -> Callable[..., None]:
                 if shares[first + place]:
                     eta = weights.dtype.type(rate * shares[first + place])
                     lifted(weights, pre[place], post[place], eta, layer.state, *numbers)
-                for unit in range(len(weights) if regime.normalise else 0):
-                    normalise_row(weights[unit])
+                if regime.normalise:
+                    for unit in range(len(weights)):
+                        normalise_row(weights[unit])
 
     allocates = is_layer_rule and not is_built_in
     return kernel(train, f"{rule.__name__}_{digest}", cache=is_built_in, allocates=allocates)

@@ -84,10 +84,13 @@ def _walk_weights(
 ) -> None:
     for position in range(active.size):
         row, may_move = active[position], rule.temperature > 0 or order.size < bias.size
-        # In order, the units are read many at a time, which spares a state at rest its sweep.
-        for j in range(0 if may_move else bias.size):
-            may_move |= (summaries[row, j] + bias[j]) * states[row, j] <= 0
-        for visit in range(order.size if may_move else 0):
+        if not may_move:
+            # In order, the units are read many at a time, which spares a state at rest its sweep.
+            for j in range(bias.size):
+                may_move |= (summaries[row, j] + bias[j]) * states[row, j] <= 0
+        if not may_move:
+            continue
+        for visit in range(order.size):
             unit = np.uint64(order[visit])
             if not (clamped.size and clamped[row, unit]):
                 field = summaries[row, unit] + bias[unit]

@@ -269,7 +269,9 @@ def _update(
     _sum_columns(visible, factors, rbm.is_gaussian, sums)
     for i in range(len(weights)):
         values = visible[:, i]
-        live = active[: 0 if len(products) else _list_active(values, active)]
+        live = active[:0]
+        if not len(products):
+            live = active[: _list_active(values, active)]
         center = buffers.visible_center[i] * np.float32(settings.is_centered)
         gap, square_gap, mean_square = sums[0, i], sums[1, i], sums[2, i]
         bias_shift = w_dot_gradient = w_dot_center = simd.zeros(weights, width)
