@@ -64,3 +64,31 @@ def test_a_narrow_stream_learns_that_one_category_follows_another(rng):
     model = RBM(categorical=[range(5), range(5, 10)], random_state=0)
     rows = model.partial_fit(np.c_[np.eye(5)[first], np.eye(5)[second]]).sample(4000)
     assert rows[rows[:, 1] == 1, 6].mean() == pytest.approx(0.92, abs=0.1)
+
+
+def test_a_completed_row_is_one_that_occurs():
+    rows = np.c_[np.ones(3), np.eye(3)]
+    model = RBM(random_state=0).fit(np.repeat(rows, 100, axis=0))
+    assert model.complete([[1, np.nan, np.nan, np.nan]]).tolist()[0] in rows.tolist()
+
+
+def test_completed_categories_go_together():
+    # The commonest of the first is 0 and of the second 2, but no row has both.
+    first, second = np.repeat([[0, 0, 1, 2], [0, 1, 2, 2]], [200, 200, 250, 250], axis=1)
+    X = np.c_[np.eye(3)[first], np.eye(3)[second]]
+    model = RBM(categorical=[range(3), range(3, 6)], random_state=0).fit(X)
+    assert model.complete(np.full((1, 6), np.nan)).tolist()[0] in X.tolist()
+
+
+@pytest.mark.parametrize(("method", "n_rows"), [("fit", 5000), ("partial_fit", 200_000)])
+def test_a_rule_in_one_row_of_a_hundred_is_learned(rng, method, n_rows):
+    X = rng.random((n_rows, 6)) < [0.01, 0.1, 0.03, 0.3, 0.5, 0.99]
+    X[:, 1] |= X[:, 0]
+    model = getattr(RBM(random_state=0), method)(X)
+    assert model.complete([[1] + 5 * [np.nan]], probabilities=True)[0, 1] > 0.75
+
+
+def test_a_stream_follows_bits_that_were_rare_and_become_common(rng):
+    model = RBM(random_state=0).partial_fit(rng.random((50_000, 30)) < 0.01)
+    model.partial_fit(rng.random((150_000, 30)) < 0.5)
+    assert model.score(rng.random((500, 30)) < 0.5) == pytest.approx(-30 * np.log(2), abs=0.3)

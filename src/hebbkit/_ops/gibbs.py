@@ -82,6 +82,7 @@ class CDWorkspace:
             hidden_center.copy() if settings.is_centered else np.zeros_like(hidden_center),
             noise.copy(),
             np.zeros(rbm.weights.shape if settings.momentum else (0, 0), np.float32),
+            np.ones_like(visible_center),
         )
         if settings.momentum and velocity is not None:
             self.buffers.velocity[:] = velocity
@@ -127,6 +128,10 @@ class CDWorkspace:
     def set_chains(self, chains: slice, hidden: Array) -> None:
         """Replace them."""
         self.chains[0, chains] = hidden
+
+    def set_gains(self, gains: Array) -> None:
+        """Let each visible unit learn at so many times the rate."""
+        self.buffers.gains[:] = gains
 
     def learn(
         self, X: Array, rates: Array, batch_size: int, seed: int, first_step: int, totals: Totals

@@ -80,6 +80,8 @@ class CDBuffers(NamedTuple):
     hidden_center: Array
     noise: Array
     velocity: Array
+    #: How many times the rate each visible unit's weights and bias learn at.
+    gains: Array
 
 
 @inline
@@ -378,6 +380,7 @@ def _update(
             live = active[: _list_active(values, active)]
         center = buffers.visible_center[i] * np.float32(settings.is_centered)
         gap, square_gap, mean_square = sums[0, i], sums[1, i], sums[2, i]
+        gain = buffers.gains[i]
         bias_shift = w_dot_gradient = w_dot_center = simd.zeros(weights, width)
         for at in range(0, size, width):
             count = size - at
@@ -390,7 +393,7 @@ def _update(
             if rbm.is_gaussian:
                 w_dot_gradient = simd.fma(old, gradient, w_dot_gradient)
                 w_dot_center = simd.fma(old, hidden_center, w_dot_center)
-            gradient = simd.fma(old, -settings.weight_decay, gradient)
+            gradient = simd.fma(old, -settings.weight_decay, gradient) * gain
             if len(velocity):
                 before = simd.load_part(velocity, (i, at), width, count)
                 gradient = simd.fma(before - gradient, settings.momentum, gradient)
@@ -404,7 +407,7 @@ def _update(
             # The curvature in ln(noise) grows with the unit's mean square.
             noise_gradient = (noise_gradient - simd.total(w_dot_gradient)) / (1 + mean_square / 2)
             buffers.noise[i] = max(buffers.noise[i] * np.exp(rate * noise_gradient), LEAST_NOISE)
-        rbm.visible_bias[i] += rate * (gap - simd.total(bias_shift))
+        rbm.visible_bias[i] += rate * (gain * gap - simd.total(bias_shift))
         error += gap * gap
     for j in range(size):
         rbm.hidden_bias[j] += rate * (hidden_gap[j] + hidden_step[j])

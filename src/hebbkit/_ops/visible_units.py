@@ -115,6 +115,15 @@ class VisibleLayer:
         for step in (strides, -strides):
             yield np.broadcast_to(step, visible.shape), step * (bias - visible - step / 2)
 
+    def changed(self, states: Array, units: Array) -> Array:
+        """Return the states with one unit of each changed: a bit flipped, or a category chosen."""
+        is_chosen = np.arange(states.shape[1]) == units[:, None]
+        changed = np.where(is_chosen, 1 - states, states)
+        if self.has_groups:
+            is_touched = self.spread(self.group_sums(is_chosen) > 0)
+            changed[:, self.members] *= ~is_touched | is_chosen[:, self.members]
+        return changed
+
     def draw(self, means: Array, rng: np.random.Generator) -> Array:
         """Return a state for each row of means."""
         states = rng.normal(means) if self.is_gaussian else 1.0 * (rng.random(means.shape) < means)

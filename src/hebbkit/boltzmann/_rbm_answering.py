@@ -173,9 +173,9 @@ class RBMAnswering(Transformer, Model[RBMState]):
         Returns
         -------
         array of shape (rows, features)
-            Each unknown bit or category has the value that is likeliest by itself, and an unknown
-            number or probability its mean. With ``probabilities``, each bit and category has its
-            chance of being on.
+            An unknown number or probability has its mean. An unknown bit or category has its
+            likeliest value, unless another makes a row that lacks no number five times as probable.
+            With ``probabilities``, each bit and category has its chance of being on.
         """
         X, alphabet = read_queries(self._state, self._domain, X, is_cue=True)
         params.integer(1).check("n_steps", n_steps)

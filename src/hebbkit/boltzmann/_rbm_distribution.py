@@ -21,6 +21,8 @@ _EASY_BITS, _EASY_TERMS = 22, 1 << 30
 _MOST_BITS = 30
 # Where a unit's weights add up to more, a product of their exponentials could overflow.
 _LARGEST_EXPONENT = 600.0
+# Smaller gains would get more bits wrong, on the whole, than each one's likeliest value does.
+_LEAST_GAIN = np.log(5)
 _SCOUTS, _SWEEPS_FOR_A_JUMP = 32, 25
 _MOST_DESCENT_STEPS, _LEAST_MODE_RUNS = 100, 16
 
@@ -111,6 +113,24 @@ class Distribution:
             chances = self._category_chances(visible, fields, group)
             total += chances[np.arange(len(visible)), visible[:, group].argmax(axis=1)]
         return total
+
+    def climb(self, visible: Array, is_free: Array) -> Array:
+        """Change free bits and categories, the best first, while a row gets far more probable."""
+        visible, layer, rows = visible.copy(), self._layer, np.arange(len(visible))
+        while rows.size:
+            own = visible[rows]
+            fields, gains = self._hidden_fields(own), np.zeros(own.shape)
+            if not layer.is_gaussian:
+                steps, energies = next(layer.moves(own, self._rbm.visible_bias, self._strides))
+                gains = self._hidden_gains(fields, steps) + energies
+            for group in layer.groups:
+                chances = self._category_chances(own, fields, group)
+                gains[:, group] = chances - (chances * own[:, group]).sum(axis=1, keepdims=True)
+            gains[~is_free[rows]] = 0
+            rises = gains.max(axis=1) > _LEAST_GAIN
+            rows = rows[rises]
+            visible[rows] = layer.changed(own[rises], gains[rises].argmax(axis=1))
+        return visible
 
     def _hidden_gains(self, fields: Array, steps: Array) -> Array:
         """Return what each visible unit's step, alone, adds to ln of the sum over hidden states."""

@@ -16,6 +16,8 @@ from hebbkit.boltzmann import _rbm_groups
 from hebbkit.boltzmann._rbm_input import bernoulli_alphabet, cut, read_finite
 from hebbkit.boltzmann._rbm_state import RBMState
 
+_CLIMBING_WORK = 100
+
 
 def read_queries(
     state: RBMState, domain: Domain, X: ArrayLike, *, is_cue: bool = False
@@ -87,6 +89,23 @@ def fill_in(
         guesses = state.from_units(units, "real")
     else:
         completed = X.astype(np.int8) if X.dtype.kind == "u" and alphabet == "bipolar" else X.copy()
-        guesses = state.from_units(layer.likeliest(units, rounds_bits=alphabet != "real"), alphabet)
+        guesses = state.from_units(_probable(state, units, is_unknown, alphabet, ops), alphabet)
     completed[rows] = np.where(is_unknown | is_gap[rows], guesses, completed[rows])
     return completed
+
+
+def _probable(state: RBMState, means: Array, is_unknown: Array, alphabet: str, ops: Ops) -> Array:
+    """Round the unknown bits and categories, and then mend those that do not go together."""
+    layer, has_bits = state.layer, alphabet != "real"
+    units = layer.likeliest(means, rounds_bits=has_bits)
+    # A number's mean may lie between modes, where it would mislead the rest of its row.
+    lacks_numbers = is_unknown[:, layer.plain].any(axis=1) & (not has_bits)
+    rows = np.flatnonzero((is_unknown.sum(axis=1) > 1) & ~lacks_numbers)
+    if rows.size:
+        parts = ops.map_slices(
+            lambda at: state.distribution.climb(units[rows[at]], is_unknown[rows[at]]),
+            len(rows),
+            _CLIMBING_WORK * state.weights.size,
+        )
+        units[rows] = np.concatenate(parts)
+    return units

@@ -30,8 +30,9 @@ from hebbkit._train.warmup import WARMUP_ROWS
 from hebbkit.boltzmann import _history, _rbm_input, _rbm_start
 from hebbkit.boltzmann._rbm_answering import RBMAnswering
 from hebbkit.boltzmann._rbm_groups import CATEGORICAL, Categorical, group_numbers
+from hebbkit.boltzmann._rbm_pace import LEAST_STEPS
 from hebbkit.boltzmann._rbm_queries import pseudo_log_likelihood
-from hebbkit.boltzmann._rbm_rule import LEAST_STEPS, RBMRule, contrastive_divergence
+from hebbkit.boltzmann._rbm_rule import RBMRule, contrastive_divergence
 from hebbkit.boltzmann._rbm_start import RBMDesign
 from hebbkit.boltzmann._rbm_state import KINDS, RBMState
 
@@ -71,11 +72,12 @@ class RBM(TakesSparse, RBMAnswering):
     n_temperatures : int
         For "tempering".
     learning_rate : "auto", float, schedule or function of the step
-        "auto" falls to almost 0 in `fit`, whose last tenth settles the modes' shares. In a stream
+        "auto" falls to almost 0 in `fit`, whose last steps settle the modes' shares. In a stream
         it falls to a tenth, and further while the chains swing between modes. The machine is then a
-        running mean over up to 1,000 steps, so that it can be used at any time.
+        running mean over up to 1,000 steps, so that it can be used at any time. A rare bit or
+        category learns at up to 16 times the automatic rate.
     n_epochs : "auto" or int
-        "auto" is 10, or as many more as make 5,000 steps.
+        "auto" is 10, or as many more as make 7,500 steps.
     batch_size : int
         The rows in a step, and the number of chains, of which there are at least 10.
     center : bool
@@ -307,9 +309,16 @@ class RBM(TakesSparse, RBMAnswering):
             momentum=float(self.momentum),
             weight_decay=float(self.weight_decay),
         )
-        seed = run.progress.seed
+        n_visits = 0 if run.is_stream else Visits.of(given).length
         rule = RBMRule(
-            settings, self.learning_rate, run.is_stream, domain.alphabet, seed, run.ops, discount
+            settings,
+            self.learning_rate,
+            run.is_stream,
+            n_visits,
+            domain.alphabet,
+            run.progress.seed,
+            run.ops,
+            discount,
         )
         apply = functools.partial(contrastive_divergence, rule=rule)
         work = 5.0 * state.weights.size * state.chains.shape[1] * settings.k
@@ -324,7 +333,6 @@ class RBM(TakesSparse, RBMAnswering):
         if run.is_stream:
             run.stream(state, given, update, horizon=_STREAM_STEPS, warmup_rows=WARMUP_ROWS)
             return
-        n_visits = Visits.of(given).length
         n_epochs = max(_LEAST_EPOCHS, -(-LEAST_STEPS // update.count_steps(n_visits)))
         measure = functools.partial(pseudo_log_likelihood, alphabet=domain.alphabet, ops=run.ops)
         gauge = _history.Gauge(

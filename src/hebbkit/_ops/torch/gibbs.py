@@ -168,7 +168,7 @@ class DeviceWorkspace:
     def __init__(self, host: CDWorkspace, X: Any, device: torch.device) -> None:
         self._host, self._X, self._device = host, X, device
         self._machine, self._settings = Machine(host.rbm, device, torch.float32), host.settings
-        self._visible_center, self._hidden_center, self._noise, self._velocity = (
+        self._visible_center, self._hidden_center, self._noise, self._velocity, self._gains = (
             to_device(part, device).clone() for part in host.buffers
         )
         self._hidden = to_device(host.chains, device).flatten(0, 1).clone()
@@ -208,6 +208,10 @@ class DeviceWorkspace:
     def set_chains(self, chains: slice, hidden: Array) -> None:
         """See `CDWorkspace`."""
         self._hidden[chains] = to_device(hidden, self._device)
+
+    def set_gains(self, gains: Array) -> None:
+        """See `CDWorkspace`."""
+        self._gains = to_device(gains, self._device, torch.float32)
 
     def learn(
         self, X: Tensor, rates: Array, batch_size: int, seed: int, first_step: int, totals: Totals
@@ -285,10 +289,13 @@ class DeviceWorkspace:
             self._noise.mul_((rate * slope).exp()).clamp_(min=LEAST_NOISE)
         if settings.weight_decay:
             gradient.add_(weights, alpha=-settings.weight_decay)
+        gradient.mul_(self._gains[:, None])
         if settings.momentum:
             gradient = self._velocity.lerp_(gradient, 1 - settings.momentum)
         weights.add_(gradient, alpha=rate)
-        machine.visible_bias.add_(torch.addmv(gap, gradient, centers, alpha=-1), alpha=rate)
+        machine.visible_bias.add_(
+            (self._gains * gap).addmv_(gradient, centers, alpha=-1), alpha=rate
+        )
         machine.hidden_bias.add_(torch.addmv(hidden_gap, gradient.T, center, alpha=-1), alpha=rate)
         self._error.add_(gap @ gap, alpha=len(v_pos) / len(gap))
         if settings.is_centered:
