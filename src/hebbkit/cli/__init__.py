@@ -46,7 +46,17 @@ def _overview(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """The classical neural learning rules and associative memories."""
+    """The classical neural learning rules and associative memories.
+
+    Results go to standard output, messages to standard error, and progress bars only to a terminal.
+    --json prints one JSON value, with null for a number that is not finite. Output paths are
+    checked before the work starts. A file appears whole or not at all, and never replaces an input,
+    even through a link.
+
+    The exit status is 0 for success, 2 for a mistake in the command or its input, which one line
+    explains, and 130 after Ctrl-C. It is 1 if standard output was closed early, or after a fault in
+    hebbkit, which prints a traceback.
+    """
 
 
 def _demo(

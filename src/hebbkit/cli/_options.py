@@ -74,13 +74,15 @@ Scheduler = Annotated[
 #: What the user said of a file's layout, as keywords of `hebbkit.io.Layout`.
 LayoutFlags = dict[str, Any]
 _LAYOUT = {
-    "sep": Annotated[str | None, Option(metavar="CHAR", help="What stands between cells.")],
+    "sep": Annotated[
+        str | None, Option(metavar="CHAR", help="What stands between cells: a sign, tab or space.")
+    ],
     "decimal": Annotated[str | None, Option(metavar="CHAR", help="The decimal mark.")],
     "header": Annotated[
         bool | None, Option("--header/--no-header", help="Whether the first row holds names.")
     ],
     "skip": Annotated[int | None, Option(metavar="N", help="Lines to skip at the top.")],
-    "sheet": Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")],
+    "sheet": Annotated[str | None, Option(metavar="NAME", help="A sheet's name, or place from 1.")],
     "encoding": Annotated[str | None, Option(metavar="NAME", help="Of text, if not UTF-8.")],
     "missing": Annotated[
         list[str] | None, Option(metavar="CELL", help="A cell that is a gap. May be repeated.")

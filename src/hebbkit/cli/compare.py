@@ -51,6 +51,12 @@ def compare(
     fit and predict one fold. The default scores are balanced-accuracy and auc for classes, and r2
     for numbers. F1, AUC and average precision are means over the classes; of two classes, the last
     two judge the rarer. No model learns from the column of --group.
+
+    Scaling and coding are learned inside each fold, so nothing leaks from the test rows.
+
+    The classifiers are BackpropClassifier, KNNClassifier, HebbClassifier, LVQ, and an RBM followed
+    by a DeltaClassifier. The regressors are BackpropRegressor, KNNRegressor, SOMRegressor, and a
+    HebbianLayer and an RBM that are each followed by a DeltaRegressor.
     """
     if group and ordered:
         raise ValueError("--group and --ordered are two ways to make folds. Give one of them.")

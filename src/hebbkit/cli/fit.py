@@ -87,10 +87,18 @@ def fit(
     arrays are still read whole. On a cluster the coded rows stay in the workers' memory, and the
     work goes on if one is lost. Nothing connects without --scheduler.
 
-    --checkpoint is for models that learn in epochs. One from other settings or data is refused. It
-    lacks the table's coding, so give 'predict' the file from -o.
+    Chunks need no Dask, but they need disk: up to five times the rows' size in memory, in the
+    folder that TMPDIR names. A cluster's workers need hebbkit[dask], but no access to your files.
+
+    --checkpoint is for models that learn in epochs, and a resumed fit ends with the identical
+    model. One from other settings or data is refused. It lacks the table's coding, so give
+    'predict' the file from -o.
 
     --sparse saves a bare model, and refuses flags that need a table, such as --report and --drop.
+    Give it to 'predict' too, and likewise --zero-based, which scikit-learn's files need.
+
+    Some models keep rows of your data, as memories and knn always do. The command tells you when a
+    model file or a report holds any.
     """
     check_outputs([output, report, labels, checkpoint], [source])
     values = parse_settings(settings) | segments.cluster_settings(clusters, clustering)

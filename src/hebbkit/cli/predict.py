@@ -53,6 +53,9 @@ def predict(
 ) -> None:
     """Add a saved model's prediction to each row of a table.
 
+    The prediction is a class, number, cluster or unit. The model's columns are found by name, in
+    any order or case.
+
     The new column is 'prediction', or 'prediction_2' if the table has one. From som-outlier it is
     -1 for an outlier, and else 1. Several targets or outputs give prediction_NAME, or prediction_1
     and so on. --probabilities gives probability_CLASS.

@@ -36,7 +36,11 @@ def replay(
     json: options.Json = False,
     layout: options.LayoutFlags,
 ) -> None:
-    """Give the frames that follow a cue in a saved sequence memory."""
+    """Give the frames that follow a cue in a saved sequence memory.
+
+    'fit sequence' stores a folder's pictures in the order of their names, or a table's rows. The
+    cue is a picture, a folder or a table.
+    """
     from hebbkit import SequenceMemory
     from hebbkit.cli import _data, _saved
     from hebbkit.tables.wrapper import counted

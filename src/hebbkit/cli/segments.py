@@ -41,6 +41,9 @@ def profile(
 ) -> None:
     """Describe a saved model's clusters, units or classes on a table.
 
+    It prints the columns that set each segment apart most. --stability adds how well the segment
+    survives resampling, from 0 to 1.
+
     The table is held in memory, so give --max-rows for a large one. -o and --json give all lines.
     """
     check_outputs([output], [model_file, source])

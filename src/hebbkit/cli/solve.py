@@ -51,8 +51,16 @@ def solve(
 ) -> None:
     """Solve a Max-Cut, QUBO, binary LP or tour problem.
 
-    BiqMac and Gset files have one layout. Such a file is read as a QUBO if it has two entries on
-    the diagonal, or ends in .qubo, .bqp or .sparse. Tours take no --scheduler or --device.
+    It seeks the largest cut of a Gset graph, the least value of a qbsolv or BiqMac QUBO, an LP
+    file's own aim, or the shortest TSPLIB tour. --set passes options to solve_ising or solve_tsp.
+    Tours take no --scheduler or --device.
+
+    The content decides the format. BiqMac and Gset files have one layout. Such a file is read as a
+    QUBO if it has two entries on the diagonal, or ends in .qubo, .bqp or .sparse.
+
+    -o writes the columns node and side for a cut, stop and city for a tour, and else variable and
+    value. Nodes, cities and BiqMac's variables count from 1, qbsolv's count from 0, and an LP
+    file's keep their names.
     """
     check_outputs([output, report], [problem_file])
     values: dict[str, Any] = {"time_limit": time_limit, "random_state": seed, "n_jobs": jobs}
