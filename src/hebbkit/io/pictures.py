@@ -131,6 +131,9 @@ def read_pictures(path: PathLike) -> Pictures:
     bits. They are grey unless one has colour. Hidden files and other kinds of file are passed over,
     and 2.png comes before 10.png. Pictures of differing sizes, files with several frames, and
     deeper pictures that are too dim to keep 8 of the 256 levels, are refused.
+
+    The formats are PNG, JPEG, GIF, BMP, TIFF, WebP and PNM. A picture may have 80 million pixels,
+    and a folder 2 billion.
     """
     path = Path(path)
     if not path.exists():

@@ -332,20 +332,27 @@ def open_table(
 
     Notes
     -----
-    **Formats.** Standard input is held in memory.
+    **Formats.** The content decides the format, and any file may be gzipped. A path is never
+    fetched as a URL. Standard input is held in memory.
 
-    - xlsx: merged cells give their one value, and booleans and dates keep their types. Number
-      formats give units, as in ``0.0 "kg"``, and leading zeros. 12% is 12, as in text.
-    - Parquet: a subfolder ``site=oslo`` adds a text column. Delta, Iceberg and Hudi tables are
+    - Text: cells are separated by commas, semicolons, tabs, bars or spaces.
+    - xlsx: the one visible sheet that holds a table is read, with its formulas' saved results.
+      Merged cells give their one value, and booleans and dates keep their types. Number formats
+      give units, as in ``0.0 "kg"``, and leading zeros. 12% is 12, as in text.
+    - Parquet: a folder's files must have the same columns, and a subfolder ``site=oslo`` adds a
+      text column. Delta, Iceberg and Hudi tables are refused.
+    - npy and idx: the first axis has the rows, and the others are flattened. Pickled objects are
       refused.
-    - npy and idx: the axes after the first are flattened. Pickled objects are refused.
-    - ARFF: dates stay text. Sparse rows and relational attributes are refused.
-    - libsvm: columns are named by the file's indices, and ``qid`` is left out. Several labels in a
-      row are refused, and so is a file too large to be dense: use `read_libsvm`.
+    - ARFF: numeric, nominal, string and date attributes are read, and dates stay text. Sparse rows
+      and relational attributes are refused.
+    - libsvm and SVMlight: the columns are ``label``, and ``f1``, ``f2`` and so on by the file's
+      indices. ``qid`` is left out. Several labels in a row are refused, and so is a file too large
+      to be dense: use `read_libsvm`.
     - SOM_PAK: a line with the dimension, then vectors with ``x`` for a gap. Words after a vector
       give ``label``, ``label_2`` and so on. ``weight=`` and ``fixed=`` give columns that do not
       affect training, and ``#n`` and ``#l`` lines give names.
-    - AnnData: the columns are ``obs_name``, those of ``obs``, and those of ``X``.
+    - AnnData: an object or .h5ad file is read whole. The columns are ``obs_name``, those of
+      ``obs``, and those of ``X``.
 
     libsvm and SOM_PAK have no signature, so give ``sep`` or ``skip`` for plain text that looks like
     them. Their labels, AnnData's ``obs`` and some FCS columns are annotations, which are also in a
@@ -368,10 +375,15 @@ def open_table(
 
     **Cells** of text and sheets lose their padding.
 
+    - Titles, blank rows and empty margins are left out. A row of units under the names gives the
+      units.
+    - An empty cell, ``?``, ``NA``, ``N/A``, ``#N/A``, ``NaN`` and ``null`` are gaps. Among numbers,
+      so are ``-``, ``.`` and ``None``.
     - Names may be one cell short, as R's ``write.table`` leaves them, or stand in a comment, as in
       NumPy's ``savetxt``. Without names, the columns are x1, x2 and so on.
     - Among words, NA may be a name, so the notes say that ``text`` keeps it.
-    - A minus may follow its number.
+    - Numbers may have grouped thousands, brackets for a minus, and a currency or unit that the
+      column shares. A minus may follow its number.
     - Leading zeros, too many digits to keep, or many words among the numbers make a column text.
       Dates in text files stay text, which a `TableModel` recognises.
 
@@ -390,6 +402,11 @@ def open_table(
       below the rows; a second header; two columns of one name: an edit.
     - A formula that was never calculated, as XlsxWriter leaves them: save the workbook in a
       spreadsheet.
+
+    **Limits.** A table may have 100,000 columns, and a line of text 16,777,216 characters. A
+    workbook may unpack to 1 GiB, with 50 million cells in the sheet. An npy or idx array may take 8
+    GiB. With its zeros, a libsvm file or sparse AnnData may take 8 GiB, and at most a third of the
+    free memory.
     """
     return TableFile(source, layout or Layout(), like)
 

@@ -69,17 +69,38 @@ def model_report(
     again. Rows can be read from a map's lists, a memory's stored patterns, the steps of a trace,
     and the dots on a plane of one or two inputs.
 
+    Every page lists the settings, and draws the learning curve if there is one. The rest depends on
+    the model:
+
+    - A classifier has its accuracy and balanced accuracy, confusion, decision regions and weights.
+    - A regressor or filter has R² and its errors, predicted against true values, and weights.
+    - A map has its quantization and topographic error, a map to explore, component planes and the
+      U-matrix.
+    - A quantizer, gas or ART network has its clusters in use, quantization error, profiles and
+      prototypes.
+    - A memory has its recall at four levels of noise, and stored, damaged and recalled patterns.
+    - A Hebbian layer has the variance that it explains, and its weights.
+    - A Boltzmann machine or RBM has its log-likelihood, energy or reconstruction error, and
+      weights.
+
     A classifier's page gives the commonest class's share, and from six classes the commonest
     mistakes. A map's page adds curves, stars and the tree of units from three inputs, and the
     evidence for ``n_clusters="auto"``. It has odd rows only if the map can explain them. A
     cluster's sentence names up to three columns, and a category's share is of all the cluster's
     rows, gaps included.
 
-    A map lists 200 rows at a time. "Save as CSV" adds each row's number and each outlier's reason,
-    and puts an apostrophe before text that a spreadsheet would run. If the page holds only some
-    rows, the file's name ends in ``-sample.csv``.
+    Point at a map's unit to read its values, and select it with a click, a tap or the arrow keys.
+    To add or remove units, drag, click with Shift or Ctrl, tick "select several", or press Space or
+    Shift and an arrow. "none" and Escape clear the selection. Each cluster or class has a button
+    that selects it. "Only outliers" narrows the list to odd rows, and the 15 oddest have a section
+    of their own, with the reasons.
 
-    These limits bound a page's size and time:
+    A map lists 200 rows at a time. "Save as CSV" adds each row's number, unit and cluster and each
+    outlier's reason, and puts an apostrophe before text that a spreadsheet would run. If the page
+    holds only some rows, the file's name ends in ``-sample.csv``. To place every row of a larger
+    table, use ``hebbkit predict``.
+
+    These limits bound a page's size and time, and the page says where one applies:
 
     - A fixed random sample of 100,000 rows is scored and counted, or fewer for a wide table or a
       large model. Of sparse rows, only that sample is made dense.

@@ -99,7 +99,7 @@ class Picture(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A heading, and parts such as `Notes`, `Facts`, `Table` and `Picture`."""
+    """A heading, and parts such as `Notes`, `Facts`, `Table` and `Picture`. All text is escaped."""
 
     title: str
     parts: Sequence[Any]

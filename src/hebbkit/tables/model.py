@@ -52,6 +52,9 @@ class TableModel(Answering):
     Rows without a target are left out. X may be a Dask dataframe, which is never loaded whole:
     scales come from a sample, categories from all rows, and answers are lazy.
 
+    A table is a pandas, Polars or Dask dataframe, an Arrow table, a dict, a list of dicts or an
+    array.
+
     Parameters
     ----------
     model : a hebbkit model, or one of a subclass
@@ -126,10 +129,12 @@ class TableModel(Answering):
     unless they were categories. A frame from `hebbkit.io.read_table` brings its gap markers,
     decimal mark and units in its ``attrs``.
 
-    **Methods.** Around a map there are also ``recluster``, ``cluster_evidence``,
-    ``cluster_stability`` and ``positions``. A memory's ``forget``, ``add``, ``lookup`` and
-    ``remove`` are only on ``model_``: they match rows exactly, and different rows of a table may
-    have one code.
+    A word that `fit` never met counts as no category, and gives an `UnknownCategoryWarning`.
+
+    **Methods.** Distances and energies stay in coded units. Around a map there are also
+    ``recluster``, ``cluster_evidence``, ``cluster_stability`` and ``positions``. A memory's
+    ``forget``, ``add``, ``lookup`` and ``remove`` are only on ``model_``: they match rows exactly,
+    and different rows of a table may have one code.
 
     Examples
     --------
