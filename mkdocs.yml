@@ -92,7 +92,6 @@ nav:
       - data-files.md
       - tables.md
       - reports.md
-      - model-files.md
       - large-data.md
       - gpu.md
   - Reference:

@@ -110,6 +110,8 @@ def fit_with_checkpoints(
     After an interruption, the same call gives the result that an unbroken one would, bit for bit.
     A file from other settings or other data is refused, by a checksum of every row. The file is an
     ordinary model file, and in the end holds the fitted model. X may be in memory or in blocks.
+
+    It works for any model that learns in epochs without ``early_stopping``.
     """
     _IN_EPOCHS.check("model", model)
     checkpoint = _Checkpoint(model, path, _fingerprint(X, y, fit_params.get("sample_weight")))

@@ -1,4 +1,4 @@
-"""Model files: safetensors with a versioned JSON description, as in docs/model-files.md."""
+"""Model files: safetensors with a versioned JSON description, which `save` documents."""
 
 import json
 import zlib
@@ -41,6 +41,36 @@ def save(model: Any, path: PathLike) -> None:
 
     It is written under a temporary name, and then renamed. Labels and other text may take up to 45
     MB. A ``random_state`` that is a generator is saved as the seed that was drawn from it.
+
+    Notes
+    -----
+    To read a file from another program, open it as
+    [safetensors](https://github.com/huggingface/safetensors). Its metadata entry ``hebbkit`` is a
+    JSON object with these keys:
+
+    - ``format_version`` is 2. Version 1 has the same layout with other fields of state, which
+      `load` converts.
+    - ``hebbkit_version`` is the writer's version, for information.
+    - ``checksum`` is the CRC-32 of ``model`` as JSON with sorted keys, and then of each tensor's
+      dtype, shape and bytes in order of name.
+    - ``model`` is a value of the kind "model".
+    - ``progress`` is null. In a checkpoint it has ``data`` (a checksum of all rows), ``epochs`` and
+      ``done``.
+
+    Null, booleans, finite numbers, text and lists stand for themselves. Any other value is an
+    object, whose ``kind`` decides its other keys:
+
+    - "model" has ``class``, and the objects ``params`` and ``state``. The state is empty in a model
+      that is another's parameter.
+    - "tensor" has the ``name`` of a tensor in the container.
+    - "array" has ``dtype`` ("str", "bytes" or "object"), ``shape``, and the flat ``items``.
+    - "times" has ``dtype``, and ``ticks`` as an int64 tensor.
+    - "tuple" and "dict" have ``items``, which for a dict are pairs of a key and a value.
+    - "records" has ``columns``, which are pairs of a name and a tensor.
+    - "schedule" has ``fields``: the curve, start, end and number of steps.
+    - "function" has ``name``, its key in the ``custom`` of `load`.
+    - "bytes" has ``hex``.
+    - "float" has ``text``: "nan", "inf" or "-inf".
     """
     write_model(model, path)
 

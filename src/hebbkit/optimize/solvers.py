@@ -122,7 +122,8 @@ def solve_ising(h: Any, J: Any, *, maximize: bool = False, **options: Unpack[Opt
         client, which are used if one is active.
     device : str or torch.device, optional
         Runs "anneal" or "hopfield" on this PyTorch device, such as "cuda", without constraints.
-        By default there are then up to 32 reads for each of a GPU's processors.
+        By default there are then 32 reads for each of a GPU's processors, since fewer take no less
+        time. Past about 30,000 variables there are fewer, to save memory.
 
     Notes
     -----
