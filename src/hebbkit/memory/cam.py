@@ -185,6 +185,9 @@ class CAM(Memory[CAMState]):
         a row in network order, or a uint64 matrix of two columns with the high half first. An
         integer below 2^32 is IPv4, unless the table has only ever held IPv6.
 
+        Lookups are fastest with a uint32 array, and a ``default`` of the same type as the values.
+        To replace a route, remove it first.
+
         Parameters
         ----------
         prefixes : sequence of text, or of `ipaddress` networks

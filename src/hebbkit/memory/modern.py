@@ -61,6 +61,7 @@ class ModernHopfield(Memory[DenseState]):
         blend similar patterns into prototypes.
     alpha : float
         Entmax's :math:`\alpha`, above 1 and at most 4. The higher, the fewer patterns get weight.
+        Near 1 it is the softmax.
     k : int
         How many patterns "top_k" weighs. Those that tie for the last places share them.
     metric : {"euclidean", "dot", "cosine", "manhattan"}

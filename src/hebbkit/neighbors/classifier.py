@@ -124,6 +124,10 @@ class KNNClassifier(ClassifierMixin, Neighbors[RowsWithLabels]):
     averaged over outputs. The automatic bandwidth is measured on at most 1,024 rows, and leaves out
     zeros. Under Gaussian weights, a very distant query gets the answer of its nearest row.
 
+    Under "auto", ``n_neighbors_`` is the chosen k, and ``loo_scores_`` has the score of each k from
+    1 up. `partial_fit` gives the same result as one `fit`. If you predict between small batches,
+    give k as a number, because "auto" searches again after each batch.
+
     References
     ----------
     Fix and Hodges (1951). Discriminatory analysis. Nonparametric discrimination: consistency
