@@ -75,7 +75,7 @@ class GrowingNeuralGas(Quantizer[GraphState]):
     Parameters
     ----------
     n_units : int
-        The most units.
+        The most units. With too few, an edge can bridge the gap between two groups.
     insert_every : "auto" or int
         Steps between insertions. "auto" ends the growth halfway through training.
     max_age : int

@@ -278,7 +278,8 @@ class RBFRegressor(Regressor, RBFNetwork):
     -----
     A rare class has rows among the seeds of k-means. The width and the penalties are chosen by
     leaving out each of up to 3,000 rows in turn, with its copies. A truth table, or a table of
-    under 10 rows, is learned by heart.
+    under 10 rows, is learned by heart. `partial_fit` keeps the centres that the first rows gave,
+    unless it starts afresh.
 
     References
     ----------

@@ -56,6 +56,8 @@ class SOM(Transformer, Map[SOMState]):
     clustering : {"auto", "kmeans", "ward", "average", "graph"}
         How the units are grouped: by k-means, Ward's or average linkage of the means of their
         rows, or by a cut of the graph in which each row links its nearest units. "auto" tries all.
+        The first two suit round groups of similar size, "average" well-separated groups of any
+        size, and "graph" curved groups with gaps between them.
     algorithm : {"auto", "batch", "online"}
         "auto" is "batch" unless ``learning_rate`` is set. ``partial_fit`` is always online.
     grid : {"rectangular", "hexagonal"}

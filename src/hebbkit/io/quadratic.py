@@ -75,6 +75,8 @@ def read_gset(path: PathLike) -> Any:
 
     A file is also refused if it has fewer or more entries than it promises, gives an edge twice, or
     has over 20,000,000 nodes. The same limits hold in `read_biqmac` and `read_qbsolv`.
+
+    Problem files are UTF-8, perhaps gzipped. A malformed line is named by its number.
     """
     n_nodes, ends, weights, places = _counted_entries(path)
     if (loops := places[ends[0] == ends[1]]).size:
