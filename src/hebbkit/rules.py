@@ -2,6 +2,43 @@ r"""Local learning rules, and the decorator with which they, and yours, are writ
 
 ``pre`` is the input x, ``post`` the output y, and a rule for one synapse returns its change before
 the learning rate :math:`\eta` is applied.
+
+**A layer rule** takes ``w``, ``pre``, ``post``, ``rate`` and ``state`` in that order, and asks for
+anything else by name.
+
+- ``w`` has the shape (units, inputs). Write ``w += ...`` or ``w[:] = ...``, since ``w = ...`` is
+  refused. ``pre`` and ``post`` are copies, which you may overwrite.
+- ``state``, ``lateral`` (units, units) and ``eligibility`` (units, inputs) are kept as the layer's
+  ``state_``, ``lateral_`` and ``eligibility_``.
+- ``modulator`` is a number or has one for each unit, as it was given for the row. With a default,
+  it is optional.
+- ``input_scale`` is the typical size of one input if the rate is "auto", and else 1.
+- A forward function serves both learning and ``transform``. The layer's ``activation`` is applied
+  to what it returns.
+
+**An eligibility trace** includes the present row. Its rule sees the rows in order, and the trace
+carries on from one ``partial_fit`` to the next.
+
+**In a batch**, a rule for one synapse that is to become a matrix product may do to ``post`` and
+``modulator`` only what NumPy does to arrays. So write ``np.tanh(post)``, and not
+``math.tanh(post)`` or ``if post > 0``. Any other rule takes the batch's rows in turn. A batch
+rule's ``ops`` has ``product``, ``correlate`` (which skips inactive units), ``dots``, ``top``,
+``soft_winners``, ``add_scaled``, ``largest`` and ``normalise``. On a GPU its arrays are tensors,
+and ``ops.xp`` is PyTorch.
+
+**The automatic rate** divides by the data's size squared, since ``pre`` and ``post`` both grow with
+it. Declare ``degree=1`` if the outputs do not, or ``degree=0`` if the weights follow the data's
+scale too.
+
+**Compiling** is by Numba, with no slow fallback. Only a layer rule or a forward function may make
+new arrays, and loops are faster than array expressions. Every index is checked, so ``.flat`` is
+refused, and a layer rule of your own is slower than a built-in one. A rule compiles once in each
+process, and again if anything that it or its helpers read has changed.
+
+**For noise**, a compiled rule or forward function calls ``np.random`` or ``random``. These follow
+the layer's ``random_state``, and leave the global generators alone. A batch rule asks for ``rng``,
+a NumPy generator. ``transform`` draws the same noise for the same place in X until the layer learns
+again.
 """
 
 from typing import Any

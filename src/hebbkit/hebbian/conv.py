@@ -93,6 +93,16 @@ class HebbianConv2d(Transformer, RuledModel[ConvState]):
     picture_shape_ : (height, width, channels) in training. `transform` takes other sizes too.
     history_ : the mean over patches of the summed squared outputs, as "power", in each epoch
 
+    Notes
+    -----
+    Pictures may have any scale, if new ones keep to it. They may be a memory map or a Dask array,
+    and with a ``device`` a tensor. ``activation``, ``power`` and ``pool`` shape only the maps, so
+    you can change them after `fit`.
+
+    Layers of 32 or more channels convolve by Winograd's method, which is exact to about five
+    digits. In float32, SoftHebb passes over a rival whose share is under a ten-thousandth of the
+    winner's.
+
     References
     ----------
     Journé, Garcia Rodriguez, Guo and Moraitis (2023). Hebbian deep learning without feedback.

@@ -87,6 +87,23 @@ class HebbianLayer(Transformer, RuledModel[LayerState]):
         None unless the rule asks for them.
     history_ : the mean of the summed squared outputs, ``history_["power"]``, in each epoch
 
+    Notes
+    -----
+    The automatic rate divides by the inputs' typical size. It gives each of Sanger's units a rate
+    of its own, and lets it respond only to what the earlier units leave unexplained, which has the
+    same fixed points. SoftHebb, Földiák's rule and similarity matching then measure their summed
+    inputs against the size of the data. The rules whose weights it holds at length 1 are "hebb",
+    "covariance" and "anti_hebb".
+
+    In a stream, the automatic rate falls no lower than a 50th of its start, and the mean is that of
+    about the last 5,000 rows. Weights that overflow raise an error.
+
+    In a batch, the step is shortened if the summed decay would take away more than a whole weight.
+    A row that the automatic rate would discount by over half is left out.
+
+    For "krotov" with a ``power`` above 2, ``weights_`` holds the effective synapses w, and not v,
+    so that the outputs are still a plain product.
+
     References
     ----------
     Oja (1982). A simplified neuron model as a principal component analyzer. *Journal of

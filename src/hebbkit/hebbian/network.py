@@ -227,7 +227,7 @@ class HebbianConvNet(Transformer, _Net):
     """A stack of `HebbianConv2d` layers, which gives a row of features for each picture.
 
     Each layer learns from the maps of the one below, without labels. Maps that do not fit in
-    memory wait in a temporary file.
+    memory wait in a temporary file, and answers are made a block of pictures at a time.
 
     Parameters
     ----------
@@ -290,6 +290,7 @@ class HebbianConvClassifier(ClassifierMixin, _Net):
         As in `HebbianConvNet`.
     readout : BackpropClassifier, optional
         What learns from the features. By default it has no hidden layer, and ``dropout=0.5``.
+        For rare classes, give such a one with ``class_weight="balanced"``.
     random_state, n_jobs, device, verbose
         As in all models. The readout runs on the processor.
 

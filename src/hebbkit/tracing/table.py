@@ -76,6 +76,9 @@ class Trace:
     a network of several layers each is a list, with one array for each layer. ``keys()`` lists
     what else the rule has, such as "error" or "winner".
 
+    "step" and "epoch" count from 1, and "bias_change" is to the bias as "change" is to the weights.
+    Where a step is one row, "row" and "input" are that row of X.
+
     For kNN, `CAM` and `ModernHopfield`, the weights are the stored rows. In a model that grows, a
     unit is NaN until it exists. Where ``fit`` goes back to its best weights, the last entry has
     those.
