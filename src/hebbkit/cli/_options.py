@@ -75,7 +75,7 @@ Scheduler = Annotated[
 LayoutFlags = dict[str, Any]
 _LAYOUT = {
     "sep": Annotated[
-        str | None, Option(metavar="CHAR", help="What stands between cells: a sign, tab or space.")
+        str | None, Option(metavar="CHAR", help="The separator: a character, tab or space.")
     ],
     "decimal": Annotated[str | None, Option(metavar="CHAR", help="The decimal mark.")],
     "header": Annotated[

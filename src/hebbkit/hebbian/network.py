@@ -290,7 +290,7 @@ class HebbianConvClassifier(ClassifierMixin, _Net):
         As in `HebbianConvNet`.
     readout : BackpropClassifier, optional
         What learns from the features. By default it has no hidden layer, and ``dropout=0.5``.
-        For rare classes, give such a one with ``class_weight="balanced"``.
+        For rare classes, give one with those settings and ``class_weight="balanced"``.
     random_state, n_jobs, device, verbose
         As in all models. The readout runs on the processor.
 
