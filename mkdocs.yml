@@ -14,7 +14,7 @@ theme:
 extra_css: [assets/manual.css]
 extra:
   polyfills: [assets/iframe-worker.js]
-hooks: [docs/_pictures.py, docs/_equations.py]
+hooks: [docs/_pictures.py, docs/_equations.py, docs/_commands.py]
 markdown_extensions:
   - admonition
   - md_in_html
@@ -96,6 +96,7 @@ nav:
       - gpu.md
   - Reference:
       - api.md
+      - commands.md
       - performance.md
       - reproductions.md
       - architecture.md
