@@ -31,9 +31,10 @@ it. Declare ``degree=1`` if the outputs do not, or ``degree=0`` if the weights f
 scale too.
 
 **Compiling** is by Numba, with no slow fallback. Only a layer rule or a forward function may make
-new arrays, and loops are faster than array expressions. Every index is checked, so ``.flat`` is
-refused, and a layer rule of your own is slower than a built-in one. A rule compiles once in each
-process, and again if anything that it or its helpers read has changed.
+new arrays. Loops run faster than array expressions, which can also take ten seconds to compile.
+Every index is checked, so ``.flat`` is refused, and a layer rule of your own is slower than a
+built-in one. A rule compiles once in each process, and again if anything that it or its helpers
+read has changed.
 
 **For noise**, a compiled rule or forward function calls ``np.random`` or ``random``. These follow
 the layer's ``random_state``, and leave the global generators alone. A batch rule asks for ``rng``,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Future, LocalCluster
+from distributed import Client, Future, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hebbkit
@@ -176,6 +176,20 @@ def test_work_goes_on_when_a_worker_is_lost(hebbkit_, birds, monkeypatch, comman
         assert_allclose(_weights("there.hebb"), _weights("here.hebb"), atol=1e-9)
     else:
         assert outcome.out == hebbkit_(line).out
+
+
+def test_blocks_are_sent_again_if_they_meet_a_dead_worker(hebbkit_, birds, monkeypatch):
+    failures, scatter = [OSError("Timed out trying to connect")], Client.scatter
+
+    def fail_once(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return scatter(*arguments, **options)
+
+    monkeypatch.setattr(Client, "scatter", fail_once)
+    with _start(1) as cluster:
+        hebbkit_(f"{SOM} --chunk-rows 10 -o there.hebb --scheduler {cluster.scheduler_address}")
+    assert not failures
 
 
 def test_a_cluster_that_cannot_work_gets_one_line(hebbkit_, birds, monkeypatch):

@@ -5,7 +5,6 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
-from distributed.comm.core import CommClosedError
 
 from hebbkit._data.blocks import Block, Blocks, Result
 from hebbkit._data.dask_blocks import DaskBlocks
@@ -38,7 +37,7 @@ class Scattered(Blocks):
         for _ in range(_MOST_LOSSES):
             try:
                 return self._sent().fold(function, merge)
-            except (CancelledError, CommClosedError):
+            except (CancelledError, OSError):  # A connection broke, or met a dead worker.
                 self._there = None
         return self._sent().fold(function, merge)
 
