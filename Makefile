@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds test-install test-oldest stress lint docs bench bench-gpu matrix league reproduce reproduce-long
+.PHONY: demo test test-all test-bounds test-install test-oldest stress lint docs bench bench-gpu matrix league reproduce reproduce-long
 
 demo: .venv/.base
 	$(BIN)/hebbkit demo
 
 test: .venv/.dev
+	$(BIN)/pytest -q -n auto --dist loadfile --quick $(ARGS)
+
+test-all: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
 # Kernels are cached without their bounds checks, so this run needs a cache of its own.
