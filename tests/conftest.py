@@ -20,11 +20,12 @@ SLOW = {
     "cli": "test_compare test_cytometry test_demo test_device test_large test_manners "
     "test_other_commands test_outputs test_pictures test_replay test_same_meaning test_sparse",
     "competitive": "test_bytes test_odd_rows",
-    "contract": "test_blocks test_defaults test_parameters test_promises test_sklearn test_sparse",
+    "contract": "test_blocks test_defaults test_parameters test_promises test_sklearn "
+    "test_sparse test_state",
     "engine": "test_jit test_surroundings",
     "error_correction": "test_blockwise",
     "hebbian": "test_batches test_lateral test_rules test_third_factor test_user_rules",
-    "memory": "test_cam_index test_cam_prefixes test_modern_rules test_research",
+    "memory": "test_cam_index test_cam_prefixes test_modern_rules test_research test_sequence",
     "optimize": "test_constraints test_dimod",
     "report": "test_browser test_models test_rows test_selection test_stories",
     "tables": "test_as_an_estimator test_reading",
