@@ -11,6 +11,8 @@ from hebbkit._ops.logistic_units import softplus_sums
 from hebbkit._ops.visible_units import VisibleLayer
 
 _MOST_JUMPS = 32
+#: The rows that jumps aim at.
+N_AIMS = 32
 
 
 def offer_jumps(
@@ -26,7 +28,7 @@ def offer_jumps(
         return np.asarray(layer.log_sums(fields, np.zeros(fields.shape[1])) + biases)
 
     with np.errstate(all="ignore"):  # Divergence is reported after the steps.
-        row_fields = workspace.hidden_fields(v_pos[:_MOST_JUMPS])
+        row_fields = workspace.hidden_fields(v_pos[:N_AIMS])
         jumped = metropolis_jumps(workspace.get_chains(chains), row_fields, log_masses, rng)
     workspace.set_chains(chains, jumped)
 

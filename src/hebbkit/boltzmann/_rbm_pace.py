@@ -17,7 +17,6 @@ _LEARNING_STEPS, _SETTLING_STEPS, _LEAST_SETTLING = 4500, 3000, 0.1
 LEAST_STEPS = _LEARNING_STEPS + _SETTLING_STEPS
 _FALLING_STREAM_STEPS = 30_000
 _STEPS_BETWEEN_JUMPS, _STEPS_BETWEEN_FREQUENT_JUMPS = 20, 5
-_MOST_GAIN, _ROWS_FOR_A_GAIN = 16, 4
 
 
 def rates(state: RBMState, steps: Steps, rate: LearningRate, is_stream: bool) -> Array:
@@ -33,17 +32,6 @@ def rates(state: RBMState, steps: Steps, rate: LearningRate, is_stream: bool) ->
     full = steps.batch_size if is_stream else min(steps.batch_size, len(steps.order))
     values[-1] *= (len(steps.indices) - (steps.length - 1) * steps.batch_size) / full
     return values
-
-
-def gains(state: RBMState, means: Array, n_rows: int) -> Array:
-    """Return how many times the rate each visible unit learns at, given its mean in some rows.
-
-    A bit's gradient shrinks with its variance, so a rare one would hardly learn. One that is on in
-    only a few rows gains nothing, or they would be learned by heart.
-    """
-    variances = np.maximum(means * (1 - means), 1e-9)
-    wanted = np.minimum(0.25 / variances, n_rows / _ROWS_FOR_A_GAIN * variances).clip(1, _MOST_GAIN)
-    return np.where(state.layer.is_member, wanted, 1) if state.is_gaussian else wanted
 
 
 def steps_between_jumps(step: int, steps: Steps, rate: LearningRate, is_stream: bool) -> int:

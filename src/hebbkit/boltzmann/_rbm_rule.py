@@ -7,18 +7,19 @@ import numpy as np
 
 from hebbkit._data.rows import Rows
 from hebbkit._engine import random
+from hebbkit._engine.arrays import Array
 from hebbkit._ops import Ops
 from hebbkit._ops.gibbs import CDWorkspace
 from hebbkit._ops.gibbs_kernels import CDSettings
 from hebbkit._schema.params import LearningRate
 from hebbkit._train.steps import LOWER_THE_RATE, DivergenceError, Notes, Steps
-from hebbkit.boltzmann import _rbm_pace, _throttle
+from hebbkit.boltzmann import _rare_units, _rbm_pace, _throttle
 from hebbkit.boltzmann._averaging import averaging
-from hebbkit.boltzmann._rbm_jumps import offer_jumps
+from hebbkit.boltzmann._rbm_jumps import N_AIMS, offer_jumps
 from hebbkit.boltzmann._rbm_state import RBMState
 
 _MOST_STAGED_VALUES = 1 << 21
-_MOST_AVERAGED_STEPS, _RECENT_STEPS = 1000, 200
+_MOST_AVERAGED_STEPS, _RECENT_STEPS = 1000, 500
 _TOLERATED_SWING = 1.15
 _LEARNED = "weights", "bias", "visible_bias", "noise"
 # No data asks for a weight this large: its unit would be certain a thousand times over.
@@ -64,21 +65,26 @@ def contrastive_divergence(state: RBMState, steps: Steps, rule: RBMRule) -> Note
     most = max(1, _MOST_STAGED_VALUES // (size * steps.rows.n_features))
     is_auto_stream = rule.is_stream and rule.rate == "auto"
     n_averaged = _MOST_AVERAGED_STEPS if is_auto_stream else 0
+
+    def units(places: Array) -> Array:
+        trust = None
+        if rule.discount:
+            trust = rule.discount(Rows(steps.rows.take(places).X)).sample_weight
+        return workspace.units(steps.rows, places, coding, trust)
+
     with rule.ops.working(), averaging(state, _LEARNED, n_averaged) as note:
         workspace = state.workspace(rule.settings).on(rule.ops, steps.rows)
-        if rule.rate == "auto" and not rule.is_stream:
-            workspace.set_gains(_rbm_pace.gains(state, state.visible_center, rule.n_rows))
+        if not rule.is_stream:
+            _set_gains(workspace, state, rule, rule.n_rows)
         while len(order):
             period = _rbm_pace.steps_between_jumps(step, steps, rule.rate, rule.is_stream)
             count = min(period - step % period, most, len(rates))
-            places, trust = order[: count * size], None
-            if rule.discount:
-                trust = rule.discount(Rows(steps.rows.take(places).X)).sample_weight
-            v_pos = workspace.units(steps.rows, places, coding, trust)
+            v_pos = units(order[: count * size])
             if rule.settings.is_persistent and step and not step % period:
-                offer_jumps(workspace, state.layer, v_pos[:size], random.generator(rule.seed, step))
-            if is_auto_stream and state.recent_means is not None:
-                workspace.set_gains(_rbm_pace.gains(state, state.recent_means, step * size))
+                aims = v_pos if size >= N_AIMS else units(_rows_around(step, steps))
+                offer_jumps(workspace, state.layer, aims, random.generator(rule.seed, step))
+            if rule.is_stream:
+                _set_gains(workspace, state, rule, step * size)
             own = rates[:count] * (state.throttle if is_auto_stream else 1)
             workspace.learn(v_pos, own, size, rule.seed, step, steps.totals)
             step, order, rates = step + count, order[count * size :], rates[count:]
@@ -94,12 +100,23 @@ def contrastive_divergence(state: RBMState, steps: Steps, rule: RBMRule) -> Note
     return {"clamped": finished.clamped.correlations, "free": finished.free.correlations}
 
 
+def _rows_around(step: int, steps: Steps) -> Array:
+    """Return the rows of a step and its neighbours, since a short one gives jumps too few aims."""
+    first = (steps.start + step - steps.first) * steps.batch_size
+    return steps.order[max(min(first, len(steps.order) - N_AIMS), 0) :][:N_AIMS]
+
+
+def _set_gains(workspace: CDWorkspace, state: RBMState, rule: RBMRule, n_rows: int) -> None:
+    if rule.rate == "auto" and state.moments is not None:
+        workspace.set_gains(_rare_units.gains(state.moments, n_rows, state.layer))
+
+
 def _take_note(state: RBMState, workspace: CDWorkspace, n_steps: int) -> None:
     """Update what sets the pace of a stream."""
     rows, chains = workspace.clamped.visible, workspace.free.visible
     by_chance = np.vstack([rows, chains]).var(axis=0).sum() * (1 / len(rows) + 1 / len(chains))
-    means = rows.mean(axis=0)
-    gap = means - chains.mean(axis=0)
+    gap = rows.mean(axis=0) - chains.mean(axis=0)
     _throttle.adjust(state, gap, float(by_chance), _TOLERATED_SWING, n_steps)
-    before = state.visible_center if state.recent_means is None else state.recent_means
-    state.recent_means = before + np.float32(n_steps / _RECENT_STEPS) * (means - before)
+    if (before := state.moments) is not None:
+        latest = _rare_units.moments(rows, state.visible_center, state.layer)
+        state.moments = before + np.float32(n_steps / _RECENT_STEPS) * (latest - before)

@@ -15,6 +15,7 @@ from hebbkit._ops.scaling import ColumnScale
 from hebbkit._ops.visible_units import VisibleLayer
 from hebbkit._train import visits
 from hebbkit._train.loop import Run
+from hebbkit.boltzmann import _rare_units
 from hebbkit.boltzmann._rbm_input import ROUNDING, bernoulli_alphabet
 from hebbkit.boltzmann._rbm_state import RBMState
 
@@ -66,7 +67,7 @@ def from_rows(design: RBMDesign, rows: Rows, columns: ColumnScale, run: Run) -> 
     The rows are in memory, and the wild ones have no weight.
     """
     seed, layer, means = run.progress.seed, design.layer, np.zeros(design.n_features)
-    if layer.has_groups or not layer.is_gaussian:
+    if has_bits := layer.has_groups or not layer.is_gaussian:
         X = visits.sample(rows, _ROWS_FOR_MEANS, seed)
         units = (X > 0 if run.domain.alphabet == "bipolar" else X).astype(np.float32, copy=False)
         means = (units.sum(axis=0, dtype=np.float64) + 0.5) / (len(X) + 1)
@@ -75,6 +76,8 @@ def from_rows(design: RBMDesign, rows: Rows, columns: ColumnScale, run: Run) -> 
         means[layer.plain] = 0
     state = _random_machine(design, means, seed)
     state.visible_bias = layer.fields_for(state.visible_center)
+    if has_bits:
+        state.moments = _rare_units.moments(units, state.visible_center, layer)
     if not layer.is_discrete:
         # Small weights sit on a plateau, where one Gaussian fits: let a few units start large.
         sizes, plain = 2 / np.sqrt(layer.n_plain) / np.arange(1, design.n_hidden + 1), layer.plain

@@ -42,8 +42,8 @@ class RBMState(State):
     #: See `Throttled`.
     throttle: Annotated[float, params.number(above=0)] = 1.0
     drift: Annotated[Array | None, Tensor("float64", "features", optional=True)] = None
-    #: The visible means of a stream's latest rows, which say how rare each unit is.
-    recent_means: Annotated[Array | None, _SOME_OF_FEATURES] = None
+    #: Of the first rows, or of a stream's latest; see `_rare_units`.
+    moments: Annotated[Array | None, Tensor("float32", "2 features", optional=True)] = None
     #: Where a stream's steps have come to; see `averaging`.
     latest_weights: Annotated[Array | None, _SOME_WEIGHTS] = None
     latest_bias: Annotated[Array | None, Tensor("float32", "hidden", optional=True)] = None
