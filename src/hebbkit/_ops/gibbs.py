@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import softmax
 
 from hebbkit._data.rows import Rows
 from hebbkit._engine import random
@@ -19,8 +18,6 @@ TOTALS = ("mean_gap",)
 
 _CHAINS_IN_BLOCK = 64
 CHAINS_FOR_A_CUE = 16
-# The chains of all cues at once could dwarf the cues themselves.
-_CUES_AT_ONCE = 256
 _NOTHING_KNOWN = np.empty((0, 0), np.float32)
 
 
@@ -155,9 +152,14 @@ class AnnealedRows(NamedTuple):
 
     log_weights: Array
     visible: Array
-    #: In chains with a cue, the sum of the visible means over the sweeps at beta = 1.
-    mean_sums: Array
+    #: In chains with a cue, the visible means over the sweeps at beta = 1.
+    visible_means: Array
     hidden: Array
+
+
+def n_held(betas: Array) -> int:
+    """Return the number of sweeps at beta = 1, or 1 if there are none."""
+    return max(int(np.count_nonzero(betas[:-1] == 1)), 1)
 
 
 def anneal(
@@ -181,20 +183,7 @@ def anneal(
         key = random.draw_seed(random.generator(seed, rows.start))
         for steps in slices(len(betas) - 1, 2 * n_chains * rbm.weights.size):
             gibbs_kernels.anneal(rbm, chains, betas, known, key, steps, sums)
-        return AnnealedRows(sums[0], chains.visible, sums[1], chains.hidden)
+        return AnnealedRows(sums[0], chains.visible, sums[1] / n_held(betas), chains.hidden)
 
     parts = map_blocks(run, count, _CHAINS_IN_BLOCK, ops.n_jobs)
     return AnnealedRows._make(map(np.concatenate, zip(*parts, strict=True)))
-
-
-def conditional_means(rbm: RBMParameters, cues: Array, betas: Array, seed: int, ops: Ops) -> Array:
-    """Return the mean of each unit that is NaN in a cue, from chains with the others clamped."""
-    means = np.empty(cues.shape)
-    for first in range(0, len(cues), _CUES_AT_ONCE):
-        rows = slice(first, first + _CUES_AT_ONCE)
-        part = cues[rows].astype(np.float32, order="C")
-        chains = anneal(rbm, len(part) * CHAINS_FOR_A_CUE, betas, seed, ops, part)
-        # Cooling may trap most chains in a minor mode, which their importance weights correct.
-        shares = softmax(chains.log_weights.reshape(len(part), 1, -1), axis=2)
-        means[rows] = (shares @ chains.mean_sums.reshape(len(part), CHAINS_FOR_A_CUE, -1))[:, 0]
-    return means / int(np.count_nonzero(betas[:-1] == 1))

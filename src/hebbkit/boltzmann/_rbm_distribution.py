@@ -11,7 +11,7 @@ from hebbkit._ops import Ops, gibbs, serial_blas
 from hebbkit._ops.gibbs_kernels import RBMParameters
 from hebbkit._ops.logistic_units import flip_ratios, sigmoid, softplus_sums
 from hebbkit._ops.visible_units import VisibleLayer
-from hebbkit.boltzmann import _common_cues, _missed_modes
+from hebbkit.boltzmann import _missed_modes, _rbm_cues
 from hebbkit.boltzmann._missed_modes import Modes, Runs, entropy
 from hebbkit.boltzmann._rbm_jumps import metropolis_jumps
 from hebbkit.boltzmann.likelihood import LogPartition, bit_patterns
@@ -23,7 +23,7 @@ _MOST_BITS = 30
 _LARGEST_EXPONENT = 600.0
 # Smaller gains would get more bits wrong, on the whole, than each one's likeliest value does.
 _LEAST_GAIN = np.log(5)
-_SCOUTS, _SWEEPS_FOR_A_JUMP = 32, 25
+_SCOUTS, _STRONG_UNITS, _SWEEPS_FOR_A_JUMP = 32, 112, 25
 _MOST_DESCENT_STEPS, _LEAST_MODE_RUNS = 100, 16
 
 
@@ -196,8 +196,7 @@ class Distribution:
             rows = gibbs.anneal(
                 self._given._replace(base_bias=base), count, betas, seed ^ turn, ops
             )
-            start = self._sum_out_visible(base[None])[0] + self._n_hidden * np.log(2)
-            return Runs(rows.log_weights + start, rows.hidden)
+            return Runs(rows.log_weights + self._base_mass(base), rows.hidden)
 
         def anneal_from(hidden: Array, turn: int) -> Runs:
             base = hidden @ self._transposed_weights + self._rbm.visible_bias
@@ -206,9 +205,13 @@ class Distribution:
         if (key := (n_runs, n_steps, seed)) not in self._partitions:
             with serial_blas:
                 runs = anneal(self._rbm.base_bias, n_runs, 0)
-                found = _missed_modes.log_partition(runs, self._chains, self._settle, anneal_from)
+                found = _missed_modes.log_partition(runs, self._hints(), self._settle, anneal_from)
             self._partitions[key] = found
         return self._partitions[key]
+
+    def _base_mass(self, fields: Array) -> float:
+        """Return ln Z of independent units, of which the visible ones have these fields."""
+        return float(self._sum_out_visible(fields[None])[0] + self._n_hidden * np.log(2))
 
     def _settle(self, hidden: Array) -> Modes:
         """Let the layers' means answer each other until they rest."""
@@ -221,10 +224,19 @@ class Distribution:
         visible_sums = self._sum_out_visible(hidden @ self._transposed_weights + rbm.visible_bias)
         return Modes(hidden, visible_sums + hidden @ rbm.hidden_bias + entropy(hidden))
 
+    def _hints(self) -> Array:
+        """Return hidden states near modes: the chains', and those that drive one visible unit most.
+
+        No chain may be in the mode of a rare group of rows, but its units have strong weights.
+        """
+        weights = self._rbm.weights
+        strong = weights[np.argsort(-np.abs(weights).sum(axis=1))[:_STRONG_UNITS]]
+        return np.vstack([self._chains[:_SCOUTS], strong > 0, strong < 0])
+
     @functools.cached_property
     def _modes(self) -> Modes:
         with serial_blas:
-            return _missed_modes.search([self._chains[:_SCOUTS]], self._settle)
+            return _missed_modes.search([self._hints()], self._settle)
 
     def sample(self, count: int, n_steps: int, seed: int, ops: Ops, *, as_means: bool) -> Array:
         """Draw independent rows: exactly if a layer can be enumerated, else by annealed chains.
@@ -274,15 +286,30 @@ class Distribution:
 
         def draw() -> Array:
             if seed not in self._samples:
-                size = _common_cues.N_SAMPLES, _common_cues.N_STEPS
+                size = _rbm_cues.N_SAMPLES, _rbm_cues.N_STEPS
                 self._samples = {seed: self.sample(*size, seed, ops, as_means=True)}
             return self._samples[seed]
 
         at_hand = self.visible_means(self._chains[:_SCOUTS].astype(np.float64))
-        means = _common_cues.fill_in(cues, self._layer, at_hand, draw)
+        means = _rbm_cues.from_samples(cues, self._layer, at_hand, draw)
         rare, betas = np.isnan(means[:, 0]), _cool_then_hold(n_steps)
-        means[rare] = gibbs.conditional_means(self._given, cues[rare], betas, seed, ops)
+
+        def run(some: Array) -> gibbs.AnnealedRows:
+            count = len(some) * gibbs.CHAINS_FOR_A_CUE
+            return gibbs.anneal(self._given, count, betas, seed, ops, some)
+
+        means[rare] = _rbm_cues.from_chains(cues[rare], self._layer, self._landscape, run)
         return means
+
+    @functools.cached_property
+    def _landscape(self) -> _rbm_cues.Landscape:
+        (means, bounds), base = self._modes, self._rbm.base_bias
+        return _rbm_cues.Landscape(
+            means,
+            self.visible_means(means),
+            bounds - self._base_mass(base),
+            self._layer.means(base[None].copy()),
+        )
 
 
 def _cool_then_hold(n_steps: int) -> Array:

@@ -13,7 +13,14 @@ from hebbkit._engine.arrays import Array
 from hebbkit._engine.devices import to_device, to_host
 from hebbkit._engine.driver import slices
 from hebbkit._ops import Totals
-from hebbkit._ops.gibbs import CHAINS_FOR_A_CUE, AnnealedRows, CDWorkspace, Phase, UnitCoding
+from hebbkit._ops.gibbs import (
+    CHAINS_FOR_A_CUE,
+    AnnealedRows,
+    CDWorkspace,
+    Phase,
+    UnitCoding,
+    n_held,
+)
 from hebbkit._ops.gibbs_kernels import CENTER_RATE, GUESSING_SWEEPS, LEAST_NOISE, RBMParameters
 from hebbkit._ops.torch.visible_units import VisibleLayer, sample_bernoulli, sample_one_hot
 
@@ -158,6 +165,7 @@ def anneal(
                     log_weights.add_(chains.log_ratio, alpha=following - beta)
                     if beta == 1 and known is not None:
                         sums += chains.visible_means
+            sums /= n_held(betas)
             parts.append([to_host(part) for part in (log_weights, chains.visible, sums, hidden)])
     return AnnealedRows._make(map(np.concatenate, zip(*parts, strict=True)))
 
