@@ -16,7 +16,7 @@ SLOW = {
     ".": "device fuzz large nn test_docs",
     "base": "test_scaling",
     "boltzmann": "test_both_machines test_categorical test_fully_visible test_machine "
-    "test_sharp_modes",
+    "test_rare_groups test_sharp_modes",
     "cli": "test_compare test_cytometry test_demo test_device test_large test_manners "
     "test_other_commands test_outputs test_pictures test_replay test_same_meaning test_sparse",
     "competitive": "test_bytes test_odd_rows",

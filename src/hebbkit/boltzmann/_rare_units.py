@@ -9,8 +9,11 @@ import numpy as np
 from hebbkit._engine.arrays import Array
 from hebbkit._ops.visible_units import VisibleLayer
 
-_LEAST_GAIN, _MOST_GAIN = 0.25, 16
-_COMPANY_GAIN = 24
+_MOST_GAIN = 16
+# What the gains of a crowd of rare bits may add up to. Only a fit settles its swings at the end.
+FIT_BUDGET, STREAM_BUDGET = 20, 3
+# Sweeps turn so few bits on and off together with ease.
+_HARMLESS_COMPANY = 3
 # A bit that is on in only a few rows gains nothing, or those would be learned by heart.
 _ROWS_FOR_A_GAIN = 4
 
@@ -23,11 +26,12 @@ def moments(units: Array, center: Array, layer: VisibleLayer) -> Array:
     return np.stack([np.ones(len(units), np.float32), squares.sum(axis=1)]) @ squares / len(units)
 
 
-def gains(moments: Array, n_rows: int, layer: VisibleLayer) -> Array:
+def gains(moments: Array, n_rows: int, budget: float, layer: VisibleLayer) -> Array:
     """Return how many times the rate each unit learns at, given the `moments` of so many rows."""
     variances = np.maximum(moments[0], 1e-9)
-    wanted = np.minimum(0.25 / variances, n_rows / _ROWS_FOR_A_GAIN * variances).clip(1, _MOST_GAIN)
+    wanted = np.minimum(0.25 / variances, n_rows / _ROWS_FOR_A_GAIN * variances)
     # About the number of rare bits that come with this one.
-    company = np.maximum(moments[1] / variances - variances.sum(), 1)
-    safe = np.maximum(np.minimum(wanted, _COMPANY_GAIN / company), _LEAST_GAIN)
+    company = moments[1] / variances - variances.sum()
+    bearable = budget / np.maximum(company - _HARMLESS_COMPANY, 1e-9)
+    safe = np.minimum(wanted, bearable).clip(1, _MOST_GAIN)
     return np.where(layer.is_member, safe, 1) if layer.is_gaussian else safe

@@ -167,15 +167,17 @@ class RBMAnswering(Transformer, Model[RBMState]):
     ) -> Array:
         """Fill in what is unknown: NaN, 0 among bipolar values, and a categorical group of 0s.
 
-        Chains run for ``n_steps`` sweeps with the known units clamped. A cue so weak that one row
-        in 32 has it leaves many modes open, and is answered from 2,048 samples.
+        Chains run for ``n_steps`` sweeps with the known units clamped. Modes that they miss are
+        found by mean-field descent, and given their share. A cue that fits at least a 32nd of the
+        model's samples is answered from 2,048 of those instead.
 
         Returns
         -------
         array of shape (rows, features)
-            An unknown number or probability has its mean. An unknown bit or category has its
-            likeliest value, unless another makes a row that lacks no number five times as probable.
-            With ``probabilities``, each bit and category has its chance of being on.
+            An unknown number or probability has its mean. An unknown bit or category first gets its
+            likeliest value. Such values may not go together, so if the row's numbers are all known,
+            each is then changed if that makes the row five times as probable. With
+            ``probabilities``, each bit and category has its chance of being on.
         """
         X, alphabet = read_queries(self._state, self._domain, X, is_cue=True)
         params.integer(1).check("n_steps", n_steps)

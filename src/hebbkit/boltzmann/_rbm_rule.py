@@ -108,7 +108,8 @@ def _rows_around(step: int, steps: Steps) -> Array:
 
 def _set_gains(workspace: CDWorkspace, state: RBMState, rule: RBMRule, n_rows: int) -> None:
     if rule.rate == "auto" and state.moments is not None:
-        workspace.set_gains(_rare_units.gains(state.moments, n_rows, state.layer))
+        budget = _rare_units.STREAM_BUDGET if rule.is_stream else _rare_units.FIT_BUDGET
+        workspace.set_gains(_rare_units.gains(state.moments, n_rows, budget, state.layer))
 
 
 def _take_note(state: RBMState, workspace: CDWorkspace, n_steps: int) -> None:

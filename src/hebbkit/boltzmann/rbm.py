@@ -49,7 +49,7 @@ class RBM(TakesSparse, RBMAnswering):
     .. math:: E = -h^T W v - b^T h - a^T v, \qquad
         \Delta W = \eta \, (\langle h v^T \rangle_{data} - \langle h v^T \rangle_{model})
 
-    Bernoulli units v are 0 or 1, whatever symbols the data uses. A Gaussian unit is
+    Bernoulli units v are 0 or 1, also for data of -1 and 1. A Gaussian unit is
     ``v = (x - offset_) / deviation_``, with :math:`(v - a)^2 / 2` in place of :math:`-a v`, and
     its deviation is learned too. In a categorical group, just one unit is 1.
 
@@ -57,8 +57,8 @@ class RBM(TakesSparse, RBMAnswering):
     ----------
     n_hidden : int
     visible : {"auto", "bernoulli", "gaussian"}
-        "auto" is Bernoulli for two-valued data and for numbers that lie mostly near 0 and 1, as
-        pixels do, and else Gaussian.
+        "auto" is Bernoulli for bits (0 and 1, or -1 and 1) and for numbers that lie mostly near 0
+        and 1, as pixels do, and else Gaussian. For other pairs of values, give a ``threshold``.
     categorical : list of groups of column numbers, optional
         One-hot columns, such as ``[range(0, 3), range(3, 7)]``. Each group is one softmax unit,
         beside the other columns' kind. A group of 0s is an unknown category.
@@ -118,9 +118,9 @@ class RBM(TakesSparse, RBMAnswering):
     read it as the likeliest one. `TableModel` codes a gap, a rare word and a new word as 0s.
 
     A row with a ``sample_weight`` of 3 comes three times in a pass, and one with 0.5 in half of the
-    passes. Weights that average under 1, or that add up to over 10,000 and over four times the
-    rows, are scaled to a pass as long as the rows, and at least 256. A stream keeps the scale that
-    it began with.
+    passes. Very small or large weights are first rescaled, so that a pass makes one visit for each
+    row, and at least 256. That is done if they average under 1, or if they average over 4 and add
+    up to over 10,000. A stream keeps the scale that it began with.
 
     The "pseudo_log_likelihood" of ``history_`` is that of 16 to 256 rows. The first and the last
     epoch are measured, and an unmeasured one repeats the latest value. A Gaussian unit's value is

@@ -82,7 +82,7 @@ def _cut(value: object) -> str:
 
 def models(
     name: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="Show this model's parameters.")
+        str | None, typer.Argument(metavar="MODEL", help="Show this model's parameters.")
     ] = None,
     *,
     json: options.Json = False,

@@ -28,7 +28,7 @@ Show = Annotated[
 def report(
     model_file: options.ModelFile,
     source: Annotated[
-        str | None, typer.Argument(metavar="[DATA]", help="A table or pictures to show it on.")
+        str | None, typer.Argument(metavar="DATA", help="A table or pictures to show it on.")
     ] = None,
     *,
     output: Annotated[

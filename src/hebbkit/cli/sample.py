@@ -28,7 +28,7 @@ _LETTERS, _SIDE = "ABEHKSTX", 48
 
 def sample(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Leave it out to see the list.")
+        str | None, typer.Argument(metavar="NAME", help="Leave it out to see the list.")
     ] = None,
     *,
     output: Annotated[

@@ -41,8 +41,9 @@ def profile(
 ) -> None:
     """Describe a saved model's clusters, units or classes on a table.
 
-    It prints the columns that set each segment apart most. --stability adds how well the segment
-    survives resampling, from 0 to 1.
+    It prints the columns that set each segment apart most. A contrast runs from -1, where the
+    segment's values lie below all others, to 1, where they lie above. --stability adds how well the
+    segment survives resampling, from 0 to 1.
 
     The table is held in memory, so give --max-rows for a large one. -o and --json give all lines.
     """
